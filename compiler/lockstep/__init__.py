@@ -1,0 +1,1 @@
+"""Specs and policies in, plans and workflows out; and the command line."""

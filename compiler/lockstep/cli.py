@@ -1,0 +1,62 @@
+"""The command line: the list of commands, and the one place that turns an error into a message."""
+
+import importlib
+import sys
+
+import click
+
+from lockstep_runtime import __version__
+from lockstep_runtime.errors import LockstepError
+
+# Listed here so that `--help` imports none of them.
+COMMANDS = {
+    "init": "Start a spec from what the repository holds.",
+    "compile": "Write the plans and workflows, or check them for drift.",
+    "doctor": "Find what would waste a paid run.",
+    "demo": "Watch the whole loop offline, with a scripted model.",
+    "ls": "Show each strategy's resolved rules and where they came from.",
+    "diff": "Say what a change means in limits and permissions.",
+    "update": "Move the pins of remote policies and strategies.",
+    "run": "Run a strategy on this machine.",
+    "resume": "Answer a parked run and continue it.",
+    "halt": "Stop every run, or let them start again.",
+    "history": "List the ledger's records, or explain one.",
+    "report": "Sum up endings, spend and proposals.",
+    "inspect": "Show what a shared strategy could do.",
+    "test": "Replay a strategy's cases offline.",
+    "org": "Audit and regenerate many repositories.",
+    "schema": "Print the JSON Schema of specs, strategies or policies.",
+    "completion": "Print the script that completes commands in a shell.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"lockstep.commands.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly, as `| head` expects
+        except (LockstepError, OSError) as error:
+            from lockstep.output import show_error
+
+            show_error(error)
+            sys.exit(error.exit_code if isinstance(error, LockstepError) else 2)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="lockstep", message="%(prog)s %(version)s")
+def main() -> None:
+    """Run coding agents in CI, under ceilings that an organisation sets."""

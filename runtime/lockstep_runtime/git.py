@@ -1,0 +1,156 @@
+"""Git, as plumbing commands against one explicit repository."""
+
+import base64
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lockstep_runtime.errors import BadInput, LockstepError
+from lockstep_runtime.handoff import Change, File
+
+TIMEOUT_SECONDS = 600
+AUTHOR = {
+    "GIT_AUTHOR_NAME": "lockstep",
+    "GIT_AUTHOR_EMAIL": "lockstep@users.noreply.invalid",
+    "GIT_COMMITTER_NAME": "lockstep",
+    "GIT_COMMITTER_EMAIL": "lockstep@users.noreply.invalid",
+}
+# A git hook that calls us sets these, and they would aim our commands at its repository.
+_INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
+_SETTINGS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "gc.auto=0")
+
+
+class GitError(LockstepError):
+    """A git command failed. The message ends with what git said."""
+
+
+@dataclass(frozen=True)
+class Remote:
+    """A remote's name or address. With no token, git's own credentials are used."""
+
+    url: str
+    token: str | None = field(default=None, repr=False)
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The token travels in the environment: never in an argument, never in a file."""
+        if not self.token:
+            return {}
+        credential = base64.b64encode(f"x-access-token:{self.token}".encode()).decode()
+        return {
+            "GIT_CONFIG_COUNT": "1",
+            "GIT_CONFIG_KEY_0": f"http.{self.url}.extraHeader",
+            "GIT_CONFIG_VALUE_0": f"Authorization: Basic {credential}",
+        }
+
+
+@dataclass(frozen=True)
+class Git:
+    """The repository at `path`: a checkout, or a bare one."""
+
+    path: Path
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def around(cls, folder: Path) -> "Git":
+        try:
+            return cls(Path(cls(folder).text("rev-parse", "--show-toplevel")))
+        except GitError as error:
+            raise BadInput(f"{folder} is not inside a git checkout that git can open ({error})") from error
+
+    def run(
+        self,
+        *args: str,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        timeout: float = TIMEOUT_SECONDS,
+    ) -> bytes:
+        inherited = {name: value for name, value in os.environ.items() if name not in _INHERITED}
+        try:
+            done = subprocess.run(
+                ["git", *_SETTINGS, *args],
+                cwd=self.path,
+                input=stdin,
+                capture_output=True,
+                timeout=timeout,
+                env={**inherited, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", **self.env, **(env or {})},
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise GitError(f"git {args[0]} did not run to its end: {error}") from error
+        if done.returncode:
+            said = (done.stderr or done.stdout).decode(errors="replace").strip()
+            raise GitError(f"git {args[0]} failed: {said}")
+        return done.stdout
+
+    def text(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
+        return os.fsdecode(self.run(*args, stdin=stdin, env=env)).strip()
+
+    def resolve(self, revision: str) -> str | None:
+        """The object that `revision` names, or None if this repository does not hold it."""
+        found = self.text("cat-file", "--batch-check=%(objectname)", stdin=os.fsencode(revision) + b"\n")
+        return None if " " in found else found
+
+    def remote_ref(self, remote: Remote, ref: str) -> str | None:
+        """Where `ref` points on the remote. None means absent; an unreachable remote raises."""
+        listed = self.run("ls-remote", remote.url, ref, env=remote.env, timeout=60)
+        rows = (line.split("\t") for line in os.fsdecode(listed).splitlines())
+        return next((commit for commit, name in rows if name == ref), None)
+
+    def ensure_commit(self, remote: Remote | None, commit: str) -> None:
+        """Fetch `commit` if it is missing, without making a full clone shallow."""
+        if self.resolve(f"{commit}^{{commit}}"):
+            return
+        if remote is None:
+            raise GitError(f"this repository does not hold commit {commit}, and has no remote")
+        depth = ["--depth=1"] if self.text("rev-parse", "--is-shallow-repository") == "true" else []
+        self.run("fetch", "--no-tags", "--no-write-fetch-head", *depth, remote.url, commit, env=remote.env)
+
+    def blobs(self, names: Iterable[str]) -> list[bytes | None]:
+        """The contents of many objects (ids, or `COMMIT:path`) from one process; None for a missing one."""
+        asked = list(names)
+        output = self.run("cat-file", "--batch", stdin=b"".join(os.fsencode(n) + b"\n" for n in asked))
+        contents: list[bytes | None] = []
+        at = 0
+        for _ in asked:
+            end = output.index(b"\n", at)
+            last_word, at = output[at:end].rsplit(b" ", 1)[-1], end + 1
+            if last_word.isdigit():
+                contents.append(output[at : at + int(last_word)])
+                at += int(last_word) + 1
+            else:
+                contents.append(None)
+        return contents
+
+    def change_between(self, old: str, new: str) -> Change:
+        fields = self.run("diff-tree", "-r", "-z", "--no-renames", old, new).split(b"\0")[:-1]
+        headers = [header.decode().split() for header in fields[0::2]]
+        contents = self.blobs(header[3] for header in headers)
+        return tuple(
+            File(os.fsdecode(path), None if header[4] == "D" else header[1], content or b"")
+            for header, path, content in zip(headers, fields[1::2], contents, strict=True)
+        )
+
+    def tree_with(self, base: str, change: Change) -> str:
+        """The tree of `base` with `change` applied, byte for byte. Nothing is checked out."""
+        no_object = "0" * len(self.text("rev-parse", base))
+        entries = []
+        # Deletions go first, so that a file can take the place of a folder.
+        for file in sorted(change, key=lambda file: file.mode is not None):
+            blob = self.text("hash-object", "-w", "--stdin", stdin=file.content) if file.mode else no_object
+            entries.append(os.fsencode(f"{file.mode or 0} {blob}\t{file.path}\0"))
+        with tempfile.TemporaryDirectory(prefix="lockstep-index-") as folder:
+            index = {"GIT_INDEX_FILE": f"{folder}/index"}
+            self.run("read-tree", base, env=index)
+            self.run("update-index", "-z", "--index-info", stdin=b"".join(entries), env=index)
+            return self.text("write-tree", env=index)
+
+    def commit(self, tree: str, parents: Iterable[str], message: str, env: Mapping[str, str] = AUTHOR) -> str:
+        flags = [word for parent in parents for word in ("-p", parent)]
+        return self.text("commit-tree", "--no-gpg-sign", tree, *flags, stdin=message.encode(), env=env)
+
+    def patch(self, old: str, new: str) -> bytes:
+        """A diff that `git apply` takes, binary files included."""
+        return self.run("diff-tree", "-r", "-p", "--binary", "--full-index", old, new)

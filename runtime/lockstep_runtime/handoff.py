@@ -1,0 +1,83 @@
+"""The hand-off: all that the work job tells the write job, which believes none of it unchecked."""
+
+from lockstep_runtime.formats import VERSION, Frozen
+from lockstep_runtime.record import Amount, Count, Finding, Moment, ProofLevel, Receipt, Status, Tokens
+
+FILE_NAME = "handoff.json"
+
+# How many of each one run may stage.
+MAX_TICKETS = 3
+MAX_REVIEW_COMMENTS = 30
+
+
+class File(Frozen, frozen=True):
+    """One path as a change leaves it. A rename is a deletion and an addition."""
+
+    path: str
+    mode: str | None  # git's six digits; None when the path is deleted
+    content: bytes = b""
+
+
+Change = tuple[File, ...]
+
+
+class Proof(Frozen, frozen=True):
+    level: ProofLevel = "none"
+    red_to_green: tuple[str, ...] = ()
+    tests_changed: tuple[str, ...] = ()  # base tests that the test stage dropped or changed
+    doubts: tuple[str, ...] = ()  # why the level is `weak`, as sentences
+    receipts: tuple[Receipt, ...] = ()
+
+
+class NewTicket(Frozen, frozen=True):
+    title: str
+    body: str
+    labels: tuple[str | int, ...] = ()
+
+
+class ReviewComment(Frozen, frozen=True):
+    path: str
+    line: int
+    body: str
+
+
+class FinishedStage(Frozen, frozen=True):
+    name: str
+    summary: str
+    change: Change  # from the base to the end of this stage
+
+
+class Pause(Frozen, frozen=True):
+    """Where a parked run stopped."""
+
+    question: str
+    notes: str = ""
+    finished: tuple[FinishedStage, ...] = ()
+
+
+class HandOff(Frozen, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    version: int = VERSION
+    run: str
+    plan: str
+    base: str
+    status: Status
+    reason: str = ""
+    stage: str | None = None  # where the run ended; None before the first stage
+    started: Moment
+    seconds: Amount = 0.0
+    model: str
+    sandbox: str | None = None
+    turns: Count = 0
+    tokens: Tokens = Tokens()
+    cost_usd: Amount = 0.0
+    unmeasured_usd: Amount = 0.0
+    summary: str = ""
+    failure: str = ""  # the output of the check that was not met
+    findings: tuple[Finding, ...] = ()
+    tree: str | None = None  # the base's tree with `change` applied
+    change: Change = ()
+    proof: Proof = Proof()
+    tickets: tuple[NewTicket, ...] = ()
+    labels: tuple[str, ...] = ()
+    review: tuple[ReviewComment, ...] = ()
+    pause: Pause | None = None

@@ -1,0 +1,39 @@
+"""What both jobs start from. None of it comes from the model or the hand-off."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from lockstep_runtime.forge import Forge, Pull, Ticket
+from lockstep_runtime.formats import Frozen
+from lockstep_runtime.git import Git, Remote
+from lockstep_runtime.ledger import Ledger
+from lockstep_runtime.plan import Plan
+from lockstep_runtime.secrets import Secrets
+
+
+class Event(Frozen, frozen=True):
+    """What started the run, as the forge told it at that moment."""
+
+    kind: Literal["label", "dispatch", "pull-request", "issue", "schedule", "local"]
+    sender: str
+    head: str  # the commit that the workflow ran at; on a laptop, HEAD
+    default_branch: str
+    ticket: Ticket | None = None
+    pull: Pull | None = None
+    label: str | None = None
+    resumes: str | None = None  # `lockstep resume`: the parked run, and the person's answer
+    answer: str | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    plan: Plan
+    plan_digest: str
+    run: str
+    event: Event
+    forge: Forge
+    git: Git
+    remote: Remote | None  # where proposals are pushed and halts are read; None keeps them in `git`
+    ledger: Ledger
+    secrets: Secrets
+    url: str | None = None  # this run's page on the forge

@@ -1,0 +1,101 @@
+"""Which paths a change may touch. The work job asks early, to tell the model; the write job decides."""
+
+import functools
+import re
+import unicodedata
+
+from pathspec import GitIgnoreSpec
+
+from lockstep_runtime.handoff import Change
+from lockstep_runtime.plan import Plan, Write
+
+PLAIN_MODES = ("100644", "100755")
+# These decide which tests run and what counts as passing, so they are neither tests nor source.
+RUNNER_CONFIG = (
+    *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini", "noxfile.py"),
+    *("setup.cfg", "pyproject.toml", "sitecustomize.py", "usercustomize.py", "*.pth"),
+    *("package.json", ".npmrc", "jest.config.*", "vitest.config.*", "vitest.workspace.*", "vite.config.*"),
+    *(".mocharc*", "ava.config.*", "karma.conf.*", "playwright.config.*"),
+    *("go.mod", "go.work", "Cargo.toml", ".cargo/", "nextest.toml"),
+    *("pom.xml", ".mvn/", "mvnw", "*.gradle", "*.gradle.kts", "gradle.properties", "gradlew"),
+    *("junit-platform.properties", "Makefile", "GNUmakefile", "justfile", ".rspec", "phpunit.xml*"),
+)
+# Rust keeps unit tests inside source files, so these count as both; the proof guards the tests' hunks.
+INLINE_TESTS = ("*.rs",)
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
+# The short names under which Windows also opens a long or dotted one, such as GIT~1 or GITHUB~1.
+_SHORT_NAME = re.compile(r"[^.~]{1,6}~\d(\.[^.]{1,3})?")
+
+
+@functools.cache
+def _compiled(globs: tuple[str, ...]) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(globs)
+
+
+def matches(globs: tuple[str, ...], path: str) -> bool:
+    """Globs mean what they mean in .gitignore."""
+    return _compiled(globs).match_file(path)
+
+
+def _folded(text: str) -> str:
+    """Text as the most forgiving file system compares it."""
+    visible = "".join(c for c in unicodedata.normalize("NFKC", text) if unicodedata.category(c) != "Cf")
+    return visible.casefold()
+
+
+def path_problem(plan: Plan, path: str) -> str | None:
+    """Why no stage may ever write `path`, or None."""
+    parts = [part.split(":")[0].rstrip(". ") for part in _folded(path).split("/")]
+    if _CONTROL.search(path) or "\\" in path or not all(parts):
+        return f"{path!r} is not a plain path inside the repository"
+    if ".git" in parts or any(_SHORT_NAME.fullmatch(part) for part in parts):
+        return f"{path} can name git's own files, or another file, on some systems"
+    protected = tuple(_folded(glob) for glob in plan.protect)
+    if matches(protected, "/".join(parts)) or matches(protected, _folded(path)):
+        return f"{path} is protected by policy"
+    return None
+
+
+def write_problem(plan: Plan, write: Write, path: str) -> str | None:
+    """Why a stage with this `write` may not touch `path`, or None."""
+    if problem := path_problem(plan, path):
+        return problem
+    if isinstance(write, tuple):
+        return None if matches(write, path) else f"{path} is outside this stage's paths ({', '.join(write)})"
+    if write == "any":
+        return None
+    if write == "none":
+        return f"this stage may change no file, so not {path}"
+    if matches(RUNNER_CONFIG, path):
+        return f"{path} configures the test runner, which is neither tests nor source"
+    is_test = matches(plan.project.test_files, path)
+    if write == "tests" and not is_test and not matches(INLINE_TESTS, path):
+        return f"{path} is not a test file, and this stage may only change tests"
+    if write == "source" and is_test:
+        return f"{path} is a test file, and this stage may only change source"
+    return None
+
+
+def change_problems(plan: Plan, writes: tuple[Write, ...], change: Change) -> list[str]:
+    """All that is wrong with `change`, if each of its files must suit at least one of `writes`."""
+    problems = []
+    for file in change:
+        refusals = [write_problem(plan, write, file.path) for write in writes or ("none",)]
+        if all(refusals):
+            problems.append(str(refusals[-1]))
+        elif file.mode is not None and file.mode not in PLAIN_MODES:
+            problems.append(f"{file.path} is not a plain file: symlinks and submodules are refused")
+    return problems + size_problems(plan, change)
+
+
+def size_problems(plan: Plan, change: Change) -> list[str]:
+    problems = []
+    if len(change) > plan.limits.files:
+        problems.append(f"the change touches {len(change)} files; the limit is {plan.limits.files}")
+    size = sum(len(file.content) for file in change)
+    if size > plan.limits.patch_kb * 1024:
+        problems.append(
+            f"the changed files hold {-(-size // 1024)} KB; the limit is {plan.limits.patch_kb} KB"
+        )
+    return problems

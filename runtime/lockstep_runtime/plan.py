@@ -1,0 +1,204 @@
+"""The plan: one strategy with every rule resolved. The compiler writes it; both jobs obey it."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from lockstep_runtime.formats import VERSION, Frozen
+
+ForgeKind = Literal["github", "forgejo"]
+Output = Literal["pull-request", "ticket", "comment", "labels", "review"]
+Network = Literal["host", "loopback", "none"]
+Until = Literal["answer", "tests-fail", "tests-pass", "score-improves"]
+Write = Literal["none", "tests", "source", "any"] | tuple[str, ...]
+
+READING_TOOLS = ("read_file", "list_files", "search", "read_skill")
+EDITING_TOOLS = ("write_file", "edit_file", "delete_file")
+COMMAND_TOOLS = ("run", "run_tests")
+OUTPUT_TOOLS: dict[str, Output] = {
+    "file_ticket": "ticket",
+    "add_labels": "labels",
+    "review_comment": "review",
+}
+TOOLS = (*READING_TOOLS, *EDITING_TOOLS, *COMMAND_TOOLS, "ask_person", *OUTPUT_TOOLS)
+
+
+class _Part(Frozen, frozen=True, rename="kebab", forbid_unknown_fields=True):
+    """Keys are spelt as in a spec. An unknown one may be a rule, so it is refused, not skipped."""
+
+
+class Limits(_Part, frozen=True):
+    """The defaults are what a strategy asks for when it says nothing."""
+
+    turns: int = 60
+    idle_turns: int = 40
+    budget_usd: float = 5.0
+    daily_usd: float = 50.0
+    minutes: float = 30.0
+    attempts: int = 3
+    files: int = 200
+    patch_kb: int = 4096
+    approval_hours: float = 24.0
+
+
+class Price(_Part, frozen=True):
+    """US dollars per million tokens."""
+
+    input: float
+    output: float
+    cache_read: float
+    cache_write: float
+
+
+class Model(_Part, frozen=True):
+    price: Price
+    context_tokens: int = 1_000_000
+    output_tokens: int = 32_000
+    # A prompt longer than `long_after` tokens makes the whole call `long_factor` times as dear.
+    long_after: int | None = None
+    long_factor: float = 1.0
+
+
+class Provider(_Part, frozen=True):
+    kind: Literal["anthropic", "bedrock", "vertex", "compatible"] = "anthropic"
+    url: str | None = None
+    # The repository secret that the work job gets as ANTHROPIC_API_KEY; None when there is no key.
+    secret: str | None = "ANTHROPIC_API_KEY"
+    region: str | None = None
+    role: str | None = None  # Bedrock: the IAM role that the job's identity token assumes
+    project: str | None = None  # Vertex
+    identity_provider: str | None = None  # Vertex: the workload identity provider's full name
+    service_account: str | None = None  # Vertex, and Anthropic's federation
+    federation_rule: str | None = None  # Anthropic's federation
+    organization: str | None = None  # Anthropic's federation
+
+    @property
+    def needs_id_token(self) -> bool:
+        return bool(self.role or self.identity_provider or self.federation_rule)
+
+
+class Triggers(_Part, frozen=True):
+    label: str | None = None
+    pull_request: bool = False
+    issue: bool = False
+    schedule: tuple[str, ...] = ()
+    manual: bool = False
+
+    @property
+    def open_to_strangers(self) -> bool:
+        return self.pull_request or self.issue
+
+
+class Stage(_Part, frozen=True):
+    name: str
+    prompt: str
+    write: Write = "none"
+    until: Until = "answer"
+    model: str | None = None
+    # Exactly what the model is offered: names from TOOLS, and SERVER__TOOL for an MCP server's.
+    tools: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()
+
+
+class Project(_Part, frozen=True):
+    """How to build and test the repository. Globs start at its root; `reports` start at `dir`."""
+
+    setup: str | None = None
+    test: str | None = None
+    score: str | None = None
+    score_goal: Literal["higher", "lower"] = "higher"
+    dir: str = "."
+    env: dict[str, str] = msgspec.field(default_factory=dict)
+    test_files: tuple[str, ...] = ()
+    reports: tuple[str, ...] = ()
+    setup_secrets: tuple[str, ...] = ()
+
+
+class SandboxRules(_Part, frozen=True):
+    network: Network = "loopback"
+    read: tuple[str, ...] = ()
+
+
+class Skill(_Part, frozen=True):
+    name: str
+    description: str
+    files: dict[str, str]
+
+
+class McpServer(_Part, frozen=True):
+    name: str
+    command: str
+    tools: tuple[str, ...]
+    env: dict[str, str] = msgspec.field(default_factory=dict)
+
+
+class Identity(_Part, frozen=True):
+    """Who the write job acts as, when not the automatic token. These are names, never values."""
+
+    app_id: str | None = None  # GitHub App: its client id
+    key_secret: str | None = None  # GitHub App: the secret that holds its private key
+    token_secret: str | None = None  # the secret that holds a bot account's token
+
+
+class PinnedRuntime(_Part, frozen=True):
+    url: str
+    sha256: str
+
+
+class Jobs(_Part, frozen=True):
+    """The jobs' surroundings. Only the workflow is made from these; the runtime does not read them."""
+
+    runs_on: tuple[str, ...] = ()
+    write_runs_on: tuple[str, ...] = ()
+    container: dict[str, Any] | None = None
+    services: dict[str, dict[str, Any]] = msgspec.field(default_factory=dict)
+    before: tuple[dict[str, Any], ...] = ()
+    identity: Identity | None = None
+    runtime: PinnedRuntime | None = None
+
+
+class Plan(_Part, frozen=True, kw_only=True):
+    version: int = VERSION
+    strategy: str
+    source: str
+    forge: ForgeKind
+    policies: tuple[str, ...] = ()  # the named layers above the floor, outermost first
+    on: Triggers
+    mode: Literal["live", "shadow"] = "live"
+    scan: Literal["warn", "block"] = "warn"
+    limits: Limits = Limits()
+    model: str
+    fallback: tuple[str, ...] = ()
+    models: dict[str, Model]  # every model that `model`, `fallback` or a stage names
+    provider: Provider = Provider()
+    outputs: tuple[Output, ...]
+    labels: tuple[str, ...] = ()  # what the `labels` output may apply
+    ticket_labels: tuple[str | int, ...] = ()  # names, or Forgejo's ids
+    deny_tools: tuple[str, ...] = ()
+    protect: tuple[str, ...] = ()
+    project: Project = msgspec.field(default_factory=Project)
+    sandbox: SandboxRules = SandboxRules()
+    instructions: str = ""
+    stages: tuple[Stage, ...]
+    skills: tuple[Skill, ...] = ()
+    mcp: tuple[McpServer, ...] = ()
+    jobs: Jobs = msgspec.field(default_factory=Jobs)
+    # For a key such as "limits.turns": the layer that set it, and what was asked if that was lowered.
+    origins: dict[str, str] = msgspec.field(default_factory=dict, name="from")
+    asked: dict[str, Any] = msgspec.field(default_factory=dict)
+
+    @property
+    def policy(self) -> str:
+        return ", ".join(self.policies) or "floor"
+
+    @property
+    def workflow(self) -> str:
+        return f"lockstep-{self.strategy}.yml"
+
+    @property
+    def runs_tests(self) -> bool:
+        return any(stage.until != "answer" for stage in self.stages)
+
+
+def plan_path(strategy: str) -> str:
+    return f".lockstep/plans/{strategy}.json"

@@ -1,0 +1,97 @@
+"""The record: how one run ended. It is kept in the ledger, which may be public."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from lockstep_runtime.formats import VERSION, Frozen
+
+Status = Literal[
+    "succeeded", "failed", "exhausted", "over-budget", "timed-out", "halted", "parked", "blocked", "errored"
+]
+ProofLevel = Literal["strong", "weak", "none"]
+Count = Annotated[int, Meta(ge=0, le=10**12)]
+Amount = Annotated[float, Meta(ge=0, le=10**9)]
+Moment = Annotated[datetime, Meta(tz=True)]
+
+DECIDED: tuple[Status, ...] = ("succeeded", "failed")
+
+
+class Tokens(Frozen, frozen=True):
+    input: Count = 0
+    output: Count = 0
+    cache_read: Count = 0
+    cache_write: Count = 0
+
+    def __add__(self, other: "Tokens") -> "Tokens":
+        return Tokens(
+            self.input + other.input,
+            self.output + other.output,
+            self.cache_read + other.cache_read,
+            self.cache_write + other.cache_write,
+        )
+
+
+class Finding(Frozen, frozen=True):
+    id: str
+    severity: Literal["info", "warning", "error"] = "warning"
+    count: Count = 1
+    where: str = ""
+    text: str = ""
+
+
+class Receipt(Frozen, frozen=True):
+    """One command that the runtime ran as a check, and the git tree that it ran on."""
+
+    check: Literal["base", "red", "green", "rerun", "check", "score"]
+    tree: str
+    command: str
+    exit_code: int | None  # None when it was cut short
+    seconds: Amount = 0.0
+    passed: Count = 0
+    failed: Count = 0
+    skipped: Count = 0
+    score: float | None = None
+
+
+class Record(Frozen, frozen=True, kw_only=True):
+    version: int = VERSION
+    run: str
+    strategy: str
+    status: Status
+    decided: bool
+    reason: str = ""
+    ticket: int | None = None
+    attempt: int = 0
+    started: Moment
+    seconds: float = 0.0
+    approved: str | None = None
+    head: str
+    plan: str
+    policy: str
+    mode: Literal["live", "shadow"] = "live"
+    model: str
+    sandbox: str | None = None
+    branch: str | None = None
+    pull_request: int | None = None
+    filed: tuple[int, ...] = ()
+    proof: ProofLevel = "none"
+    receipts: tuple[Receipt, ...] = ()
+    turns: int = 0
+    tokens: Tokens = Tokens()
+    cost_usd: float = 0.0
+    # A resumed run's turns, tokens and cost include those of the run that it `resumes`.
+    resumes: str | None = None
+    carried_usd: float = 0.0
+    # The most that calls whose bill never arrived can have cost. The daily budget counts it.
+    unmeasured_usd: float = 0.0
+    kept_change: bool = False  # the ledger holds the diff of this run, which proposed nothing
+    summary: str = ""
+    findings: tuple[Finding, ...] = ()
+    url: str | None = None
+
+    @property
+    def own_usd(self) -> float:
+        """What this run added to the bill."""
+        return max(self.cost_usd - self.carried_usd, 0.0)

@@ -1,0 +1,54 @@
+"""A job's secret values, and the forms in which they could slip out."""
+
+import base64
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+# Shorter values are placeholders; masking them would shred ordinary text.
+MIN_LENGTH = 8
+MASK = re.compile(r"\[redacted:\w+\]")
+_SECRET_NAME = re.compile(
+    r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|API_KEY|ACCESS_KEY|PRIVATE_KEY)$|^AWS_BEARER_TOKEN_", re.IGNORECASE
+)
+
+
+def _forms(value: bytes) -> Iterator[bytes]:
+    yield value
+    yield value.hex().encode()
+    yield value.hex().upper().encode()
+    # Base64 depends on where in a longer text the value starts, so take each of the three alignments
+    # and keep the characters that the value alone decides.
+    for shift, first in ((0, 0), (1, 2), (2, 3)):
+        last = (shift + len(value)) * 4 // 3
+        yield base64.b64encode(bytes(shift) + value)[first:last]
+        yield base64.urlsafe_b64encode(bytes(shift) + value)[first:last]
+
+
+class Secrets:
+    def __init__(self, values: Mapping[str, str] | None = None) -> None:
+        self._names: dict[bytes, str] = {}
+        for name, value in (values or {}).items():
+            self.add(name, value)
+
+    @classmethod
+    def in_environment(cls, env: Mapping[str, str], also: Iterable[str] = ()) -> "Secrets":
+        named = set(also)
+        return cls({name: value for name, value in env.items() if name in named or _SECRET_NAME.search(name)})
+
+    def add(self, name: str, value: str) -> None:
+        raw = value.strip().encode(errors="replace")
+        if len(raw) >= MIN_LENGTH:
+            self._names |= dict.fromkeys(_forms(raw), name)
+
+    def found_in(self, data: bytes) -> str | None:
+        """The name of a secret that `data` holds, even wrapped over lines as `base64` prints it."""
+        unwrapped = data.translate(None, b" \r\n")
+        return next((name for form, name in self._names.items() if form in data or form in unwrapped), None)
+
+    def redact(self, text: str) -> str:
+        data = text.encode(errors="replace")
+        for form in sorted(self._names, key=len, reverse=True):
+            data = data.replace(form, f"[redacted:{self._names[form]}]".encode())
+        if name := self.found_in(data):
+            return f"[redacted:{name}]"  # spread over lines, so there is no one place to mask
+        return data.decode(errors="replace")

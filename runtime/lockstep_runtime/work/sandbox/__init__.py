@@ -1,0 +1,1 @@
+"""Where everything that the model wrote or chose is run."""

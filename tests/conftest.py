@@ -1,0 +1,26 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _plain_environment(monkeypatch):
+    """No test sees the keys, the CI variables or the git settings of whoever runs it."""
+    prefixes = ("ANTHROPIC_", "GITHUB_", "GH_", "FORGEJO_", "GITEA_", "ACTIONS_", "IN_LOCKSTEP_", "AWS_")
+    for name in list(os.environ):
+        if name.startswith(prefixes) or name in ("CI", "LOCKSTEP_DISABLE", "LOCKSTEP_TOKEN", "NO_COLOR"):
+            monkeypatch.delenv(name)
+    # A test that forgets its server must fail on loopback, not reach a real one.
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
+    monkeypatch.setenv("GITHUB_API_URL", "http://127.0.0.1:9")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "dev")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "dev@example.invalid")
