@@ -1,0 +1,253 @@
+"""The ledger: an orphan branch that files are only ever added to, read and written by git plumbing."""
+
+import contextlib
+import os
+import random
+import re
+import time
+import uuid
+from collections.abc import Callable, Mapping
+from datetime import UTC, date
+
+from lockstep_runtime.errors import BadInput, LockstepError, Refused
+from lockstep_runtime.formats import decode, digest, encode
+from lockstep_runtime.git import Git, GitError, Remote
+from lockstep_runtime.handoff import File
+from lockstep_runtime.record import Record
+
+BRANCH = "lockstep/ledger"
+REF = f"refs/heads/{BRANCH}"
+ORIGIN = Remote("origin")
+
+# Losing a race means that another writer landed, so it is worth many tries. Any other failure is not.
+MAX_RACES = 100
+MAX_FAILURES = 4
+PAUSE_SECONDS = 0.2
+TRANSFER_SECONDS = 120
+
+_PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+_UNSAFE_PATH = re.compile(r"(^|/)(\.|/|$|git~)|[\x00-\x1f\x7f\\]", re.IGNORECASE)
+
+
+class LedgerError(LockstepError):
+    """The ledger could not be fetched or written."""
+
+
+def safe_name(text: str) -> str:
+    """`text` as one part of a path. Different texts get different names."""
+    if _PLAIN_NAME.fullmatch(text):
+        return text
+    readable = re.sub(r"[^A-Za-z0-9]+", "-", text)[:60].strip("-") or "x"
+    return f"{readable}={digest(text.encode(errors='surrogatepass'))[:32]}"
+
+
+def record_path(record: Record) -> str:
+    return f"records/{record.started.astimezone(UTC).date()}/{safe_name(record.run)}.json"
+
+
+def change_path(run: str) -> str:
+    return f"changes/{safe_name(run)}.patch"
+
+
+def origin_of(git: Git) -> Remote | None:
+    return ORIGIN if ORIGIN.url in git.text("remote").splitlines() else None
+
+
+def ledgers_of(git: Git) -> list["Ledger"]:
+    """A laptop's ledgers: its own, then origin's if there is an origin."""
+    origin = origin_of(git)
+    return [Ledger(git, None), *([Ledger(git, origin)] if origin else [])]
+
+
+class Ledger:
+    """The remote's ledger, or with no remote the local branch. Reads see it as it was at `refresh`."""
+
+    def __init__(self, git: Git, remote: Remote | None) -> None:
+        self.git = git
+        self.remote = remote
+        self._tip: str | None = None
+        self._loaded = False
+
+    @property
+    def tip(self) -> str | None:
+        """The commit that reads see. None only when the branch is known not to exist."""
+        if not self._loaded:
+            self.refresh()
+        return self._tip
+
+    def refresh(self) -> None:
+        self._tip = self._fetch(self.remote) if self.remote else self.git.resolve(REF)
+        self._loaded = True
+
+    def use_last_fetched(self) -> bool:
+        """Read, without the network, what an earlier fetch left. False if there is nothing."""
+        tip = self.git.resolve(_copy_of(self.remote) if self.remote else REF)
+        if tip:
+            self._tip, self._loaded = tip, True
+        return tip is not None
+
+    def read(self, path: str) -> bytes | None:
+        _check(path)
+        return self.git.blobs([f"{self.tip}:{path}"])[0] if self.tip else None
+
+    def survey(self, day: date | None = None) -> tuple[list[Record], list[str]]:
+        """The records that can be read, oldest first, and a sentence for each that cannot."""
+        return self._decode(self._list(f"records/{day}/" if day else "records/"))
+
+    def records(self, day: date | None = None) -> list[Record]:
+        return _whole(*self.survey(day))
+
+    def find(self, run: str) -> Record | None:
+        name = f"/{safe_name(run)}.json"
+        files = {path: blob for path, blob in self._list("records/").items() if path.endswith(name)}
+        return next(iter(_whole(*self._decode(files))), None) if files else None
+
+    def spent_on(self, day: date) -> float:
+        """The most that the runs which started on this UTC day can have cost."""
+        return sum((record.own_usd + max(record.unmeasured_usd, 0.0) for record in self.records(day)), 0.0)
+
+    def holder(self, key: str) -> str | None:
+        run = self.read(_claim_path(key))
+        return None if run is None else run.decode(errors="replace").removesuffix("\n")
+
+    def claim(self, key: str, run: str) -> bool:
+        """Whether `run` now holds `key`. The first run to ask holds it for good."""
+        self.add({_claim_path(key): f"{run}\n".encode()}, f"Claim {safe_name(key)} for {safe_name(run)}")
+        return self.holder(key) == run
+
+    def save(self, record: Record, files: Mapping[str, bytes] | None = None) -> None:
+        """Add a run's record, and `files` in the same commit. A run's first record stands."""
+        path, content = record_path(record), encode(record)
+        decode(content, Record, path)  # one that cannot be read back would stop every run that day
+        everything = {**(files or {}), path: content}
+        self._append(
+            lambda: {} if self.find(record.run) else self._missing(everything),
+            f"Record {safe_name(record.run)}: {record.status}",
+        )
+
+    def add(self, files: Mapping[str, bytes], message: str) -> None:
+        """Add, in one commit, those of `files` that are not there yet."""
+        self._append(lambda: self._missing(files), message)
+
+    def _list(self, folder: str) -> dict[str, str]:
+        """Each file's blob id. Asking for blobs by path instead would search a tree once for each."""
+        if self.tip is None:
+            return {}
+        listed = os.fsdecode(self.git.run("ls-tree", "-r", "-z", "--full-tree", self.tip, "--", folder))
+        rows = (row.split("\t", 1) for row in listed.split("\0")[:-1])
+        return {path: header.split()[2] for header, path in rows}
+
+    def _decode(self, files: Mapping[str, str]) -> tuple[list[Record], list[str]]:
+        records, problems = [], []
+        for path, content in zip(files, self.git.blobs(files.values()), strict=True):
+            try:
+                records.append(decode(content or b"", Record, f"{BRANCH}:{path}"))
+            except BadInput as error:
+                problems.append(str(error))
+        return sorted(records, key=lambda record: (record.started, record.run)), problems
+
+    def _missing(self, files: Mapping[str, bytes]) -> dict[str, bytes]:
+        for path in files:
+            _check(path)
+        if self.tip is None:
+            return dict(files)
+        there = self.git.blobs(f"{self.tip}:{path}" for path in files)
+        return {path: files[path] for path, content in zip(files, there, strict=True) if content is None}
+
+    def _append(self, missing: Callable[[], Mapping[str, bytes]], message: str) -> None:
+        """Compare and swap. After a lost reply nothing is missing any more, so nothing lands twice."""
+        races = failures = 0
+        cause: GitError | None = None
+        while files := missing():
+            if races >= MAX_RACES or failures >= MAX_FAILURES:
+                raise LedgerError(f"the branch {BRANCH} could not be written: {cause}") from cause
+            parent = self.tip
+            commit = self._commit(parent, files, message)
+            try:
+                self._swap(parent, commit)
+            except GitError as error:
+                cause = error
+            else:
+                self._tip = commit
+                return
+            time.sleep(random.uniform(0.5, 1 + min(races, 8) + 2 * failures) * PAUSE_SECONDS)
+            self.refresh()
+            if self.tip == parent:
+                failures += 1
+            else:
+                races += 1
+
+    def _commit(self, parent: str | None, files: Mapping[str, bytes], message: str) -> str:
+        base = parent or self.git.text("mktree")
+        tree = self.git.tree_with(base, tuple(File(path, "100644", data) for path, data in files.items()))
+        # Git would let a folder take the place of a file.
+        if lost := self.git.text("diff-tree", "-r", "--name-only", "--diff-filter=a", base, tree):
+            raise LedgerError(f"the ledger already holds {lost}, and nothing in it is ever replaced")
+        return self.git.commit(tree, [parent] if parent else [], f"{message} [skip ci]\n")
+
+    def _swap(self, old: str | None, new: str) -> None:
+        if self.remote:
+            push(self.git, self.remote, f"{new}:{REF}")
+        else:
+            self.git.run("update-ref", REF, new, old or "")
+
+    def _fetch(self, remote: Remote) -> str | None:
+        try:
+            return self._fetch_once(remote)
+        except GitError:
+            time.sleep(2 * PAUSE_SECONDS)
+        try:
+            return self._fetch_once(remote)
+        except GitError as error:
+            raise LedgerError(f"the branch {BRANCH} could not be fetched: {error}") from error
+
+    def _fetch_once(self, remote: Remote) -> str | None:
+        git, copy = self.git, _copy_of(remote)
+        tip = git.remote_ref(remote, REF)
+        if tip is None or tip == (had := git.resolve(copy)):
+            return tip
+        # Only a clone that is shallow already is spared the history.
+        shallow = had is None and git.text("rev-parse", "--is-shallow-repository") == "true"
+        # A ref of its own, because two fetches into one ref fail each other.
+        arriving = f"refs/lockstep/arriving/{uuid.uuid4().hex}"
+        fetch(git, remote, f"{REF}:{arriving}", *(["--depth=1"] if shallow else []))
+        tip = git.text("rev-parse", arriving)
+        with contextlib.suppress(GitError):  # whoever holds the lock is writing as good a copy
+            git.run("update-ref", copy, tip)
+        with contextlib.suppress(GitError):
+            git.run("update-ref", "-d", arriving)
+        return tip
+
+
+def fetch(git: Git, remote: Remote, refspec: str, *flags: str) -> None:
+    """Fetch one ref and change nothing else, whatever the user's settings ask for."""
+    alone = ("--no-tags", "--no-prune", "--no-recurse-submodules", "--no-write-fetch-head", "--refmap=")
+    git.run("fetch", "-q", *alone, *flags, remote.url, refspec, env=remote.env, timeout=TRANSFER_SECONDS)
+
+
+def push(git: Git, remote: Remote, refspec: str) -> None:
+    """Push one ref and nothing else, whatever the user's settings ask for."""
+    alone = ("--no-follow-tags", "--no-signed", "--recurse-submodules=no")
+    git.run("push", "-q", *alone, remote.url, refspec, env=remote.env, timeout=TRANSFER_SECONDS)
+
+
+def _copy_of(remote: Remote) -> str:
+    """Where the last fetch is kept. For origin, that is where `git clone` and `git fetch` put it."""
+    if remote == ORIGIN:
+        return f"refs/remotes/origin/{BRANCH}"
+    return f"refs/lockstep/fetched/{digest(os.fsencode(remote.url))[:16]}"
+
+
+def _claim_path(key: str) -> str:
+    return f"claims/{safe_name(key)}"
+
+
+def _check(path: str) -> None:
+    if _UNSAFE_PATH.search(path):
+        raise LedgerError(f"{path!r} cannot be a path in the ledger")
+
+
+def _whole(records: list[Record], problems: list[str]) -> list[Record]:
+    if problems:
+        raise Refused(f"the ledger holds a record that cannot be counted: {problems[0]}")
+    return records
