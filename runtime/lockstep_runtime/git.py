@@ -67,6 +67,7 @@ class Git:
         stdin: bytes = b"",
         env: Mapping[str, str] | None = None,
         timeout: float = TIMEOUT_SECONDS,
+        fine: tuple[int, ...] = (0,),
     ) -> bytes:
         inherited = {name: value for name, value in os.environ.items() if name not in _INHERITED}
         try:
@@ -80,7 +81,7 @@ class Git:
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             raise GitError(f"git {args[0]} did not run to its end: {error}") from error
-        if done.returncode:
+        if done.returncode not in fine:
             said = (done.stderr or done.stdout).decode(errors="replace").strip()
             raise GitError(f"git {args[0]} failed: {said}")
         return done.stdout

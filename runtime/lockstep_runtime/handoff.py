@@ -1,6 +1,7 @@
 """The hand-off: all that the work job tells the write job, which believes none of it unchecked."""
 
 from lockstep_runtime.formats import VERSION, Frozen
+from lockstep_runtime.plan import Limits, Model
 from lockstep_runtime.record import Amount, Count, Finding, Moment, ProofLevel, Receipt, Status, Tokens
 
 FILE_NAME = "handoff.json"
@@ -53,6 +54,9 @@ class Pause(Frozen, frozen=True):
     question: str
     notes: str = ""
     finished: tuple[FinishedStage, ...] = ()
+    # What it ran under, since the plan may have changed by the time that it is resumed.
+    limits: Limits | None = None
+    model: Model | None = None
 
 
 class HandOff(Frozen, frozen=True, kw_only=True, forbid_unknown_fields=True):

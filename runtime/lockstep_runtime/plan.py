@@ -170,6 +170,7 @@ class Plan(_Part, frozen=True, kw_only=True):
     model: str
     fallback: tuple[str, ...] = ()
     models: dict[str, Model]  # every model that `model`, `fallback` or a stage names
+    allow_models: tuple[str, ...] | None = None  # policy's `models`, for a run parked on another model
     provider: Provider = Provider()
     outputs: tuple[Output, ...]
     labels: tuple[str, ...] = ()  # what the `labels` output may apply
