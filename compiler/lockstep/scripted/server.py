@@ -1,0 +1,123 @@
+"""The server: one turn of the script for each request that the real API would accept."""
+
+import json
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Self
+
+from lockstep.scripted.billing import Billing
+from lockstep.scripted.rules import Json, objections, signature
+
+# What the model says: "thinking", "text", "tool" with "input" (or several, under "calls"), "stop_reason".
+# What goes wrong instead: "status" with "error" and "headers"; "wait" seconds; "drop" the stream midway.
+# A function is called with the request, and returns one of those.
+Turn = Json | Callable[[Json], Json]
+
+ERROR_TYPES = {
+    400: "invalid_request_error",
+    401: "authentication_error",
+    429: "rate_limit_error",
+    529: "overloaded_error",
+}
+
+
+class ScriptedModel:
+    def __init__(self, turns: Iterable[Turn], *, bytes_per_token: int = 4) -> None:
+        self.requests: list[Json] = []
+        self.headers: list[dict[str, str]] = []
+        self.bills: list[dict[str, int]] = []
+        self._turns = iter(turns)
+        self._billing = Billing(bytes_per_token)
+        self._closing = threading.Event()
+        serve = self._serve
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self) -> None:
+                serve(self)
+
+            def log_message(self, format: str, *args: Any) -> None:
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def _serve(self, http: BaseHTTPRequestHandler) -> None:
+        request = json.loads(http.rfile.read(int(http.headers["Content-Length"])))
+        self.requests.append(request)
+        self.headers.append({name.lower(): value for name, value in http.headers.items()})
+        turn = self._next_turn(request)
+        if self._closing.wait(turn.get("wait", 0)):
+            return
+        http.send_response(turn.get("status", 200))
+        for name, value in turn.get("headers", {}).items():
+            http.send_header(name, value)
+        http.send_header("Content-Type", "application/json" if "status" in turn else "text/event-stream")
+        http.end_headers()
+        if "status" in turn:
+            error = {"type": ERROR_TYPES.get(turn["status"], "api_error"), "message": "scripted failure"}
+            http.wfile.write(json.dumps({"type": "error", "error": error | turn.get("error", {})}).encode())
+            return
+        events = list(self._events(request, turn))
+        for event in events[:2] if turn.get("drop") else events:
+            http.wfile.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
+
+    def _next_turn(self, request: Json) -> Json:
+        if objection := next(objections(request), None):
+            return {"status": 400, "error": {"message": objection}}
+        turn = next(self._turns, {"status": 400, "error": {"message": "the script has no more turns"}})
+        return turn(request) if callable(turn) else turn
+
+    def _content(self, model: str, turn: Json) -> Iterator[Json]:
+        if thinking := turn.get("thinking"):
+            yield {"type": "thinking", "thinking": thinking, "signature": signature(model, thinking)}
+        if "text" in turn:
+            yield {"type": "text", "text": turn["text"]}
+        for index, call in enumerate([turn] if "tool" in turn else turn.get("calls", [])):
+            call_id = f"toolu_{len(self.requests)}_{index}"
+            yield {"type": "tool_use", "id": call_id, "name": call["tool"], "input": call.get("input", {})}
+
+    def _events(self, request: Json, turn: Json) -> Iterator[Json]:
+        content = list(self._content(request["model"], turn))
+        calls_tools = any(block["type"] == "tool_use" for block in content)
+        stop_reason = turn.get("stop_reason", "tool_use" if calls_tools else "end_turn")
+        output = sum(map(self._billing.tokens, content))
+        if output > request["max_tokens"]:
+            output, stop_reason = request["max_tokens"], "max_tokens"
+        usage = self._billing.prompt_usage(request)
+        self.bills.append(usage | {"output_tokens": output})
+
+        message = {"id": f"msg_{len(self.requests)}", "type": "message", "role": "assistant", "content": []}
+        message_usage = {"model": request["model"], "usage": usage | {"output_tokens": 1}}
+        yield {"type": "message_start", "message": message | message_usage}
+        for index, block in enumerate(content):
+            empty, deltas = _streamed(block)
+            yield {"type": "content_block_start", "index": index, "content_block": block | empty}
+            yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
+            yield {"type": "content_block_stop", "index": index}
+        ending = {"stop_reason": stop_reason, "stop_sequence": None}
+        yield {"type": "message_delta", "delta": ending, "usage": {"output_tokens": output}}
+        yield {"type": "message_stop"}
+
+
+def _streamed(block: Json) -> tuple[Json, list[Json]]:
+    """The fields that a block starts without, and the deltas that fill them in."""
+    if block["type"] == "text":
+        return {"text": ""}, [{"type": "text_delta", "text": block["text"]}]
+    if block["type"] == "thinking":
+        return {"thinking": "", "signature": ""}, [
+            {"type": "thinking_delta", "thinking": block["thinking"]},
+            {"type": "signature_delta", "signature": block["signature"]},
+        ]
+    text = json.dumps(block["input"])
+    halves = text[: len(text) // 2], text[len(text) // 2 :]
+    return {"input": {}}, [{"type": "input_json_delta", "partial_json": half} for half in halves]
