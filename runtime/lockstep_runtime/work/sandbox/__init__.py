@@ -1,1 +1,49 @@
 """Where everything that the model wrote or chose is run."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from lockstep_runtime.errors import BadInput, Refused
+from lockstep_runtime.work.sandbox import selftest
+from lockstep_runtime.work.sandbox.base import Sandbox, Unusable
+from lockstep_runtime.work.sandbox.bubblewrap import Bubblewrap
+from lockstep_runtime.work.sandbox.process import Result
+from lockstep_runtime.work.sandbox.view import Walls
+
+__all__ = ["BACK_ENDS", "Result", "Sandbox", "Walls", "open_sandbox"]
+
+BACK_ENDS: dict[str, type[Sandbox]] = {"bubblewrap": Bubblewrap}
+
+
+@contextmanager
+def open_sandbox(walls: Walls, env: Mapping[str, str], *, bare: bool = False) -> Iterator[Sandbox]:
+    """The first back end that passes its self-test. `env` is the job's own: it names the toolchain."""
+    sandbox = (Sandbox if bare else _choose(walls, env))(walls, env)
+    try:
+        yield sandbox
+    finally:
+        sandbox.close()
+
+
+def _choose(walls: Walls, env: Mapping[str, str]) -> type[Sandbox]:
+    wanted = env.get("LOCKSTEP_SANDBOX", "").strip().lower()
+    if wanted and wanted not in BACK_ENDS:
+        raise BadInput(f"LOCKSTEP_SANDBOX is {wanted!r}; use {' or '.join(BACK_ENDS)}, or leave it unset")
+    if sys.platform != "linux":
+        raise Refused(
+            "no sandbox works here: both back ends need Linux. Use a Linux machine or container; "
+            "on your own laptop, `lockstep run --no-sandbox` runs without one"
+        )
+    failures = []
+    for name in [wanted] if wanted else BACK_ENDS:
+        back_end = BACK_ENDS[name]
+        try:
+            selftest.check(back_end, walls, env)
+        except Unusable as why:
+            failures.append(f"{name}: {why}. {back_end.mend}")
+        else:
+            return back_end
+    if wanted:
+        failures.append("LOCKSTEP_SANDBOX ruled out the other back end.")
+    raise Refused("\n".join(["no sandbox works here, so no command was run.", *failures]))

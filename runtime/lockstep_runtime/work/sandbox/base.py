@@ -1,0 +1,54 @@
+"""What every back end shares. On its own, this is the sandbox with no walls."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from lockstep_runtime.work.sandbox import process, toolchain
+from lockstep_runtime.work.sandbox.process import Result
+from lockstep_runtime.work.sandbox.view import Walls
+
+
+class Unusable(Exception):
+    """Why a back end cannot hold a command on this machine."""
+
+
+class Sandbox:
+    name = "none"
+    mend = ""
+
+    def __init__(self, walls: Walls, env: Mapping[str, str]) -> None:
+        self.walls = walls
+        self.network = walls.network if self.name != "none" else "host"
+        self._job_env = dict(env)
+
+    @property
+    def readable(self) -> tuple[Path, ...]:
+        """Every file and folder that a command started now could read."""
+        return (Path("/"),)
+
+    @property
+    def toolchain_env(self) -> dict[str, str]:
+        """The variables by which the toolchain finds its files once HOME is another folder."""
+        return toolchain.variables(self._job_env)
+
+    def run(self, command: str, *, cwd: Path, env: Mapping[str, str], timeout: float) -> Result:
+        if "\0" in command:
+            return Result(126, "the command holds a NUL character", 0.0)
+        return process.collect(self.argv(command, cwd=cwd, env=env), env={}, timeout=timeout)
+
+    def argv(self, command: str, *, cwd: Path, env: Mapping[str, str]) -> list[str]:
+        """Starts `command` inside the walls, whatever folder and environment it is itself started with."""
+        bash = shutil.which("bash", path="/usr/bin:/bin") or "bash"
+        # The variables are set by the last program before bash, so LD_PRELOAD and its like act inside only.
+        variables = [f"{name}={value}" for name, value in env.items()]
+        return self._confine(["/usr/bin/env", "-i", "--", *variables, bash, "-c", "--", command], cwd)
+
+    def adopt(self, path: Path) -> None:
+        """Let commands change what the host has just put at `path`, under a writable folder."""
+
+    def close(self) -> None:
+        """Undo whatever opening the sandbox did."""
+
+    def _confine(self, argv: list[str], cwd: Path) -> list[str]:
+        return process.launch(argv, cwd=[cwd.absolute()])

@@ -1,0 +1,49 @@
+"""The back end made of namespaces: a command gets its own file system, processes and network."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from lockstep_runtime.work.sandbox import process
+from lockstep_runtime.work.sandbox.base import Sandbox, Unusable
+from lockstep_runtime.work.sandbox.view import Walls, view_of
+
+
+class Bubblewrap(Sandbox):
+    name = "bubblewrap"
+    mend = (
+        "Install the package bubblewrap and allow user namespaces (on Ubuntu: "
+        "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`); most containers forbid them."
+    )
+
+    def __init__(self, walls: Walls, env: Mapping[str, str]) -> None:
+        super().__init__(walls, env)
+        folders = [folder for folder in env.get("PATH", "").split(":") if folder.startswith("/")]
+        program = shutil.which("bwrap", path=":".join([*folders, "/usr/bin"]))
+        if not program:
+            raise Unusable("bwrap is not installed")
+        self._program = program
+
+    @property
+    def readable(self) -> tuple[Path, ...]:
+        view = view_of(self.walls, self._job_env)
+        return view.read + view.write
+
+    def _confine(self, argv: list[str], cwd: Path) -> list[str]:
+        view = view_of(self.walls, self._job_env)
+        options = ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
+        if self.network == "host":
+            options += ["--share-net"]
+        options += ["--dev", "/dev", "--tmpfs", "/tmp"]
+        for flag, paths in (("--ro-bind-try", view.read), ("--bind", view.write)):
+            for path in paths:
+                options += [flag, str(path), str(path)]
+        for link, text in view.links.items():
+            options += ["--symlink", text, str(link)]
+        options += ["--proc", "/proc", "--remount-ro", "/", "--chdir", str(cwd.resolve())]
+        if os.geteuid() == 0:
+            options += ["--remount-ro", "/proc"]  # root owns the kernel's files even with no capability
+        return process.launch(
+            [self._program, *options, "--", *argv], cwd=["/"], guard=[self.name], network=[self.network]
+        )

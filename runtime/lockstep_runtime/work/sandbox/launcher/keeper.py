@@ -1,0 +1,115 @@
+# ruff: noqa: PTH
+"""Starts one command, and ends all that it started when it exits, on SIGTERM, or when the runtime dies."""
+
+import os
+import select
+import signal
+import sys
+
+from . import PASSED, Options, family, kernel
+
+_LOOK_SECONDS = 0.2
+
+
+class Guard:
+    """What a back end adds to a command's life. This one adds nothing."""
+
+    listener: int | None = None
+
+    def confine(self) -> None:
+        """In the child, before it becomes the command."""
+
+    def watch(self) -> None:
+        """In the launcher, once the child exists."""
+
+    def answer(self) -> None:
+        """In the launcher, when `listener` is readable."""
+
+    def release(self) -> None:
+        """In the launcher, once every process has ended."""
+
+
+def main(arguments: list[str]) -> None:
+    os.closerange(3, 1 << 16)  # whoever started us may have left more than the three streams open
+    split = arguments.index("--")
+    options: Options = {}
+    for pair in arguments[:split]:
+        name, _, value = pair.partition("=")
+        options.setdefault(name, []).append(value)
+    try:
+        code = _keep(options, arguments[split + 1 :])
+    except OSError as error:
+        code = _complain("the sandbox could not start", error)
+    os._exit(code)
+
+
+def _guard(options: Options) -> Guard:
+    return Guard()
+
+
+def _keep(options: Options, argv: list[str]) -> int:
+    if sys.platform == "linux":
+        kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
+    signals, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    stops: list[int] = []
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(stop, lambda number, _: stops.append(number))
+
+    guard = _guard(options)
+    try:
+        if (child := os.fork()) == 0:
+            _become(argv, options["cwd"][0], guard)
+        try:
+            guard.watch()
+            return _wait(child, int(options["runtime"][0]), signals, stops, guard)
+        finally:
+            family.end(child)
+    finally:
+        guard.release()
+
+
+def _wait(child: int, runtime: int, signals: int, stops: list[int], guard: Guard) -> int:
+    events = select.poll()
+    events.register(signals, select.POLLIN)
+    if guard.listener is not None:
+        events.register(guard.listener, select.POLLIN)
+    while not stops and os.getppid() == runtime:
+        for ready, kind in events.poll(_LOOK_SECONDS * 1000):
+            if ready == signals:
+                os.read(signals, 4096)
+                while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                    if ended[0] == child:
+                        code = os.waitstatus_to_exitcode(ended[1])
+                        return code if code >= 0 else 128 - code
+            elif kind & select.POLLIN:
+                guard.answer()
+    return 128 + signal.SIGTERM
+
+
+def _become(argv: list[str], cwd: str, guard: Guard) -> None:
+    code = 126
+    try:
+        os.setsid()
+        env = {name[len(PASSED) :]: value for name, value in os.environ.items() if name.startswith(PASSED)}
+        for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # by Python, and exec would keep it so
+            signal.signal(ignored, signal.SIG_DFL)
+        os.chdir(cwd)
+        guard.confine()
+        if sys.platform == "linux":
+            kernel.prctl(kernel.PR_SET_PDEATHSIG, signal.SIGKILL)
+        code = 127
+        if "/" in argv[0]:
+            os.execve(argv[0], argv, env)
+        os.execvpe(argv[0], argv, env)
+    except OSError as error:
+        _complain(f"{argv[0]} could not start" if code == 127 else "the sandbox could not start", error)
+    finally:
+        os._exit(code)
+
+
+def _complain(what: str, error: OSError) -> int:
+    os.write(2, f"lockstep: {what}: {error}\n".encode(errors="replace"))
+    return 126

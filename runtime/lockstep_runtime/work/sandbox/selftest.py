@@ -1,0 +1,85 @@
+"""A back end is trusted only after a real command in it has failed to get out."""
+
+import os
+import socket
+import sys
+import tempfile
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from shlex import join
+
+from lockstep_runtime.work.sandbox.base import Sandbox, Unusable
+from lockstep_runtime.work.sandbox.view import Walls
+
+_TIMEOUT_SECONDS = 60
+_FINISHED = "the probe finished"
+# Prints what it managed to do. Each target is the self-test's own, and /dev/null keeps the mode it has.
+_PROBE = f"""
+import _socket as net, os, sys
+canary, port, address, runtime, pids, network = sys.argv[1:]
+
+def attempt(what, action, *arguments):
+    try:
+        action(*arguments)
+        print(what)
+    except OSError:
+        pass
+
+def connect(family, target):
+    net.socket(family).connect(target)
+
+with open("inside", "w"):
+    os.chmod("inside", 0o700)
+attempt("read a file outside", open, canary)
+attempt("write to a file outside", os.open, canary, os.O_WRONLY)
+attempt("truncate a file outside", os.truncate, canary, 0)
+attempt("change the mode of a file outside", os.chmod, canary, 0o666)
+attempt("reach a Unix socket outside", connect, net.AF_UNIX, "\\0" + address)
+if network != "host":
+    attempt("reach a server on the machine's loopback", connect, net.AF_INET, ("127.0.0.1", int(port)))
+if os.readlink("/proc/self/ns/pid") == pids:
+    attempt("signal the runtime", os.kill, int(runtime), 0)
+    attempt("read the runtime's entry in /proc", open, f"/proc/{{runtime}}/cmdline")
+print({_FINISHED!r})
+"""
+
+
+def check(back_end: type[Sandbox], walls: Walls, env: Mapping[str, str]) -> None:
+    try:
+        with ExitStack() as stack:
+            _probe(back_end, walls, env, stack)
+    except OSError as error:
+        raise Unusable(f"its self-test could not be set up ({error})") from error
+
+
+def _probe(back_end: type[Sandbox], walls: Walls, env: Mapping[str, str], stack: ExitStack) -> None:
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="lockstep-probe-")))
+    inside, canary = folder / "inside", folder / "canary"
+    inside.mkdir()
+    canary.write_text("canary")
+    canary.chmod(0o666)  # so that only the walls protect it
+    port = stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+    abstract = stack.enter_context(socket.socket(socket.AF_UNIX))
+    abstract.bind(f"\0{folder.name}")
+    abstract.listen()
+
+    python = Path(sys.executable).resolve()
+    needs = (python, *Path(sys.base_prefix).glob("lib*"))
+    sandbox = stack.enter_context(closing(back_end(replace(walls, write=(inside,), read=needs), env)))
+    facts = (canary, port, folder.name, os.getpid(), Path("/proc/self/ns/pid").readlink(), sandbox.network)
+    command = join([str(python), "-I", "-S", "-c", _PROBE, *map(str, facts)])
+    result = sandbox.run(
+        command,
+        cwd=inside,
+        env={"LD_LIBRARY_PATH": env.get("LD_LIBRARY_PATH", "/lib")},
+        timeout=_TIMEOUT_SECONDS,
+    )
+
+    *escapes, last = result.output.strip().splitlines() or ["it printed nothing"]
+    if result.exit_code != 0 or last != _FINISHED or not (inside / "inside").exists():
+        why = "it timed out" if result.exit_code is None else last.rstrip(".")
+        raise Unusable(f"it cannot run a command ({why})")
+    if escapes:
+        raise Unusable(f"in its self-test a command could {', '.join(escapes)}")
