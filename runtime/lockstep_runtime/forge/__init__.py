@@ -17,6 +17,18 @@ class ForgeError(LockstepError):
         self.status = status
 
 
+class Unanswered(ForgeError):
+    """No usable answer came, so a write may or may not have happened."""
+
+
+class RateLimited(ForgeError):
+    """The forge asks for a longer wait than the caller would give."""
+
+    def __init__(self, message: str, status: int, seconds: float) -> None:
+        super().__init__(message, status)
+        self.seconds = seconds
+
+
 class PullRequestsOff(ForgeError):
     """The repository does not let its workflows open pull requests."""
 
@@ -107,7 +119,10 @@ class Forge(Protocol):
     def remove_label(self, number: int, name: str) -> None: ...
 
     def open_pull(self, branch: str, base_branch: str, title: str, body: str, draft: bool) -> Pull:
-        """Once per branch: if it has a pull request already, in any state, that one is returned."""
+        """Once per branch: if it has a pull request already, in any state, that one is returned.
+
+        A fork's does not count, nor does one opened by someone without write access.
+        """
 
     def review(self, pull: Pull, body: str, comments: Sequence[ReviewComment], key: str) -> None:
         """Submit a review that only comments. Nothing here can approve."""

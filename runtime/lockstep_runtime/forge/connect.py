@@ -1,0 +1,82 @@
+"""Finding a repository's forge: from what a job is told, or from a checkout's origin."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from lockstep_runtime.errors import BadInput
+from lockstep_runtime.forge.forgejo import Forgejo
+from lockstep_runtime.forge.github import GitHub
+from lockstep_runtime.forge.http import Api
+from lockstep_runtime.git import Git, GitError, Remote
+from lockstep_runtime.plan import ForgeKind
+
+TOKEN_VARIABLES = {
+    "github": ("LOCKSTEP_TOKEN", "GITHUB_TOKEN", "GH_TOKEN"),
+    "forgejo": ("LOCKSTEP_TOKEN", "FORGEJO_TOKEN", "GITEA_TOKEN"),
+}
+_NAME = r"(?!\.\.?(?:/|$))[\w.-]+"
+_REPO = rf"(?P<repo>{_NAME}/{_NAME}?)(?:\.git)?/*"
+_HTTP = re.compile(rf"(?P<scheme>https?)://(?:[^/]*@)?(?P<host>[^/@]+)(?P<prefix>/.*?)??/{_REPO}", re.I)
+_SSH = re.compile(rf"(?:git\+)?(?:ssh|git)://(?:[^/]*@)?(?P<host>[^/:@]+)(?::\d+)?/{_REPO}")
+_SCP = re.compile(rf"(?:[^/]*@)?(?P<host>[^/:@]+):/?{_REPO}")
+
+
+@dataclass(frozen=True)
+class Address:
+    web_url: str  # the forge's front page
+    repo: str  # OWNER/NAME
+
+
+def connect(
+    kind: ForgeKind, api_url: str, repo: str, token: str | None, web_url: str | None = None
+) -> GitHub | Forgejo:
+    return on_api(Api(kind, api_url, token), repo, web_url)
+
+
+def on_api(api: Api, repo: str, web_url: str | None = None) -> GitHub | Forgejo:
+    """One of several repositories that share a client."""
+    if not re.fullmatch(f"{_NAME}/{_NAME}", repo):
+        raise BadInput(f"{repo!r} does not name a repository: write it as OWNER/NAME")
+    return GitHub(api, repo, web_url) if api.kind == "github" else Forgejo(api, repo, web_url)
+
+
+def from_checkout(git: Git, kind: ForgeKind, env: Mapping[str, str]) -> tuple[GitHub | Forgejo, Remote]:
+    try:
+        origin = git.text("remote", "get-url", "origin")
+    except GitError as error:
+        raise BadInput("this checkout has no remote named origin, so its forge is unknown") from error
+    if (address := address_of(origin)) is None:
+        raise BadInput("origin is not a repository on a forge, such as https://HOST/OWNER/NAME.git")
+    token = token_from(kind, env)
+    forge = connect(kind, api_url_for(kind, address.web_url, env), address.repo, token, address.web_url)
+    if not _HTTP.fullmatch(origin):
+        return forge, Remote(origin)
+    # A password in the address would show in git's arguments and errors.
+    return forge, Remote(re.sub(r"://[^/]*@", "://", origin, count=1), token)
+
+
+def address_of(remote_url: str) -> Address | None:
+    if found := _HTTP.fullmatch(remote_url):
+        site = f"{found['scheme']}://{found['host']}".lower()
+        return Address(site + (found["prefix"] or ""), found["repo"])
+    if found := _SSH.fullmatch(remote_url) or _SCP.fullmatch(remote_url):
+        host = found["host"].lower()
+        return Address(f"https://{'github.com' if host == 'ssh.github.com' else host}", found["repo"])
+    return None
+
+
+def api_url_for(kind: ForgeKind, web_url: str, env: Mapping[str, str]) -> str:
+    if chosen := env.get(f"{kind.upper()}_API_URL"):
+        return chosen
+    if kind == "forgejo":
+        return f"{web_url}/api/v1"
+    host = web_url.partition("://")[2].removeprefix("www.")
+    return f"https://api.{host}" if host == "github.com" or host.endswith(".ghe.com") else f"{web_url}/api/v3"
+
+
+def token_from(kind: ForgeKind, env: Mapping[str, str]) -> str:
+    names = TOKEN_VARIABLES[kind]
+    if token := next(filter(None, (env.get(name, "").strip() for name in names)), None):
+        return token
+    raise BadInput(f"there is no token for the forge: set {', '.join(names[:-1])} or {names[-1]}")

@@ -1,0 +1,108 @@
+"""Forgejo and Gitea, where they differ from GitHub."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any, ClassVar
+from urllib.parse import quote
+
+from lockstep_runtime.forge import Comment, ForgeError, Pull
+from lockstep_runtime.forge.http import Params
+from lockstep_runtime.forge.payloads import Label, Review, User, comment_from, labels_from, parse, ticket_from
+from lockstep_runtime.forge.rest import LOOK_BACK, RestForge, fit_title, segment
+from lockstep_runtime.handoff import ReviewComment
+
+AUTOMATIC_USER_ID = -2
+DRAFT_PREFIX = "WIP: "
+
+
+class Forgejo(RestForge):
+    _branch_page = "src/branch"
+    _only_issues: ClassVar[Params] = {"type": "issues"}
+
+    def can_write(self, user: str) -> bool:
+        if not user:
+            return False
+        try:
+            reply = self.api.find(f"{self.path}/collaborators/{segment(user)}/permission")
+        except ForgeError as error:
+            if error.status != 403:
+                raise
+            # Only an administrator may ask that. The automatic token can ask who may be assigned, which
+            # is every writer, and also the members of a team that may read this repository's pull requests.
+            assignees = parse(self.api.get(f"{self.path}/assignees") or [], list[User])
+            return user.lower() in {assignee.login.lower() for assignee in assignees}
+        return parse(reply or {}, dict[str, Any]).get("permission") in ("owner", "admin", "write")
+
+    def pull_diff(self, number: int) -> str:
+        return self.api.request("GET", f"{self.path}/pulls/{number}.diff", accept="text/plain").text
+
+    def labels(self) -> list[Label]:
+        try:
+            shared = labels_from(list(self.api.pages(f"/orgs/{self.repo.partition('/')[0]}/labels")))
+        except ForgeError as error:
+            if error.status not in (401, 403, 404):  # a person's repository, or a token kept to this one
+                raise
+            shared = ()
+        return [*super().labels(), *shared]
+
+    @cached_property
+    def _login(self) -> str | None:
+        """None for a token without the scope read:user."""
+        try:
+            return parse(self.api.get("/user"), User).login
+        except ForgeError as error:
+            if error.status not in (401, 403, 404):
+                raise
+            return None
+
+    def _is_us(self, user: User) -> bool:
+        if user.id == AUTOMATIC_USER_ID:
+            return True
+        return user.login == self._login if self._login else self.can_write(user.login)
+
+    def _comments(self, number: int) -> Iterable[Any]:
+        return parse(self.api.get(f"{self.path}/issues/{number}/comments") or [], list[Any])  # never paged
+
+    def _history(self, number: int) -> Iterable[Any]:
+        # Pages are filtered after they are cut, so a long review can leave an empty one in the middle.
+        # Asked for no page, a server sends either everything or the first page.
+        path = f"{self.path}/issues/{number}/timeline"
+        return [*parse(self.api.get(path) or [], list[Any]), *self.api.pages(path)]
+
+    def _inline_comments(self, number: int, reviews: Sequence[Review]) -> Iterator[Comment]:
+        for review in reviews:
+            for json in self.api.get(f"{self.path}/pulls/{number}/reviews/{review.id}/comments") or ():
+                yield comment_from(json, position_is_line=True)
+
+    def _label_reference(self, label: Label) -> int:
+        return label.id
+
+    def _pulls_from(self, branch: str, base_branch: str) -> Iterator[Any]:
+        if exact := self.api.find(f"{self.path}/pulls/{segment(base_branch)}/{quote(branch)}"):
+            yield exact
+        # That names one pull request, and none whose base was changed. Gitea ignores `head`, so stop early.
+        oldest = datetime.now(UTC) - LOOK_BACK
+        query = {"state": "all", "head": branch, "sort": "recentupdate"}
+        for json in self.api.pages(f"{self.path}/pulls", query):
+            if (updated := ticket_from(json).updated) and updated < oldest:
+                return
+            yield json
+
+    def _create_pull(self, fields: dict[str, str], draft: bool) -> Any:
+        title = fit_title(DRAFT_PREFIX + fields["title"]) if draft else fields["title"]
+        return self.api.send("POST", f"{self.path}/pulls", {**fields, "title": title})
+
+    def _review_lines(self, pull: Pull, comments: Sequence[ReviewComment]) -> list[dict[str, object]]:
+        # A call that failed halfway leaves its comments in a pending review, which the next call submits.
+        pending = [
+            review
+            for review in self._reviews(pull.number)
+            if review.state == "PENDING" and review.user and self._is_us(review.user)
+        ]
+        held = {(each.path, each.line, each.body) for each in self._inline_comments(pull.number, pending)}
+        return [
+            {"path": each.path, "new_position": each.line, "body": each.body}
+            for each in comments
+            if (each.path, each.line, each.body) not in held
+        ]

@@ -1,0 +1,92 @@
+"""GitHub, where it differs from Forgejo."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+from lockstep_runtime.forge import Comment, ForgeError, Pull, PullRequestsOff
+from lockstep_runtime.forge.payloads import Label, Review, User, comment_from, parse
+from lockstep_runtime.forge.rest import RestForge, segment
+from lockstep_runtime.handoff import ReviewComment
+
+
+class GitHub(RestForge):
+    _branch_page = "tree"
+
+    def can_write(self, user: str) -> bool:
+        if not user:
+            return False
+        # `permission` folds the roles: maintain reads as write, and triage as read.
+        reply = self.api.find(f"{self.path}/collaborators/{segment(user)}/permission")
+        return parse(reply or {}, dict[str, Any]).get("permission") in ("admin", "write")
+
+    def pull_diff(self, number: int) -> str:
+        return self.api.request(
+            "GET", f"{self.path}/pulls/{number}", accept="application/vnd.github.diff"
+        ).text
+
+    @cached_property
+    def _login(self) -> str:
+        try:
+            return parse(self.api.get("/user"), User).login
+        except ForgeError as error:
+            if error.status != 403:
+                raise
+        # The automatic token and an App's are refused /user, but GraphQL tells them their name.
+        path = "/../graphql" if self.api.url.endswith("/api/v3") else "/graphql"
+        reply = self.api.send("POST", path, {"query": "{viewer{login}}"}, repeatable=True)
+        viewer = (parse(reply, dict[str, Any]).get("data") or {}).get("viewer")
+        return parse(viewer, User).login.removesuffix("[bot]") + "[bot]"
+
+    def _is_us(self, user: User) -> bool:
+        return user.login == self._login
+
+    def _issue(self, number: int) -> dict[str, Any]:
+        issue = super()._issue(number)
+        # A transferred issue redirects just as one in a renamed repository does.
+        home = "/".join(str(issue.get("repository_url")).split("/")[-2:])
+        if home.lower() != self.repo.lower() and home != self._repository.full_name:
+            raise ForgeError(f"#{number} was transferred to {home}", 301)
+        return issue
+
+    def _comments(self, number: int) -> Iterable[Any]:
+        return self.api.pages(f"{self.path}/issues/{number}/comments")
+
+    def _history(self, number: int) -> Iterable[Any]:
+        return self.api.pages(f"{self.path}/issues/{number}/events")
+
+    def _inline_comments(self, number: int, reviews: Sequence[Review]) -> Iterable[Comment]:
+        submitted = {review.id for review in reviews}
+        comments = self.api.pages(f"{self.path}/pulls/{number}/comments")
+        return [comment_from(json) for json in comments if json.get("pull_request_review_id") in submitted]
+
+    def _label_reference(self, label: Label) -> str:
+        return label.name
+
+    def _pulls_from(self, branch: str, base_branch: str) -> Iterable[Any]:
+        owner = self._repository.full_name.partition("/")[0]
+        return self.api.pages(f"{self.path}/pulls", {"state": "all", "head": f"{owner}:{branch}"})
+
+    def _create_pull(self, fields: dict[str, str], draft: bool) -> Any:
+        try:
+            return self.api.send("POST", f"{self.path}/pulls", {**fields, "draft": draft})
+        except ForgeError as error:
+            if error.status == 403 and "not permitted to create" in str(error):
+                raise PullRequestsOff(
+                    'turn on "Allow GitHub Actions to create and approve pull requests" under Settings, '
+                    "Actions, General, in the repository and in its organisation",
+                    403,
+                ) from error
+            # Some plans have no drafts in private repositories. The body still says what is in doubt.
+            if (
+                draft
+                and error.status == 422
+                and "draft pull requests are not supported" in str(error).lower()
+            ):
+                return self._create_pull(fields, draft=False)
+            raise
+
+    def _review_lines(self, pull: Pull, comments: Sequence[ReviewComment]) -> list[dict[str, object]]:
+        return [
+            {"path": each.path, "line": each.line, "side": "RIGHT", "body": each.body} for each in comments
+        ]

@@ -1,0 +1,228 @@
+"""The one HTTP client for forges: time-outs, safe retries, rate limits and paging."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from itertools import count
+from time import sleep, time
+from typing import Any, TypeVar
+
+import httpx2
+
+from lockstep_runtime.errors import BadInput
+from lockstep_runtime.forge import ForgeError, RateLimited, Unanswered
+from lockstep_runtime.plan import ForgeKind
+
+T = TypeVar("T")
+Params = Mapping[str, str | int]
+
+BACKOFF_SECONDS = (0.5, 2.0, 6.0)
+MAX_REDIRECTS = 5
+MAX_PAGES = 1000
+_PAGE_SIZE: dict[ForgeKind, Params] = {"github": {"per_page": 100}, "forgejo": {"limit": 50}}
+_HEADERS = {
+    "github": {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"},
+    "forgejo": {"Accept": "application/json"},
+}
+
+
+class Api:
+    """A forge's REST API. Paths start with `/`, below `url`. Threads may share one.
+
+    `patience` is the most seconds that one call waits for a rate limit to lift.
+    """
+
+    def __init__(
+        self, kind: ForgeKind, url: str, token: str | None, *, timeout: float = 30, patience: float = 180
+    ) -> None:
+        token = (token or "").strip()
+        if not re.fullmatch(r"[!-~]*", token):
+            raise BadInput("the forge token holds a space or a character that no token has; copy it again")
+        self.kind = kind
+        self.url = url.rstrip("/")
+        self.patience = patience
+        self._origin = _origin(self.url)
+        if self._origin is None:
+            raise BadInput(f"{url!r} is not the address of a forge's API: write it as https://HOST/PATH")
+        authorization = {"Authorization": f"Bearer {token}"} if token else {}
+        self._client = httpx2.Client(
+            headers={**_HEADERS[kind], "User-Agent": "lockstep", **authorization},
+            timeout=httpx2.Timeout(timeout, connect=min(timeout, 10)),
+        )
+
+    def get(self, path: str, params: Params | None = None) -> Any:
+        return _json(self.request("GET", path, params=params))
+
+    def find(self, path: str, params: Params | None = None) -> Any:
+        """Like `get`, but None for what does not exist."""
+        try:
+            return self.get(path, params)
+        except ForgeError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def pages(self, path: str, params: Params | None = None) -> Iterator[Any]:
+        """Every item of a list, fetched as it is consumed."""
+        query: Params = {**_PAGE_SIZE[self.kind], **(params or {}), "page": 1}
+        seen: set[object] = set()
+        for page in range(1, MAX_PAGES + 1):
+            reply = self.request("GET", path, params=query)
+            items = _json(reply) or []
+            if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+                raise ForgeError(f"GET {path} did not answer with a list")
+            # A list that grows while we read it repeats items, and so does one that ignores `page`.
+            fresh = {item.get("id", repr(item)): item for item in items}
+            fresh = {key: item for key, item in fresh.items() if key not in seen}
+            seen.update(fresh)
+            yield from fresh.values()
+            if following := reply.links.get("next"):
+                # Only the link's query is used: its host may be one that must not see the token.
+                query = {**query, **httpx2.URL(following["url"]).params}
+            elif self.kind == "forgejo" and fresh and not reply.links:
+                # Several of Forgejo's lists send no links, and a short page need not be the last.
+                query = {**query, "page": page + 1}
+            else:
+                return
+        raise ForgeError(f"GET {path} has more than {MAX_PAGES} pages")
+
+    def send(self, method: str, path: str, body: object = None, *, repeatable: bool = False) -> Any:
+        """A write. Unless it is `repeatable`, a lost answer raises Unanswered: see `once`."""
+        return _json(self.request(method, path, body=body, repeatable=repeatable))
+
+    def once(self, look: Callable[[], T | None], write: Callable[[], T]) -> T:
+        """What `look` finds, else what `write` makes. No write is repeated without looking first."""
+        waits = iter(BACKOFF_SECONDS)
+        while (found := look()) is None:
+            try:
+                return write()
+            except ForgeError as error:
+                wait = next(waits, None) if isinstance(error, Unanswered) else None
+                if wait is not None:
+                    sleep(wait)
+                    continue
+                # The last try may have landed, and "it exists already" may be an earlier try landing late.
+                may_exist = isinstance(error, Unanswered) or error.status in (409, 422)
+                if may_exist and (found := look()) is not None:
+                    return found
+                raise
+        return found
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Params | None = None,
+        body: object = None,
+        accept: str | None = None,
+        repeatable: bool = False,
+    ) -> httpx2.Response:
+        """A successful reply, or ForgeError."""
+        url = httpx2.URL(self.url + path).copy_merge_params(params or {})
+        backoff = iter(BACKOFF_SECONDS if repeatable or method == "GET" else ())
+        patience = self.patience
+        while True:
+            try:
+                return self._exchange(method, url, body, {"Accept": accept} if accept else {})
+            except RateLimited as limit:  # refused before any effect, so even a write can be sent again
+                patience -= limit.seconds
+                if patience < 0:
+                    raise
+                sleep(limit.seconds)
+            except Unanswered:
+                if (wait := next(backoff, None)) is None:
+                    raise
+                sleep(wait)
+
+    def _exchange(
+        self, method: str, url: httpx2.URL, body: object, headers: Mapping[str, str]
+    ) -> httpx2.Response:
+        call = f"{method} {url.path}"
+        for redirects in count():
+            try:
+                reply = self._client.request(method, url, json=body, headers=headers)
+            except httpx2.RequestError as error:
+                cause = str(error) or type(error).__name__
+                raise Unanswered(f"{call} got no answer from {url.netloc.decode()}: {cause}") from error
+            if not reply.has_redirect_location:
+                break
+            # A renamed repository redirects. Followed here, so that a POST stays a POST.
+            url = url.join(reply.headers["Location"])
+            if _origin(str(url)) != self._origin:
+                raise ForgeError(
+                    f"{call} was redirected to {url.scheme}://{url.netloc.decode()}, which is not given the "
+                    "token. If the forge has moved there, use that address."
+                )
+            if redirects == MAX_REDIRECTS:
+                raise ForgeError(f"{call} was redirected more than {MAX_REDIRECTS} times")
+        if not reply.is_success:
+            raise _failure(call, reply)
+        return reply
+
+
+def _origin(address: str) -> tuple[str, bytes] | None:
+    try:
+        url = httpx2.URL(address)
+    except httpx2.InvalidURL:
+        return None
+    return (url.scheme, url.netloc) if url.scheme in ("http", "https") and url.host else None
+
+
+def _json(reply: httpx2.Response) -> Any:
+    try:
+        return reply.json() if reply.content else None
+    except ValueError as error:
+        call = f"{reply.request.method} {reply.url.path}"
+        raise Unanswered(f"{call} did not answer with JSON; is this the address of the API?") from error
+
+
+def _failure(call: str, reply: httpx2.Response) -> ForgeError:
+    status, said = reply.status_code, _said(reply)
+    message = f"{call} answered {status}: {said}"
+    if (seconds := _rate_limit_wait(reply, said)) is not None:
+        return RateLimited(f"{message} (the rate limit lifts in {seconds:.0f} s)", status, seconds)
+    if status >= 500 or status == 408:
+        return Unanswered(message, status)
+    return ForgeError(message + _advice(reply), status)
+
+
+def _said(reply: httpx2.Response) -> str:
+    """The forge's own words, on one line."""
+    try:
+        body = reply.json()
+        details = [
+            error.get("message") or " ".join(map(str, error.values())) if isinstance(error, dict) else error
+            for error in body.get("errors") or ()
+        ]
+        said = "; ".join(str(part) for part in (body.get("message"), *details) if part)
+    except (ValueError, AttributeError, TypeError):
+        said = ""
+    return " ".join(said.split())[:500] or reply.reason_phrase
+
+
+def _rate_limit_wait(reply: httpx2.Response, said: str) -> float | None:
+    if reply.status_code not in (403, 429):
+        return None
+    after, reset = reply.headers.get("Retry-After", ""), reply.headers.get("X-RateLimit-Reset", "")
+    if after.isdecimal():
+        return max(float(after), 1)
+    if reply.headers.get("X-RateLimit-Remaining") == "0" and reset.isdecimal():
+        return max(float(reset) - time(), 0) + 1
+    # With no time given, GitHub asks for a minute.
+    return 60 if reply.status_code == 429 or "rate limit" in said.lower() else None
+
+
+def _advice(reply: httpx2.Response) -> str:
+    """Forgejo names a missing scope in its message; GitHub does so in headers."""
+    if reply.status_code == 401:
+        return " (the token is missing, wrong or expired)"
+    if reply.status_code == 403 and (needed := reply.headers.get("X-Accepted-GitHub-Permissions")):
+        choices = " or ".join(choice.strip().replace("=", ": ") for choice in needed.split(";"))
+        return f" (this call takes the permission {choices})"
+    accepted, held = (
+        set(re.findall(r"[\w:]+", reply.headers.get(name, "")))
+        for name in ("X-Accepted-OAuth-Scopes", "X-OAuth-Scopes")
+    )
+    if reply.status_code in (403, 404) and accepted and not accepted & held:
+        return f" (the token needs the scope {' or '.join(sorted(accepted))})"
+    return " (it does not exist, or the token may not see it)" if reply.status_code == 404 else ""

@@ -1,0 +1,177 @@
+"""The forges' JSON, from API replies and event payloads alike, as our own types."""
+
+from datetime import datetime
+from typing import TypeVar
+
+import msgspec
+
+from lockstep_runtime.forge import Comment, ForgeError, LabelEvent, Pull, Ticket
+from lockstep_runtime.forge.marker import unmarked
+from lockstep_runtime.formats import Frozen
+
+T = TypeVar("T")
+
+
+class Label(Frozen, frozen=True):
+    name: str
+    id: int = 0
+
+
+class User(Frozen, frozen=True):
+    login: str
+    id: int = 0
+
+
+class Post(Frozen, frozen=True, kw_only=True):
+    """Anything that someone wrote. A deleted account leaves no user."""
+
+    body: str | None = None
+    user: User | None = None
+
+    @property
+    def author(self) -> str:
+        return self.user.login if self.user else ""
+
+
+class Review(Post, frozen=True, kw_only=True):
+    id: int
+    state: str
+    submitted_at: datetime | None = None
+
+    @property
+    def submitted(self) -> bool:
+        return self.state not in ("PENDING", "REQUEST_REVIEW")
+
+
+class Repository(Frozen, frozen=True):
+    id: int = 0
+    full_name: str = ""
+    html_url: str = ""
+
+
+class _Issue(Post, frozen=True, kw_only=True):
+    number: int
+    title: str
+    state: str = "open"
+    labels: tuple[Label, ...] | None = None
+    html_url: str | None = None
+    pull_request: object = None
+    head: object = None
+    created_at: datetime | None = None
+    updated_at: datetime | None = None
+
+
+class _Branch(Frozen, frozen=True):
+    ref: str
+    sha: str = ""
+    label: str | None = None
+    repo: Repository | None = None
+
+
+class _Pull(Post, frozen=True, kw_only=True):
+    number: int
+    head: _Branch
+    base: _Branch
+    title: str = ""
+    state: str = "open"
+    html_url: str | None = None
+    merged: bool | None = None
+    merged_at: datetime | None = None
+    flow: int = 0
+
+
+class _Comment(Post, frozen=True, kw_only=True):
+    created_at: datetime
+    updated_at: datetime
+    path: str | None = None
+    line: int | None = None
+    original_line: int | None = None
+    position: int | None = None
+    original_position: int | None = None
+
+
+class _Event(Post, frozen=True, kw_only=True):
+    id: int
+    created_at: datetime
+    label: Label | None = None
+    event: str = ""
+    actor: User | None = None
+
+
+def parse(json: object, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(json, kind)
+    except msgspec.ValidationError as error:
+        raise ForgeError(f"the forge sent JSON that lockstep cannot read: {error}") from error
+
+
+def labels_from(json: object) -> tuple[Label, ...]:
+    return parse(json or (), tuple[Label, ...])
+
+
+def ticket_from(json: object) -> Ticket:
+    """From an issue, or from a pull request."""
+    issue = parse(json, _Issue)
+    return Ticket(
+        number=issue.number,
+        title=issue.title,
+        body=unmarked(issue.body),
+        author=issue.author,
+        labels=tuple(dict.fromkeys(label.name for label in issue.labels or ())),
+        url=issue.html_url,
+        is_pull=issue.pull_request is not None or issue.head is not None,
+        is_open=issue.state == "open",
+        created=issue.created_at,
+        updated=issue.updated_at,
+    )
+
+
+def pull_from(json: object) -> Pull:
+    pull = parse(json, _Pull)
+    head, base = pull.head, pull.base
+    # Once the branch is deleted, Forgejo keeps its name in the label alone.
+    branch = (head.label or "") if head.ref == f"refs/pull/{pull.number}/head" else head.ref
+    same_repository = head.repo is not None and head.repo == base.repo
+    # Any reader can push to Forgejo's refs/for/, which makes a pull request with no branch and no fork.
+    branchless = not branch or pull.flow != 0
+    return Pull(
+        number=pull.number,
+        url=pull.html_url,
+        branch=branch,
+        head=head.sha,
+        base_branch=base.ref,
+        title=pull.title,
+        body=pull.body or "",
+        author=pull.author,
+        from_fork=branchless or not same_repository,
+        is_open=pull.state == "open",
+        merged=bool(pull.merged or pull.merged_at),
+    )
+
+
+def comment_from(json: object, *, position_is_line: bool = False) -> Comment:
+    """A review comment's `position` is a line of the file on Forgejo, but an offset in the diff on GitHub."""
+    comment = parse(json, _Comment)
+    lines = (
+        (comment.position, comment.original_position)
+        if position_is_line
+        else (comment.line, comment.original_line)
+    )
+    return Comment(
+        author=comment.author,
+        body=unmarked(comment.body),
+        created=comment.created_at,
+        updated=comment.updated_at,
+        path=comment.path,
+        line=next(filter(None, lines), None),
+    )
+
+
+def label_event_from(json: object) -> LabelEvent | None:
+    """None for the other things that a ticket's history holds."""
+    event = parse(json, _Event)
+    if event.label is None:
+        return None
+    added = event.event == "labeled" if event.event else event.body == "1"
+    actor = event.actor.login if event.actor else event.author
+    return LabelEvent(event.id, event.label.name, added, actor, event.created_at)

@@ -1,0 +1,224 @@
+"""What GitHub's and Forgejo's REST APIs have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Any, ClassVar
+from urllib.parse import quote
+
+from lockstep_runtime.forge import Comment, ForgeError, LabelEvent, Pull, Ticket, marker, payloads
+from lockstep_runtime.forge.http import Api, Params
+from lockstep_runtime.forge.payloads import Label, Post, Repository, Review, User, parse
+from lockstep_runtime.handoff import NewTicket, ReviewComment
+
+MAX_TITLE_BYTES = 255
+LABEL_COLOR = "c5def5"
+# How far back a search of the whole repository goes. GitHub lets a job be run again for 30 days.
+LOOK_BACK = timedelta(days=35)
+
+
+def segment(name: str) -> str:
+    """`name` as one part of a path, whatever it holds."""
+    return quote(name, safe="") if name.strip(".") else name.replace(".", "%2E")
+
+
+def fit_title(title: str) -> str:
+    encoded = " ".join(title.split()).encode()
+    if len(encoded) <= MAX_TITLE_BYTES:
+        return encoded.decode()
+    return encoded[: MAX_TITLE_BYTES - 3].decode(errors="ignore") + "…"
+
+
+class RestForge(ABC):
+    max_body = 65_536 - marker.LENGTH
+    _branch_page: str
+    _only_issues: ClassVar[Params] = {}
+
+    def __init__(self, api: Api, repo: str, web_url: str | None = None) -> None:
+        self.api = api
+        self.repo = repo
+        self.path = f"/repos/{repo}"
+        self._web_url = web_url
+
+    @abstractmethod
+    def can_write(self, user: str) -> bool: ...
+
+    @abstractmethod
+    def _is_us(self, user: User) -> bool: ...
+
+    @abstractmethod
+    def _comments(self, number: int) -> Iterable[Any]: ...
+
+    @abstractmethod
+    def _history(self, number: int) -> Iterable[Any]: ...
+
+    @abstractmethod
+    def _inline_comments(self, number: int, reviews: Sequence[Review]) -> Iterable[Comment]: ...
+
+    @abstractmethod
+    def _label_reference(self, label: Label) -> str | int: ...
+
+    @abstractmethod
+    def _pulls_from(self, branch: str, base_branch: str) -> Iterable[Any]:
+        """At least the pull requests that `branch` has; there may be others among them."""
+
+    @abstractmethod
+    def _create_pull(self, fields: dict[str, str], draft: bool) -> Any: ...
+
+    @abstractmethod
+    def _review_lines(self, pull: Pull, comments: Sequence[ReviewComment]) -> list[dict[str, object]]: ...
+
+    def ticket(self, number: int) -> Ticket:
+        return payloads.ticket_from(self._issue(number))
+
+    def comments(self, number: int) -> list[Comment]:
+        return [payloads.comment_from(comment) for comment in self._comments(number)]
+
+    def label_events(self, number: int) -> list[LabelEvent]:
+        events = set(filter(None, map(payloads.label_event_from, self._history(number))))
+        return sorted(events, key=lambda event: (event.at, event.id))
+
+    def labels(self) -> list[Label]:
+        """Those that a ticket here can carry."""
+        return list(payloads.labels_from(list(self.api.pages(f"{self.path}/labels"))))
+
+    def pull(self, number: int) -> Pull:
+        return payloads.pull_from(self.api.get(f"{self.path}/pulls/{number}"))
+
+    def review_comments(self, number: int) -> list[Comment]:
+        reviews = [review for review in self._reviews(number) if review.submitted]
+        bodies = [
+            Comment(review.author, body, review.submitted_at, review.submitted_at)
+            for review in reviews
+            if review.submitted_at and (body := marker.unmarked(review.body))
+        ]
+        return sorted([*bodies, *self._inline_comments(number, reviews)], key=lambda comment: comment.created)
+
+    def branch_url(self, branch: str) -> str:
+        home = f"{self._web_url.rstrip('/')}/{self.repo}" if self._web_url else self._repository.html_url
+        return f"{home}/{self._branch_page}/{quote(branch)}"
+
+    def comment(self, number: int, body: str, key: str) -> None:
+        fields = {"body": marker.marked(body, key)}
+        self.api.once(
+            lambda: self._ours(self._comments(number), key),
+            lambda: self.api.send("POST", f"{self.path}/issues/{number}/comments", fields),
+        )
+
+    def file_ticket(self, ticket: NewTicket, key: str) -> Ticket:
+        labels = self.ensure_labels(ticket.labels)
+        fields: dict[str, object] = {
+            "title": fit_title(ticket.title),
+            "body": marker.marked(ticket.body, key),
+        }
+        if labels:
+            fields["labels"] = [self._label_reference(label) for label in labels]
+        since = f"{datetime.now(UTC) - LOOK_BACK:%Y-%m-%dT%H:%M:%SZ}"
+        recent = {"state": "all", "since": since, **self._only_issues}
+        issue = self.api.once(
+            lambda: self._ours(self.api.pages(f"{self.path}/issues", recent), key),
+            lambda: self.api.send("POST", f"{self.path}/issues", fields),
+        )
+        filed = payloads.ticket_from(issue)
+        self._confirm_labels(issue["number"], {label.name for label in labels} - set(filed.labels))
+        return filed
+
+    def add_labels(self, number: int, names: Sequence[str]) -> None:
+        if not (labels := self.ensure_labels(names)):
+            return
+        fields = {"labels": [self._label_reference(label) for label in labels]}
+        reply = self.api.send("POST", f"{self.path}/issues/{number}/labels", fields, repeatable=True)
+        applied = {label.name for label in payloads.labels_from(reply)}
+        if dropped := [label.name for label in labels if label.name not in applied]:
+            raise ForgeError(f"the forge did not put {', '.join(dropped)} on #{number}, and gave no reason")
+
+    def remove_label(self, number: int, name: str) -> None:
+        # Forgejo allows several labels of one name.
+        for label in payloads.labels_from(self._issue(number).get("labels")):
+            if label.name.casefold() == name.casefold():
+                path = f"{self.path}/issues/{number}/labels/{segment(str(self._label_reference(label)))}"
+                try:
+                    self.api.send("DELETE", path, repeatable=True)
+                except ForgeError as error:
+                    if error.status != 404:
+                        raise
+
+    def ensure_labels(self, wanted: Sequence[str | int]) -> list[Label]:
+        """The labels with these names or ids. Missing names are made; an id below 1 stands for nothing."""
+        wanted = [entry for entry in wanted if isinstance(entry, str) or entry > 0]
+        known = self.labels() if wanted else []
+        if unknown := [entry for entry in wanted if isinstance(entry, int) and not _pick(known, entry)]:
+            raise ForgeError(f"{self.repo} has no label with the id {unknown[0]}; correct `ticket-labels`")
+        return list(dict.fromkeys(_pick(known, entry) or self._make_label(str(entry)) for entry in wanted))
+
+    def open_pull(self, branch: str, base_branch: str, title: str, body: str, draft: bool) -> Pull:
+        def look() -> Pull | None:
+            for json in self._pulls_from(branch, base_branch):
+                pull, user = payloads.pull_from(json), parse(json, Post).user
+                on_branch = pull.branch == branch and not pull.from_fork
+                if on_branch and user and (self._is_us(user) or self.can_write(user.login)):
+                    return pull
+            return None
+
+        fields = {"head": branch, "base": base_branch, "title": fit_title(title), "body": body}
+        return self.api.once(look, lambda: payloads.pull_from(self._create_pull(fields, draft)))
+
+    def review(self, pull: Pull, body: str, comments: Sequence[ReviewComment], key: str) -> None:
+        path = f"{self.path}/pulls/{pull.number}/reviews"
+        fields = {"event": "COMMENT", "commit_id": pull.head, "body": marker.marked(body, key)}
+        self.api.once(
+            lambda: self._ours(self.api.pages(path), key),
+            lambda: self.api.send("POST", path, {**fields, "comments": self._review_lines(pull, comments)}),
+        )
+
+    def dispatch(self, workflow: str, branch: str, inputs: Mapping[str, str]) -> None:
+        path = f"{self.path}/actions/workflows/{segment(workflow.rpartition('/')[2])}/dispatches"
+        self.api.send("POST", path, {"ref": branch, "inputs": dict(inputs)}, repeatable=True)
+
+    @cached_property
+    def _repository(self) -> Repository:
+        """Under its present name, which `repo` may no longer be."""
+        return parse(self.api.get(self.path), Repository)
+
+    def _issue(self, number: int) -> dict[str, Any]:
+        return parse(self.api.get(f"{self.path}/issues/{number}"), dict[str, Any])
+
+    def _reviews(self, number: int) -> list[Review]:
+        return parse(list(self.api.pages(f"{self.path}/pulls/{number}/reviews")), list[Review])
+
+    def _ours(self, posts: Iterable[Any], key: str) -> Any:
+        """The post that we wrote under `key`. Anyone can type a marker, so the author must be us too."""
+        for json in posts:
+            post = parse(json, Post)
+            if marker.is_marked(post.body, key) and post.user and self._is_us(post.user):
+                return json
+        return None
+
+    def _make_label(self, name: str) -> Label:
+        fields = {"name": name, "color": LABEL_COLOR}
+        return self.api.once(
+            lambda: _pick(self.labels(), name),
+            lambda: parse(self.api.send("POST", f"{self.path}/labels", fields), Label),
+        )
+
+    def _confirm_labels(self, number: int, absent: set[str]) -> None:
+        # A ticket that was found again may have lost a label since. That is not the forge dropping it.
+        if absent and (dropped := absent - {event.label for event in self.label_events(number)}):
+            outcome = "is still open"
+            with suppress(ForgeError):
+                self.api.send("PATCH", f"{self.path}/issues/{number}", {"state": "closed"}, repeatable=True)
+                outcome = "was closed"
+            raise ForgeError(
+                f"the forge filed #{number} without {', '.join(sorted(dropped))}, so it {outcome}. "
+                "Setting labels takes a token with write access to issues."
+            )
+
+
+def _pick(labels: Iterable[Label], entry: str | int) -> Label | None:
+    """The exact spelling wins over another letter case, and the oldest over its duplicates."""
+    if isinstance(entry, int):
+        return next((label for label in labels if label.id == entry), None)
+    alike = (label for label in labels if label.name.casefold() == entry.casefold())
+    return min(alike, key=lambda label: (label.name != entry, label.id), default=None)
