@@ -1,0 +1,87 @@
+"""`lockstep history`: list the ledger's records, explain one, or print its diff."""
+
+import sys
+from datetime import date
+from pathlib import Path
+
+import click
+
+from lockstep.output import json_option, say, say_json
+from lockstep.reporting.explain import explain, listing
+from lockstep.reporting.lookup import History, pick, read_history
+from lockstep.reporting.options import local_option, since_option, warn
+from lockstep.reporting.patch import patch_of
+from lockstep.reporting.sums import STATUSES, day_of
+from lockstep_runtime.git import Git
+
+
+@click.command("history")
+@click.option("--explain", "explained", metavar="RUN", help="Show one run in full.")
+@click.option("--patch", "patched", metavar="RUN", help="Print one run's diff, for `git apply`.")
+@click.option("--strategy", multiple=True, metavar="NAME", help="Only this strategy's runs.")
+@click.option(
+    "--status",
+    multiple=True,
+    type=click.Choice(STATUSES, case_sensitive=False),
+    metavar="STATUS",
+    help=f"Only runs that ended so: {', '.join(STATUSES)}.",
+)
+@click.option(
+    "--ticket", type=lambda text: int(text.removeprefix("#")), metavar="N", help="Only this ticket's."
+)
+@since_option
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the latest N.")
+@local_option
+@json_option
+def command(
+    explained: str | None,
+    patched: str | None,
+    strategy: tuple[str, ...],
+    status: tuple[str, ...],
+    ticket: int | None,
+    since: date | None,
+    limit: int | None,
+    local: bool,
+    as_json: bool,
+) -> None:
+    """List the records in this clone's ledger and origin's, oldest first.
+
+    RUN is a run's id, the start of one, or a strategy's name for its latest run among those that the
+    filters leave.
+    """
+    if patched is not None and (as_json or explained is not None):
+        raise click.UsageError("--patch prints a diff alone; leave out --explain and --json")
+    history = read_history(Git.around(Path.cwd()), local=local)
+    warn(history.warnings)
+    entries = [
+        (ledger, record)
+        for ledger, record in history.entries
+        if (not strategy or record.strategy in strategy)
+        and (not status or record.status in status)
+        and (ticket is None or record.ticket == ticket)
+        and (since is None or day_of(record) >= since)
+    ][-limit if limit else 0 :]
+    records = [record for _, record in entries]
+    if patched is not None:
+        _print_patch(patch_of(*pick(History(entries, []), patched)))
+    elif explained is not None:
+        _, record = pick(History(entries, []), explained)
+        if as_json:
+            say_json(record)
+        else:
+            say(explain(record, next((r.run for _, r in history.entries if r.resumes == record.run), None)))
+    elif as_json:
+        say_json(records)
+    elif records:
+        say(listing(records))
+    else:
+        say(f"None of the {len(history.entries):,} runs matches." if history.entries else "No runs yet.")
+
+
+def _print_patch(patch: bytes) -> None:
+    """A pipe or a file gets the exact bytes. A terminal would obey the control characters in them."""
+    if sys.stdout.isatty():
+        text = patch.decode(errors="replace").replace("\r\n", "\n")
+        click.echo("".join(c if c.isprintable() or c in "\n\t" else "\ufffd" for c in text), nl=False)
+    else:
+        click.echo(patch, nl=False)

@@ -1,0 +1,1 @@
+"""The ledger, for people: finding records, explaining one, and summing many."""

@@ -1,0 +1,131 @@
+"""Records as a person reads them: one in full, or many a line each."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+import click
+
+from lockstep.reporting.words import clipped, coloured, counted, duration, moment, table, usd
+from lockstep_runtime.log import inert_line
+from lockstep_runtime.record import Finding, Receipt, Record
+
+
+def listing(records: Sequence[Record]) -> str:
+    head = ("run", "started (UTC)", "strategy", "ticket", "status", "turns", "cost", "result")
+    rows = [
+        (
+            inert_line(record.run),
+            moment(record.started),
+            clipped(record.strategy, 30) + (" (shadow)" if record.mode == "shadow" else ""),
+            "-" if record.ticket is None else f"#{record.ticket}",
+            coloured(record.status),
+            str(record.turns),
+            usd(record.own_usd),
+            clipped(_proposal(record) or record.reason or record.summary, 60),
+        )
+        for record in records
+    ]
+    return "\n".join(table(head, rows, right=("turns", "cost")))
+
+
+def explain(record: Record, resumed_by: str | None = None) -> str:
+    """One record in full, in colour for `output.say` to keep or strip."""
+    lines = [f"{click.style(f'Run {inert_line(record.run)}', bold=True)}: {coloured(record.status)}"]
+    if record.reason:
+        lines += _paragraph(record.reason)
+    lines += [
+        "",
+        *(f"  {name:<9} {inert_line(value)}" for name, value in _facts(record, resumed_by) if value),
+    ]
+    sections = {
+        "Summary": _paragraph(record.summary),
+        "Receipts": _receipts(record.receipts),
+        "Findings": [
+            f"  {finding.severity:<7}  {inert_line(_finding(finding))}" for finding in record.findings
+        ],
+        "Next": [f"  {step}" for step in _next_steps(record, resumed_by)],
+    }
+    for title, body in sections.items():
+        if body:
+            lines += ["", click.style(title, bold=True), *body]
+    return "\n".join(lines)
+
+
+def _facts(record: Record, resumed_by: str | None) -> Iterator[tuple[str, str | None]]:
+    tokens = record.tokens
+    shadow = " (shadow: only the ledger was written)" if record.mode == "shadow" else ""
+    yield "strategy", record.strategy + shadow
+    yield "ticket", None if record.ticket is None else f"#{record.ticket}"
+    yield "attempt", str(record.attempt or "")
+    yield "approved", record.approved or "by nobody"
+    yield "started", f"{moment(record.started)} UTC, took {duration(record.seconds)}"
+    yield "resumes", record.resumes
+    yield "resumed", resumed_by and f"as {resumed_by}"
+    yield "head", record.head
+    yield "plan", record.plan
+    yield "policy", record.policy
+    yield "model", record.model
+    yield "sandbox", record.sandbox
+    yield "spend", _spend(record)
+    yield (
+        "tokens",
+        f"{tokens.input:,} input, {tokens.output:,} output, "
+        f"{tokens.cache_read:,} cache read, {tokens.cache_write:,} cache write",
+    )
+    yield "proof", record.proof
+    yield "proposal", _proposal(record)
+    yield "filed", ", ".join(f"#{number}" for number in record.filed)
+    yield "log", record.url
+
+
+def _spend(record: Record) -> str:
+    said = f"{usd(record.cost_usd)} in {counted(record.turns, 'turn')}"
+    if record.carried_usd:
+        said += f", of which {usd(record.carried_usd)} before it was resumed"
+    if record.unmeasured_usd:
+        said += f", and up to {usd(record.unmeasured_usd)} for calls whose bill never arrived"
+    return said
+
+
+def _proposal(record: Record) -> str | None:
+    if record.branch and record.pull_request:
+        return f"pull request #{record.pull_request} from {record.branch}"
+    return record.branch and f"branch {record.branch}"
+
+
+def _paragraph(text: str) -> list[str]:
+    return [f"  {inert_line(line)}".rstrip() for line in text.strip().splitlines()]
+
+
+def _receipts(receipts: Sequence[Receipt]) -> list[str]:
+    rows = [
+        (r.check, inert_line(r.tree[:12]), _result(r), duration(r.seconds), inert_line(r.command))
+        for r in receipts
+    ]
+    head = ("check", "tree", "result", "time", "command")
+    return [f"  {line}" for line in table(head, rows, right=("time",))] if rows else []
+
+
+def _result(receipt: Receipt) -> str:
+    if receipt.exit_code is None:
+        return "cut short"
+    counts = {"passed": receipt.passed, "failed": receipt.failed, "skipped": receipt.skipped}
+    parts = [f"{number:,} {outcome}" for outcome, number in counts.items() if number]
+    if receipt.score is not None:
+        parts.append(f"score {receipt.score}")
+    return ", ".join([*parts, f"exit {receipt.exit_code}"])
+
+
+def _finding(finding: Finding) -> str:
+    times = f" ({finding.count:,} times)" if finding.count > 1 else ""
+    where = f" in {finding.where}" if finding.where else ""
+    text = f": {clipped(finding.text, 200)}" if finding.text else ""
+    return f"{finding.id}{times}{where}{text}"
+
+
+def _next_steps(record: Record, resumed_by: str | None) -> Iterator[str]:
+    run = shlex.quote(inert_line(record.run))
+    if record.branch or record.kept_change:
+        yield f"see its diff: lockstep history --patch {run}"
+    if record.status == "parked" and not resumed_by:
+        yield f'answer it:    lockstep resume {run} --answer "..."'

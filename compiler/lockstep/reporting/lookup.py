@@ -1,0 +1,85 @@
+"""Reading a clone's own ledger and origin's as one, and finding a run in them."""
+
+import difflib
+from dataclasses import dataclass
+
+from lockstep.reporting.words import moment
+from lockstep_runtime.errors import BadInput, Refused
+from lockstep_runtime.git import Git
+from lockstep_runtime.ledger import Ledger, LedgerError, ledgers_of
+from lockstep_runtime.log import inert_line
+from lockstep_runtime.record import Record
+
+MAX_LISTED = 10
+
+
+@dataclass(frozen=True)
+class History:
+    entries: list[tuple[Ledger, Record]]  # oldest first, one for each run
+    warnings: list[str]  # each way in which `entries` may be incomplete
+
+
+def read_history(git: Git, *, local: bool = False) -> History:
+    """Every record that can be read. Origin's copy of a run wins over this clone's."""
+    by_run: dict[str, tuple[Ledger, Record]] = {}
+    warnings = []
+    for ledger in [Ledger(git, None)] if local else ledgers_of(git):
+        try:
+            ledger.refresh()
+        except LedgerError as error:
+            if not ledger.use_last_fetched():
+                raise LedgerError(
+                    "origin's ledger is out of reach, and this clone has never fetched it "
+                    f"(`history --local` shows this clone's own runs): {inert_line(str(error))}"
+                ) from error
+            warnings.append(f"origin is out of reach, so its ledger is as last fetched: {error}")
+        records, problems = ledger.survey()
+        by_run |= {record.run: (ledger, record) for record in records}
+        warnings += [f"a record is left out: {problem}" for problem in problems]
+    entries = sorted(by_run.values(), key=lambda entry: (entry[1].started, entry[1].run))
+    return History(entries, [inert_line(warning) for warning in dict.fromkeys(warnings)])
+
+
+def pick(history: History, wanted: str) -> tuple[Ledger, Record]:
+    """By a run's id, else a strategy's latest run, else the start of an id."""
+    entries, wanted = history.entries, wanted.strip()
+    if not wanted:
+        raise BadInput("name a run: its id, the start of its id, or a strategy")
+    if named := [e for e in entries if e[1].run == wanted] or [e for e in entries if e[1].strategy == wanted]:
+        return named[-1]
+    started = [entry for entry in entries if entry[1].run.startswith(wanted)]
+    if len(started) == 1:
+        return started[0]
+    if started:
+        raise BadInput(_ambiguous(wanted, [record for _, record in started]))
+    if not entries:
+        raise BadInput(f"there is no run `{inert_line(wanted)}`: the ledger has no records")
+    names = {name for _, record in entries for name in (record.run, record.strategy)}
+    close = difflib.get_close_matches(wanted, names, n=1)
+    hint = f"did you mean `{inert_line(close[0])}`?" if close else "`lockstep history` lists them"
+    raise BadInput(f"no run or strategy in the ledger matches `{inert_line(wanted)}`; {hint}")
+
+
+def find_run(git: Git, wanted: str) -> tuple[Ledger, Record]:
+    """A run to act on. Only its whole id will do while part of the history cannot be seen."""
+    try:
+        history = read_history(git)
+    except LedgerError:
+        own = Ledger(git, None)
+        if record := own.find(wanted):
+            return own, record
+        raise
+    if history.warnings and all(record.run != wanted for _, record in history.entries):
+        raise Refused(f"give the whole id of `{inert_line(wanted)}`, because {history.warnings[0]}")
+    return pick(history, wanted)
+
+
+def _ambiguous(wanted: str, records: list[Record]) -> str:
+    lines = [f"`{inert_line(wanted)}` starts the ids of {len(records)} runs; type more of one:"]
+    lines += [
+        f"  {inert_line(record.run)}  {moment(record.started)}  {inert_line(record.strategy)}  {record.status}"
+        for record in records[-MAX_LISTED:]
+    ]
+    if len(records) > MAX_LISTED:
+        lines.append(f"  and {len(records) - MAX_LISTED} earlier")
+    return "\n".join(lines)

@@ -1,0 +1,51 @@
+"""A report as one HTML page that needs nothing else."""
+
+import jinja2
+
+from lockstep.bundled import DATA
+from lockstep.reporting import charts, words
+from lockstep.reporting.sums import KINDS, Report, Section
+from lockstep_runtime.log import inert_line
+
+RECENT = 12  # rows that a long table shows before it is unfolded
+
+
+def as_html(report: Report, name: str, warnings: list[str]) -> str:
+    """`name` is the repository's or the organisation's."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(DATA / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {
+        "usd": words.usd,
+        "moment": words.moment,
+        "counted": words.counted,
+        "clipped": words.clipped,
+        "tally": words.tally,
+        "merged": words.merged,
+        "line": inert_line,
+        "number": "{:,}".format,
+    }
+    return environment.get_template("report.html.j2").render(
+        report=report,
+        name=name,
+        warnings=warnings,
+        kinds=KINDS,
+        charts_of=_charts,
+        height=charts.HEIGHT,
+        recent=RECENT,
+    )
+
+
+def _charts(section: Section) -> dict[str, charts.Chart]:
+    weeks = section.weeks
+    return {
+        "endings": charts.weekly(weeks, lambda totals: totals.kinds, "{:,.0f}".format, smallest_step=1),
+        "spend": charts.weekly(
+            weeks, lambda totals: {"spent": totals.spend_usd}, words.usd, smallest_step=0.01
+        ),
+    }

@@ -1,0 +1,69 @@
+"""A report for the terminal."""
+
+from collections.abc import Mapping, Sequence
+
+import click
+
+from lockstep.reporting.sums import KINDS, Proposal, Report, Section, Totals
+from lockstep.reporting.words import clipped, counted, merged, moment, table, tally, usd
+
+MAX_PROPOSALS = 20
+
+
+def as_text(report: Report) -> str:
+    since = f" since {report.since}" if report.since else ""
+    blocks = []
+    if report.live.total.runs:
+        blocks += _section(f"Runs{since}", report.live, proposes=True)
+    if report.proposals:
+        blocks.append(_proposals(report.proposals))
+    if report.shadow.total.runs:
+        blocks += _section(f"Shadow runs{since} (counted apart)", report.shadow, proposes=False)
+    return "\n\n".join("\n".join(block) for block in blocks) or f"No runs{since or ' yet'}."
+
+
+def _section(title: str, section: Section, proposes: bool) -> list[list[str]]:
+    total = section.total
+    unmeasured = f", and up to {usd(total.unmeasured_usd)} unmeasured" if total.unmeasured_usd else ""
+    lines = [
+        click.style(title, bold=True),
+        f"  {counted(total.runs, 'run')}: {tally(total.endings)}",
+        f"  {usd(total.spend_usd)} spent{unmeasured}",
+    ]
+    if total.proposals:
+        each = f"{counted(total.proposals, 'proposal')} at {usd(total.usd_per_proposal)} each"
+        lines.append(f"  {each}: {tally(total.states)}")
+    return [lines, _table("strategy", section.strategies, proposes), _table("week", section.weeks, proposes)]
+
+
+def _table(first: str, groups: Mapping[str, Totals], proposes: bool) -> list[str]:
+    head = [first, "runs", *KINDS, "spend", *(["proposals", "each", "merged"] if proposes else [])]
+    rows = [
+        [
+            clipped(name, 30),
+            *(f"{number:,}" for number in (totals.runs, *totals.kinds.values())),
+            usd(totals.spend_usd),
+            *([f"{totals.proposals:,}", usd(totals.usd_per_proposal), merged(totals)] if proposes else []),
+        ]
+        for name, totals in groups.items()
+    ]
+    return table(head, rows, right=[name for name in head[1:] if name != "merged"])
+
+
+def _proposals(proposals: Sequence[Proposal]) -> list[str]:
+    rows = [
+        (
+            clipped(
+                f"{p.repo or ''}#{p.pull_request}" if p.pull_request else f"{p.repo or ''} {p.branch}", 60
+            ),
+            moment(p.started),
+            clipped(p.strategy, 30),
+            p.state,
+            clipped(p.summary, 50),
+        )
+        for p in proposals[-MAX_PROPOSALS:]
+    ]
+    lines = table(("proposal", "started (UTC)", "strategy", "state", "summary"), rows)
+    if len(proposals) > MAX_PROPOSALS:
+        lines.append(f"and {len(proposals) - MAX_PROPOSALS:,} earlier; --json and --html list them all")
+    return lines
