@@ -1,0 +1,92 @@
+"""What each job may reach. All of it follows from the plan; nobody types a permission."""
+
+from typing import Literal, NamedTuple
+
+from lockstep_runtime.plan import COMMAND_TOOLS, Identity, Plan
+
+
+class Grant(NamedTuple):
+    level: Literal["read", "write"]
+    why: str
+
+
+def permissions(plan: Plan) -> dict[str, dict[str, str]]:
+    return {
+        job: {scope: grant.level for scope, grant in granted.items()} for job, granted in grants(plan).items()
+    }
+
+
+def secrets(plan: Plan) -> dict[str, list[str]]:
+    proposer = identity(plan) or Identity()
+    return {
+        "work": sorted(set(work_secrets(plan).values())),
+        "write": [name for name in (proposer.key_secret, proposer.token_secret) if name],
+    }
+
+
+def grants(plan: Plan) -> dict[str, dict[str, Grant]]:
+    reads = {"issues": Grant("read", "the ticket, and who labelled it")} if _has_tickets(plan) else {}
+    if _meets_pulls(plan):
+        reads["pull-requests"] = Grant("read", "a pull request, and its reviews")
+    work = {"contents": Grant("read", "the code and the ledger"), **reads}
+    if plan.provider.needs_id_token:
+        work["id-token"] = Grant("write", "sign in to the model's provider")
+    write = {"contents": Grant("write", "add the record to the ledger"), **reads}
+    return {"work": work, "write": write | _writes(plan) if plan.mode == "live" else write}
+
+
+def work_secrets(plan: Plan) -> dict[str, str]:
+    """The work step's variables that hold a secret, and the secret that each holds."""
+    key = {"ANTHROPIC_API_KEY": plan.provider.secret} if plan.provider.secret else {}
+    return {name: name for name in plan.project.setup_secrets} | key
+
+
+def identity(plan: Plan) -> Identity | None:
+    """An identity only pushes and opens proposals, so a plan that makes none does not get its secret."""
+    return plan.jobs.identity if plan.mode == "live" and "pull-request" in plan.outputs else None
+
+
+def labels_pulls(plan: Plan) -> bool:
+    """Whether the label also counts on a pull request, where it asks for a revision or a review."""
+    return bool(plan.on.label and {"pull-request", "review"} & set(plan.outputs))
+
+
+def starts_attempts(plan: Plan) -> bool:
+    """Whether the write job may file a next attempt, whose run it must start itself."""
+    changes = any(stage.write != "none" for stage in plan.stages)
+    return bool(plan.mode == "live" and plan.on.label and "ticket" in plan.outputs and changes)
+
+
+def runs_commands(plan: Plan) -> bool:
+    in_a_stage = any(stage.checks or set(stage.tools) & set(COMMAND_TOOLS) for stage in plan.stages)
+    return plan.runs_tests or in_a_stage or bool(plan.mcp)
+
+
+def _has_tickets(plan: Plan) -> bool:
+    return bool(plan.on.label or plan.on.issue or plan.on.manual or plan.on.pull_request)
+
+
+def _meets_pulls(plan: Plan) -> bool:
+    # By hand, any number can be given as the ticket.
+    return plan.on.pull_request or plan.on.manual or labels_pulls(plan)
+
+
+def _writes(plan: Plan) -> dict[str, Grant]:
+    outputs = set(plan.outputs)
+    parks = any("ask_person" in stage.tools for stage in plan.stages)
+    answers = _has_tickets(plan) and (parks or bool(outputs & {"comment", "labels"}))
+    writes = {}
+    if "ticket" in outputs:
+        writes["issues"] = Grant("write", "comment, label, and file tickets" if answers else "file tickets")
+    elif answers:
+        writes["issues"] = Grant("write", "comment and label")
+    if "pull-request" in outputs:
+        writes["contents"] = Grant("write", "push the proposal and the record")
+        writes["pull-requests"] = Grant("write", "open the proposal")
+    elif "review" in outputs:
+        writes["pull-requests"] = Grant("write", "submit the review")
+    elif answers and _meets_pulls(plan):
+        writes["pull-requests"] = Grant("write", "comment and label there too")
+    if starts_attempts(plan):
+        writes["actions"] = Grant("write", "start the next attempt's run")
+    return writes

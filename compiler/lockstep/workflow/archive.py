@@ -1,0 +1,84 @@
+"""lockstep itself as a wheel, with the same bytes wherever and however it is installed."""
+
+import base64
+import functools
+import hashlib
+import io
+import os
+import re
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import lockstep
+import lockstep_runtime
+from lockstep.bundled import DATA
+from lockstep_runtime import __version__, formats
+
+PATH = f".lockstep/lockstep_ci-{__version__}-py3-none-any.whl"
+
+_INFO = f"lockstep_ci-{__version__}.dist-info"
+_GENERATOR = b"Wheel-Version: 1.0\nGenerator: lockstep\n"
+_DATA_FOLDERS = ("templates", "specs", "requirements/jobs")
+_LITTER = re.compile(r"__pycache__|\.DS_Store|\.\w+_cache|.*(~|\.sw.|\.pyc)")
+_PIN = re.compile(rb"^(\w.*) \\$", re.MULTILINE)
+
+
+@functools.cache
+def content() -> bytes:
+    members = dict(sorted(_sources().items()))
+    members[f"{_INFO}/METADATA"] = _metadata(members)
+    members[f"{_INFO}/WHEEL"] = _GENERATOR + b"Root-Is-Purelib: true\nTag: py3-none-any\n"
+    members[f"{_INFO}/entry_points.txt"] = b"[console_scripts]\nlockstep = lockstep.cli:main\n"
+    members[f"{_INFO}/RECORD"] = _record(members)
+
+    buffer = io.BytesIO()
+    # Stored, because deflate's output varies with the zlib at hand, and git packs plain text better.
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_STORED) as wheel:
+        for name, data in members.items():
+            entry = zipfile.ZipInfo(name)
+            entry.create_system, entry.external_attr = 3, 0o100644 << 16  # Unix, whatever this machine is
+            wheel.writestr(entry, data)
+    return buffer.getvalue()
+
+
+@functools.cache
+def digest() -> str:
+    return formats.digest(content())
+
+
+def is_one(data: bytes) -> bool:
+    return data.startswith(b"PK") and _GENERATOR in data
+
+
+def _sources() -> dict[str, bytes]:
+    folders = {package.__name__: Path(package.__path__[0]) for package in (lockstep, lockstep_runtime)}
+    folders |= {f"lockstep/data/{name}": DATA / name for name in _DATA_FOLDERS}
+    return {name: data for prefix, folder in folders.items() for name, data in _walk(folder, prefix)}
+
+
+def _walk(folder: Path, prefix: str) -> Iterator[tuple[str, bytes]]:
+    for entry in os.scandir(folder):
+        name = f"{prefix}/{entry.name}"
+        if name == "lockstep/data" or _LITTER.fullmatch(entry.name):
+            continue
+        if entry.is_dir():
+            yield from _walk(Path(entry), name)
+        else:
+            yield name, Path(entry).read_bytes()
+
+
+def _metadata(members: dict[str, bytes]) -> bytes:
+    """The jobs ignore these requirements; they let a person run the archive, as with `uvx --from`."""
+    sets = (members[f"lockstep/data/requirements/jobs/{name}.txt"] for name in ("check", "work", "mcp"))
+    pins = sorted({pin for listing in sets for pin in _PIN.findall(listing)})
+    head = f"Metadata-Version: 2.1\nName: lockstep-ci\nVersion: {__version__}\nRequires-Python: >=3.11\n"
+    return head.encode() + b"".join(b"Requires-Dist: %s\n" % pin for pin in pins)
+
+
+def _record(members: dict[str, bytes]) -> bytes:
+    rows = []
+    for name, data in members.items():
+        checksum = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
+        rows.append(f"{name},sha256={checksum},{len(data)}\n")
+    return "".join([*rows, f"{_INFO}/RECORD,,\n"]).encode()

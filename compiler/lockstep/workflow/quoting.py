@@ -1,0 +1,79 @@
+"""Users' values as workflow text that means those values and nothing more."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+
+_PLAIN = re.compile(r"[A-Za-z_/][\w./@+=-]*([: ][\w./@+=-]+)*", re.ASCII)
+_NOT_TEXT = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
+_SCRIPT = re.compile(r"[!-~][ -~]*(\n([ -~]*[!-~])?)*(?<!\n)\n?")
+
+
+def scalar(text: str) -> str:
+    """A YAML string on one line. Expressions in it stay live, so this is for our own text."""
+    if _PLAIN.fullmatch(text) and text.lower() not in _NOT_TEXT:
+        return text
+    escaped = (f"\\{c}" if c in '"\\' else c if c.isprintable() else _escape(c) for c in text)
+    return f'"{"".join(escaped)}"'
+
+
+def value(item: object) -> str:
+    """A user's value, or list of them, as YAML on one line."""
+    if isinstance(item, str):
+        return scalar(_without_expressions(item))
+    if isinstance(item, Sequence):
+        return f"[{', '.join(map(value, item))}]"
+    return json.dumps(item)
+
+
+def block(data: Mapping[str, object] | Sequence[object], indent: int) -> str:
+    """A user's mapping, or list of mappings, as indented YAML."""
+    return "\n".join(" " * indent + line if line else "" for line in _lines(data))
+
+
+def literal(text: str) -> str:
+    """A string inside an expression."""
+    if text.isprintable() and not re.search(r"[{}]", text):
+        return "'" + text.replace("'", "''") + "'"
+    # Forges disagree on whether braces inside a string open or close an expression.
+    hidden = re.sub(r"[{}']", lambda found: f"\\u{ord(found[0]):04x}", json.dumps(text))
+    return f"fromJSON('{hidden}')"
+
+
+def secret(name: str) -> str:
+    lookup = f".{name}" if name.isascii() and name.isidentifier() else f"[{literal(name)}]"
+    return f"${{{{ secrets{lookup} }}}}"
+
+
+def comment(text: str) -> str:
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
+def _escape(character: str) -> str:
+    return {"\n": r"\n", "\t": r"\t"}.get(character, f"\\U{ord(character):08x}")
+
+
+def _without_expressions(text: str) -> str:
+    return text.replace("${{", "${{ '$' }}{{")
+
+
+def _lines(data: Mapping[str, object] | Sequence[object]) -> list[str]:
+    lines = []
+    if not isinstance(data, Mapping):
+        for item in data:
+            first, *rest = _lines(item) if isinstance(item, Mapping) and item else [value(item)]
+            lines += [f"- {first}", *_nested(rest)]
+        return lines
+    for key, item in data.items():
+        if isinstance(item, Mapping) and item:
+            lines += [f"{value(key)}:", *_nested(_lines(item))]
+        elif isinstance(item, str) and "\n" in item and _SCRIPT.fullmatch(item):
+            script = _without_expressions(item).splitlines()
+            lines += [f"{value(key)}: {'|' if item.endswith(chr(10)) else '|-'}", *_nested(script)]
+        else:
+            lines.append(f"{value(key)}: {value(item)}")
+    return lines
+
+
+def _nested(lines: list[str]) -> list[str]:
+    return [f"  {line}" if line else "" for line in lines]

@@ -1,0 +1,26 @@
+"""Lines for a CI log or a terminal. Runners obey commands that they find there, so text is made inert."""
+
+import re
+import unicodedata
+
+from lockstep_runtime.secrets import Secrets
+
+MAX_LINE = 2000
+# Control characters, and those that are invisible or turn the text around.
+_UNSEEN = ("Cc", "Cf", "Cs")
+# A runner takes `::` as a command at the start of a line, and `##[` anywhere in it.
+_COMMAND = re.compile(r"(?<=^:)(?=:)|(?<=##)(?=\[)")
+
+
+def _visible(text: str) -> str:
+    return "".join(c for c in " ".join(text.split()) if unicodedata.category(c) not in _UNSEEN).strip()
+
+
+def inert_line(text: str) -> str:
+    line = _COMMAND.sub(" ", _visible(text))
+    return line if len(line) <= MAX_LINE else line[: MAX_LINE - 1] + "…"
+
+
+def log(text: str, secrets: Secrets) -> None:
+    # Twice, because dropping invisible characters can join a secret's pieces, or alter a secret.
+    print(inert_line(secrets.redact(_visible(secrets.redact(text)))), flush=True)
