@@ -200,6 +200,12 @@ class Plan(_Part, frozen=True, kw_only=True):
     def runs_tests(self) -> bool:
         return any(stage.until != "answer" for stage in self.stages)
 
+    @property
+    def runs_commands(self) -> bool:
+        """Whether the run executes anything of the repository's or the model's, and so needs a sandbox."""
+        by_model = any(tool in COMMAND_TOOLS for stage in self.stages for tool in stage.tools)
+        return self.runs_tests or by_model or bool(self.mcp) or any(stage.checks for stage in self.stages)
+
 
 def plan_path(strategy: str) -> str:
     return f".lockstep/plans/{strategy}.json"

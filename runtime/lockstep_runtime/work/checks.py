@@ -1,0 +1,55 @@
+"""Whether a stage is done. The runtime decides, from the workspace's real diff."""
+
+from lockstep_runtime.handoff import Change
+from lockstep_runtime.paths import change_problems, size_problems
+from lockstep_runtime.plan import Stage
+from lockstep_runtime.secrets import MASK
+from lockstep_runtime.work.proof import Miss
+from lockstep_runtime.work.run import Run
+
+NAMED_PROBLEMS = 5
+
+
+def check_stage(run: Run, stage: Stage) -> Miss | None:
+    state, workspace = run.state, run.workspace
+    run.report(f"checking: {stage.until}")
+    if problems := diff_problems(run, stage):
+        miss: Miss | None = Miss("; ".join(problems[:NAMED_PROBLEMS]), "Undo what this stage may not change.")
+    elif state.tree == workspace.base_tree and _change_is_due(run, stage):
+        miss = Miss("no file was changed, and this stage needs a change", "")
+    else:
+        miss = run.prover.check(stage, state.stage_start, state.tree)
+    run.report(f"not met: {miss.reason}" if miss else f"met: {stage.until}")
+    return miss
+
+
+def diff_problems(run: Run, stage: Stage) -> list[str]:
+    git, state = run.workspace.git, run.state
+    own = git.change_between(state.stage_start, state.tree)
+    whole = git.change_between(run.workspace.base_tree, state.tree)
+    problems = change_problems(run.plan, (stage.write,), own) + size_problems(run.plan, whole)
+    return list(dict.fromkeys(problems + _written_masks(run, own)))
+
+
+def _written_masks(run: Run, change: Change) -> list[str]:
+    masked = [file for file in change if MASK.search(file.content.decode(errors="replace"))]
+    before = run.workspace.git.blobs(f"{run.state.stage_start}:{file.path}" for file in masked)
+    problems = (
+        mask_problem(file.path, old or b"", file.content) for file, old in zip(masked, before, strict=True)
+    )
+    return list(filter(None, problems))
+
+
+def mask_problem(path: str, old: bytes, new: bytes) -> str | None:
+    """The model sees a mask where a file holds a secret. Writing that back would corrupt the file."""
+    had, has = (set(MASK.findall(content.decode(errors="replace"))) for content in (old, new))
+    if added := has - had:
+        return f"{path} would gain {min(added)}, which only stands for hidden text; edit around that part"
+    return None
+
+
+def _change_is_due(run: Run, stage: Stage) -> bool:
+    writing = [each for each in run.plan.stages if each.write != "none"]
+    if stage not in writing or (run.approval.revises and stage.until == "tests-fail"):
+        return False
+    return stage.until != "answer" or stage == writing[-1]

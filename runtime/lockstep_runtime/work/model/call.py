@@ -1,0 +1,183 @@
+"""One call to the model: inside the budget and the deadline, retried, and on a fallback only if listed."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from itertools import count
+
+import anthropic
+import httpx2
+
+from lockstep_runtime.record import Finding, Tokens
+from lockstep_runtime.work.ending import Deadline, Ended
+from lockstep_runtime.work.model.conversation import Conversation, Json
+from lockstep_runtime.work.model.providers import Client
+from lockstep_runtime.work.state import State
+
+TRIES_BEFORE_FALLBACK = 3
+TRIES_WHEN_BROKEN = 5  # a busy provider is waited for until the deadline; a broken one is not
+LONGEST_PAUSE_SECONDS = 30
+FULL_CONTEXT = 0.85
+# Only these go back to the API; the SDK adds fields of its own that the API would reject.
+_SENT_BACK = {
+    "text": ("text",),
+    "thinking": ("thinking", "signature"),
+    "redacted_thinking": ("data",),
+    "tool_use": ("id", "name", "input"),
+}
+
+
+class StartOver(Exception):
+    """This conversation cannot go on, but the stage can, in a new one."""
+
+
+class _CutOff(Exception):
+    """The stream ended before the reply did."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    content: list[Json]
+    stop_reason: str
+    tokens: Tokens
+
+    @property
+    def text(self) -> str:
+        return "\n".join(block["text"] for block in self.content if block["type"] == "text")
+
+    @property
+    def calls(self) -> list[Json]:
+        return [block for block in self.content if block["type"] == "tool_use"]
+
+
+@dataclass
+class Caller:
+    client: Client
+    state: State
+    deadline: Deadline
+    fallback: tuple[str, ...]
+    before_call: Callable[[], None]  # saves the hand-off while the reservation is held
+    before_retry: Callable[[], None]  # raises if the run has been halted meanwhile
+    _given_up: set[str] = field(default_factory=set)
+
+    def use(self, model: str) -> None:
+        """Later calls go to `model`, or to its fallback if this run has given up on it."""
+        self.state.model = self._first_available(model, *self.fallback) or model
+
+    def ask(self, conversation: Conversation) -> Reply:
+        model = self.state.models[self.state.model]
+        if conversation.likely_tokens > FULL_CONTEXT * model.context_tokens and not conversation.is_new:
+            raise self.context_full(conversation)
+        for tries in count(1):
+            max_tokens = self.state.meter.reserve(model, conversation.most_tokens)
+            self.before_call()
+            try:
+                reply = self._within_deadline(lambda: self._stream(conversation, max_tokens))  # noqa: B023
+                break
+            except (anthropic.AnthropicError, httpx2.TransportError, _CutOff) as error:
+                if _was_not_billed(error):
+                    self.state.meter.settle(model, Tokens())
+                self._recover(error, tries, conversation)
+        self.state.meter.settle(model, reply.tokens)
+        return reply
+
+    def context_full(self, conversation: Conversation) -> Exception:
+        if conversation.is_new:
+            return Ended("errored", f"the ticket and the task alone fill the context of {self.state.model}")
+        self.state.note(Finding("model.context_full", "info", where=self.state.stage or ""))
+        return StartOver()
+
+    def _stream(self, conversation: Conversation, max_tokens: int) -> Reply:
+        # As `extra_body` the history skips the SDK's walk over it, which grows with every turn.
+        with self.client.messages.stream(
+            model=self.state.model, max_tokens=max_tokens, messages=[], extra_body=conversation.request()
+        ) as stream:
+            if not [event for event in stream if event.type == "message_stop"]:
+                raise _CutOff("the reply was cut off")
+            message = stream.get_final_message()
+        usage = message.usage
+        return Reply(
+            content=[
+                {"type": block.type} | {name: getattr(block, name) for name in _SENT_BACK[block.type]}
+                for block in message.content
+                if block.type in _SENT_BACK and (block.type != "text" or block.text.strip())
+            ],
+            stop_reason=message.stop_reason or "end_turn",
+            tokens=Tokens(
+                usage.input_tokens,
+                usage.output_tokens,
+                usage.cache_read_input_tokens or 0,
+                usage.cache_creation_input_tokens or 0,
+            ),
+        )
+
+    def _within_deadline(self, call: Callable[[], Reply]) -> Reply:
+        """A socket's time-out restarts with every byte, so only a second thread can keep the deadline."""
+        outcome: Future[Reply] = Future()
+
+        def attempt() -> None:
+            try:
+                outcome.set_result(call())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        seconds = self.deadline.left()
+        thread = threading.Thread(target=attempt, daemon=True)
+        thread.start()
+        thread.join(seconds)
+        if not outcome.done():
+            raise self.deadline.passed()
+        return outcome.result()
+
+    def _recover(self, error: Exception, tries: int, conversation: Conversation) -> None:
+        """Return once it is time to try again, or raise."""
+        said = getattr(error, "api_message", None) or str(error) or type(error).__name__
+        status = error.status_code if isinstance(error, anthropic.APIStatusError) else None
+        if status == 402 or getattr(error, "error_code", None) == "enforced_spend_limit_reached":
+            raise Ended("over-budget", f"the provider's own spend limit is reached: {said}")
+        if status == 413 or (status == 400 and ("too long" in said or "context" in said)):
+            raise self.context_full(conversation)
+        if status is not None and 400 <= status < 500 and status not in (408, 409, 429):
+            raise Ended("errored", f"the provider refused the call ({status}): {said}")
+
+        pause = _retry_after(error) or min(0.25 * 2 ** min(tries, 10), LONGEST_PAUSE_SECONDS)
+        too_late = pause >= self.deadline.left()
+        if tries >= TRIES_BEFORE_FALLBACK or too_late:
+            self._fall_back(said)
+        is_busy = status in (429, 529) or getattr(error, "type", None) == "overloaded_error"
+        if not is_busy and tries >= TRIES_WHEN_BROKEN:
+            raise Ended("errored", f"the provider failed {tries} times in a row: {said}")
+        if too_late:
+            raise Ended("timed-out", f"the next try, in {pause:g} s, would fall after the deadline: {said}")
+        wake = time.monotonic() + pause
+        while (remaining := wake - time.monotonic()) > 0:
+            time.sleep(min(remaining, LONGEST_PAUSE_SECONDS))
+            self.before_retry()
+
+    def _fall_back(self, cause: str) -> None:
+        failing = self.state.model
+        if successor := self._first_available(*(name for name in self.fallback if name != failing)):
+            self._given_up.add(failing)
+            self.state.model = successor
+            self.state.note(Finding("model.fallback", text=f"{failing} gave way to {successor}: {cause}"))
+            raise StartOver  # thinking blocks are tied to the model that wrote them
+
+    def _first_available(self, *models: str) -> str | None:
+        return next((name for name in models if name not in self._given_up), None)
+
+
+def _was_not_billed(error: Exception) -> bool:
+    """True only when we know: the provider refused outright, or was never reached."""
+    if isinstance(error, anthropic.APIStatusError):
+        return error.status_code >= 400
+    never_sent = (httpx2.ConnectError, httpx2.ConnectTimeout)
+    return isinstance(error, anthropic.CredentialsError) or isinstance(error.__cause__, never_sent)
+
+
+def _retry_after(error: Exception) -> float | None:
+    header = (
+        error.response.headers.get("retry-after", "") if isinstance(error, anthropic.APIStatusError) else ""
+    )
+    return float(header) if header.replace(".", "", 1).isdecimal() else None

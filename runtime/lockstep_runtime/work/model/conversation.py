@@ -1,0 +1,66 @@
+"""One conversation. It only grows, so that each request starts with the last one and is read from cache."""
+
+from typing import Any
+
+import msgspec
+
+from lockstep_runtime.record import Tokens
+
+Json = dict[str, Any]
+
+# The API adds a preamble about tools, and frames each message, in tokens that we do not send.
+UNSENT_TOKENS = 1000
+LIKELY_BYTES_PER_TOKEN = 3
+_CACHED = {"cache_control": {"type": "ephemeral"}}
+
+
+def text_block(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+class Conversation:
+    def __init__(self, system: str, tools: list[Json], shared: str, task: str) -> None:
+        """`shared` is the same in every stage, so it gets a cache breakpoint of its own."""
+        self._system = system
+        self._tools = tools
+        self._messages: list[Json] = []
+        self._counted_tokens = 0
+        self._uncounted_bytes = len(msgspec.json.encode([system, tools]))
+        self.tell([text_block(shared) | _CACHED, text_block(task)])
+
+    @property
+    def is_new(self) -> bool:
+        return len(self._messages) == 1
+
+    @property
+    def most_tokens(self) -> int:
+        """An upper bound on the next prompt: no token is shorter than a byte."""
+        return self._counted_tokens + self._uncounted_bytes + UNSENT_TOKENS
+
+    @property
+    def likely_tokens(self) -> int:
+        return self._counted_tokens + self._uncounted_bytes // LIKELY_BYTES_PER_TOKEN
+
+    def tell(self, content: list[Json]) -> None:
+        self._add("user", content)
+
+    def hear(self, content: list[Json], billed: Tokens) -> None:
+        # Thinking comes back summarised but is billed again in full, hence the output as well as its bytes.
+        self._counted_tokens = billed.input + billed.cache_read + billed.cache_write + billed.output
+        self._uncounted_bytes = 0
+        if content:
+            self._add("assistant", content)
+
+    def _add(self, role: str, content: list[Json]) -> None:
+        self._messages.append({"role": role, "content": content})
+        self._uncounted_bytes += len(msgspec.json.encode(self._messages[-1]))
+
+    def request(self) -> Json:
+        messages = list(self._messages)
+        # The cache looks back only 20 blocks from a breakpoint, so the last request's end keeps its own.
+        for index in [n for n, message in enumerate(messages) if message["role"] == "user"][-2:]:
+            *earlier, last = messages[index]["content"]
+            messages[index] = {"role": "user", "content": [*earlier, last | _CACHED]}
+        return {"system": self._system, "messages": messages} | (
+            {"tools": self._tools} if self._tools else {}
+        )

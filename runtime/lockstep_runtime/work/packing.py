@@ -1,0 +1,105 @@
+"""The run's state as a hand-off. This is the only way out of the work job, so secrets are stopped here."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from lockstep_runtime.handoff import Change, HandOff, Pause
+from lockstep_runtime.job import Job
+from lockstep_runtime.paths import size_problems
+from lockstep_runtime.record import Finding, Status
+from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.work.prompts import clipped, summary_in
+from lockstep_runtime.work.run import Run
+from lockstep_runtime.work.state import State
+
+TEXT_CHARACTERS = 20_000
+
+
+@dataclass
+class Packer:
+    job: Job
+    state: State
+    started: datetime
+    base: str
+    run: Run | None = None  # None until there is a workspace
+    _last: tuple[str, Change] = field(default=("", ()))
+
+    def pack(self, status: Status, reason: str) -> HandOff:
+        job, state, meter = self.job, self.state, self.state.meter
+        handoff = HandOff(
+            run=job.run,
+            plan=job.plan_digest,
+            base=self.base,
+            status=status,
+            reason=reason,
+            stage=state.stage,
+            started=self.started,
+            seconds=round(max((datetime.now(UTC) - self.started).total_seconds(), 0), 1),
+            model=state.model,
+            turns=state.turns,
+            tokens=meter.tokens,
+            cost_usd=meter.cost_usd,
+            unmeasured_usd=meter.unmeasured_usd,
+            summary=summary_in(state.closing) or state.closing,
+            failure=state.failure,
+            findings=tuple(state.findings.values()),
+            tickets=tuple(state.tickets),
+            labels=tuple(state.labels),
+            review=tuple(state.review),
+        )
+        if self.run:
+            handoff = self._with_work(handoff, self.run)
+        plain = msgspec.to_builtins(handoff, builtin_types=(bytes, datetime))
+        return msgspec.convert(_redacted(plain, job.secrets), HandOff)
+
+    def _with_work(self, handoff: HandOff, run: Run) -> HandOff:
+        state, workspace = self.state, run.workspace
+        handoff = replace(
+            handoff,
+            sandbox=workspace.sandbox_name,
+            proof=run.prover.proof(),
+            findings=(*handoff.findings, *run.prover.findings()),
+        )
+        if self._last[0] != state.tree:
+            self._last = state.tree, workspace.git.change_between(workspace.base_tree, state.tree)
+        change = self._last[1]
+
+        files = [*change, *(file for stage in state.finished for file in stage.change)]
+        if leaked := self.job.secrets.found_in(
+            b"\0".join(f.path.encode(errors="replace") + f.content for f in files)
+        ):
+            reason = f"the change holds the secret {leaked}, so it is thrown away"
+            return _noting(replace(handoff, status="blocked", reason=reason), "secret.in_change", leaked)
+        if too_big := size_problems(run.plan, change):
+            return _noting(handoff, "change.too_large", too_big[0])
+
+        if handoff.status == "parked":
+            finished, model = tuple(state.finished), state.models[state.model]
+            handoff = replace(
+                handoff, pause=Pause(state.question, state.notes, finished, run.plan.limits, model)
+            )
+        if handoff.status == "succeeded" and change:
+            paths = ", ".join(file.path for file in change)
+            staged = Finding(f"{run.plan.strategy}.staged", "info", len(change), where=paths[:300])
+            handoff = replace(handoff, findings=(*handoff.findings, staged))
+        return replace(handoff, tree=state.tree, change=change)
+
+
+def _noting(handoff: HandOff, finding: str, text: str) -> HandOff:
+    return replace(handoff, findings=(*handoff.findings, Finding(finding, "error", text=text)))
+
+
+def _redacted(value: Any, secrets: Secrets) -> Any:
+    match value:
+        case str():
+            return clipped(secrets.redact(value), TEXT_CHARACTERS)
+        case dict():
+            return {key: _redacted(item, secrets) for key, item in value.items()}
+        case list() | tuple():
+            return [_redacted(item, secrets) for item in value]
+        case _:
+            return value

@@ -1,0 +1,62 @@
+"""What a run has done so far. It is the only thing in the work job that changes as the run goes."""
+
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from lockstep_runtime.handoff import FinishedStage, NewTicket, ReviewComment
+from lockstep_runtime.plan import Model
+from lockstep_runtime.record import Finding
+from lockstep_runtime.work.model.budget import Meter
+
+MAX_FINDINGS = 40
+
+
+@dataclass
+class State:
+    model: str
+    models: dict[str, Model]
+    meter: Meter = field(default_factory=Meter)
+    turns: int = 0
+    idle_turns: int = 0
+    stage: str | None = None
+    finished: list[FinishedStage] = field(default_factory=list)
+    stage_start: str = ""  # the tree on which this stage began
+    tree: str = ""  # the workspace's tree when it was last looked at
+    seen_trees: set[str] = field(default_factory=set)
+    actions: list[str] = field(default_factory=list)  # this stage's tool calls, a line each
+    closing: str = ""  # the model's last message without a tool call
+    failure: str = ""
+    question: str = ""
+    notes: str = ""
+    tickets: list[NewTicket] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    review: list[ReviewComment] = field(default_factory=list)
+    findings: dict[tuple[str, str], Finding] = field(default_factory=dict)
+
+    def note(self, *findings: Finding) -> None:
+        """Findings of one kind in one place are counted, not repeated."""
+        for finding in findings:
+            key = (finding.id, finding.where if len(self.findings) < MAX_FINDINGS else "elsewhere")
+            first = self.findings.get(key) or replace(finding, count=0, where=key[1])
+            self.findings[key] = replace(first, count=first.count + finding.count)
+
+    def look(self, tree: str) -> None:
+        """Only a tree that the run has not had before is progress."""
+        if tree not in self.seen_trees:
+            self.idle_turns = 0
+        self.seen_trees.add(tree)
+        self.tree = tree
+
+
+@dataclass(frozen=True)
+class Progress:
+    """One line of live progress."""
+
+    stage: str
+    turn: int
+    doing: str
+    cost_usd: float
+
+    def __str__(self) -> str:
+        return f"{self.stage:<10} turn {self.turn:<3} ${self.cost_usd:.4f}  {self.doing}"
