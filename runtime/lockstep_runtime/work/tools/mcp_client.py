@@ -1,0 +1,111 @@
+"""One stdio MCP server as blocking calls. This is the only module that needs the `mcp` package."""
+
+import contextlib
+import logging
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TextIO
+
+import anyio
+import msgspec
+from anyio.abc import TaskStatus
+from anyio.from_thread import BlockingPortal, start_blocking_portal
+from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
+
+# The package logs what a server sent, word for word, and that must not reach the job's log.
+for _name in ("mcp", "client"):
+    logging.getLogger(_name).addHandler(logging.NullHandler())
+    logging.getLogger(_name).propagate = False
+
+Listing = dict[str, types.Tool]
+
+
+class ServerFault(Exception):
+    """What the server did, worded to follow its name."""
+
+
+class ServerGone(ServerFault):
+    """The process has ended, so its stderr is the best account of why."""
+
+
+@dataclass(frozen=True)
+class Connection:
+    tools: Listing
+    _client: Client
+    _portal: BlockingPortal
+
+    def call(self, tool: str, arguments: dict[str, Any], seconds: float) -> tuple[str, bool]:
+        """The result as text, and whether the server calls it an error."""
+
+        async def ask() -> types.CallToolResult:
+            with anyio.fail_after(seconds):
+                return await self._client.call_tool(tool, arguments)
+
+        with _faults(seconds):
+            result = self._portal.call(ask)
+        parts = [_text(block) for block in result.content]
+        if not parts and result.structured_content is not None:
+            parts = [msgspec.json.encode(result.structured_content).decode()]
+        return "\n".join(parts), result.is_error
+
+
+@contextlib.contextmanager
+def connect(argv: list[str], stderr: TextIO, seconds: float) -> Iterator[Connection]:
+    """Start the server and list its tools within `seconds`. Leaving ends it."""
+
+    async def hold(*, task_status: TaskStatus[tuple[Listing, Client]]) -> None:
+        process = stdio_client(StdioServerParameters(command=argv[0], args=argv[1:], cwd="/"), stderr)
+        with anyio.fail_after(seconds) as starting:
+            # Checking a result would run the server's own patterns here, outside the sandbox.
+            async with Client(process, validate_tool_results=False) as client:
+                tools = await _listing(client)
+                starting.deadline = math.inf
+                task_status.started((tools, client))
+                await anyio.sleep_forever()
+
+    with start_blocking_portal() as portal:
+        with _faults(seconds):
+            _, (tools, client) = portal.start_task(hold)
+        try:
+            yield Connection(tools, client, portal)
+        finally:
+            portal.call(portal.stop, True)
+
+
+async def _listing(client: Client) -> Listing:
+    tools: Listing = {}
+    cursor = None
+    while True:
+        page = await client.list_tools(cursor=cursor)
+        tools |= {tool.name: tool for tool in page.tools}
+        if not (cursor := page.next_cursor):
+            return tools
+
+
+def _text(block: types.ContentBlock) -> str:
+    match block:
+        case types.TextContent():
+            return block.text
+        case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
+            return resource.text
+        case types.ResourceLink():
+            return f"[a link to {block.uri}]"
+        case _:
+            return f"[{block.type} left out: only text is passed on]"
+
+
+@contextlib.contextmanager
+def _faults(seconds: float) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = error
+        while isinstance(cause, ExceptionGroup):
+            cause = cause.exceptions[0]
+        if isinstance(cause, TimeoutError):
+            raise ServerFault(f"gave no answer in {seconds:.0f} s") from error
+        if isinstance(cause, MCPError) and cause.code == types.CONNECTION_CLOSED:
+            raise ServerGone("has exited") from error
+        said = cause.message if isinstance(cause, MCPError) else str(cause) or type(cause).__name__
+        raise ServerFault(f"failed: {said}") from error

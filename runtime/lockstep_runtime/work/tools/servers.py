@@ -1,0 +1,116 @@
+"""Tools that MCP servers provide. A server runs in the sandbox, and all that it says is outside text."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, TextIO
+
+import msgspec
+
+from lockstep_runtime.errors import Refused
+from lockstep_runtime.plan import McpServer
+from lockstep_runtime.work import scanner
+from lockstep_runtime.work.prompts import clipped
+from lockstep_runtime.work.run import Run
+from lockstep_runtime.work.tools.tool import Tool, ToolError
+
+if TYPE_CHECKING:
+    from lockstep_runtime.work.tools.mcp_client import Connection
+
+START_SECONDS = 60
+CALL_SECONDS = 300
+DESCRIPTION_CHARACTERS = 2_000
+SCHEMA_BYTES = 20_000
+QUOTED_CHARACTERS = 600
+_STDERR_TAIL_BYTES = 64 * 1024
+
+
+def start_servers(run: Run, cleanup: contextlib.ExitStack) -> dict[str, Tool]:
+    """The tools that the plan names, as SERVER__TOOL. Whatever else a server has stays out of reach."""
+    if run.plan.mcp and find_spec("mcp") is None:
+        raise Refused("the plan has an MCP server, but the package mcp is not installed")
+    tools = {}
+    for server in run.plan.mcp:
+        run.report(f"starting the MCP server {server.name}")
+        stderr = cleanup.enter_context(tempfile.TemporaryFile("a+"))  # noqa: SIM115
+        connection = _start(run, server, stderr, cleanup)
+        for name in server.tools:
+            description, schema = _definition(run, server, connection, name)
+            call = partial(_call, server, connection, stderr, name)
+            tools[f"{server.name}__{name}"] = Tool(description, schema, call)
+    return tools
+
+
+def _start(run: Run, server: McpServer, stderr: TextIO, cleanup: contextlib.ExitStack) -> "Connection":
+    from lockstep_runtime.work.tools.mcp_client import ServerFault, connect
+
+    argv = run.workspace.argv(server.command, server.env)
+    try:
+        return cleanup.enter_context(connect(argv, stderr, min(START_SECONDS, run.deadline.left())))
+    except ServerFault as fault:
+        run.deadline.left()  # if the run's own time is up, that is the cause
+        why = _quoted(run, f"{fault}{_last_words(stderr)}")
+        raise Refused(f"the MCP server {server.name} did not start: it {why}") from fault
+
+
+def _definition(run: Run, server: McpServer, connection: "Connection", name: str) -> tuple[str, Any]:
+    """The server writes these, and the model reads them in every request."""
+    tool = connection.tools.get(name)
+    if tool is None:
+        has = _quoted(run, ", ".join(sorted(connection.tools))) or "none"
+        raise Refused(f"the MCP server {server.name} has no tool {name}; it has {has}")
+    full_name = f"{server.name}__{name}"
+    if tool.input_schema.get("type") != "object":
+        raise Refused(f"the MCP tool {full_name} has an input schema whose type is not `object`")
+    encoded = msgspec.json.encode(tool.input_schema)
+    if len(encoded) > SCHEMA_BYTES:
+        raise Refused(f"the MCP tool {full_name} has an input schema of over {SCHEMA_BYTES:,} bytes")
+    if secret := run.job.secrets.found_in(encoded):
+        raise Refused(f"the MCP tool {full_name} has the value of {secret} in its input schema")
+    description = clipped(run.job.secrets.redact(tool.description or name), DESCRIPTION_CHARACTERS)
+
+    findings = scanner.scan("\n".join([description, *_strings(tool.input_schema)]), f"mcp:{full_name}")
+    run.state.note(*findings)
+    if findings and run.plan.scan == "block":
+        matched = ", ".join(finding.id for finding in findings)
+        raise Refused(f"policy sets `scan: block`, and the scanner matched {matched} in the tool {full_name}")
+    return description, tool.input_schema
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for part in value.items() if isinstance(value, dict) else value:
+            yield from _strings(part)
+
+
+def _call(
+    server: McpServer, connection: "Connection", stderr: TextIO, name: str, run: Run, given: dict[str, Any]
+) -> str:
+    from lockstep_runtime.work.tools.mcp_client import ServerFault, ServerGone
+
+    left = run.deadline.left()
+    seconds = min(CALL_SECONDS, max(left - run.prover.reserve_seconds(), 1), left)
+    try:
+        text, is_error = connection.call(name, given, seconds)
+    except ServerFault as fault:
+        said = _last_words(stderr) if isinstance(fault, ServerGone) else ""
+        raise ToolError(f"The server {server.name} {_quoted(run, f'{fault}{said}')}") from fault
+    if is_error:
+        raise ToolError(text)
+    return text
+
+
+def _last_words(stderr: TextIO) -> str:
+    start = max(os.fstat(stderr.fileno()).st_size - _STDERR_TAIL_BYTES, 0)
+    tail = os.pread(stderr.fileno(), _STDERR_TAIL_BYTES, start).decode(errors="replace")
+    whole_lines = (tail.partition("\n")[2] if start else tail).strip()  # half a secret would not be masked
+    return f"; its stderr ends: {whole_lines}" if whole_lines else ""
+
+
+def _quoted(run: Run, text: str) -> str:
+    return " ".join(clipped(run.job.secrets.redact(text), QUOTED_CHARACTERS).split())
