@@ -7,6 +7,7 @@ from lockstep_runtime.errors import BadInput
 from lockstep_runtime.plan import ForgeKind, Plan
 
 FOLDERS: dict[ForgeKind, str] = {"github": ".github/workflows", "forgejo": ".forgejo/workflows"}
+GITEA_FOLDER = ".gitea/workflows"  # Gitea runs Forgejo's workflows, but does not look in its folder
 CHECK_WORKFLOW = "lockstep-check.yml"
 
 _ATTRIBUTES = f"""{render.MARK} Do not edit.
@@ -16,18 +17,18 @@ _ATTRIBUTES = f"""{render.MARK} Do not edit.
 """
 
 
-def files(plans: Mapping[str, Plan]) -> dict[str, bytes]:
+def files(plans: Mapping[str, Plan], folder: str | None = None) -> dict[str, bytes]:
     """Every generated file but the plans themselves, by its path in the repository."""
     made: dict[str, bytes] = {}
     for plan in plans.values():
         if plan.workflow == CHECK_WORKFLOW:
             raise BadInput(f"{CHECK_WORKFLOW} is lockstep's own; give the strategy `check` another name")
-        made[f"{FOLDERS[plan.forge]}/{plan.workflow}"] = render.workflow(plan).encode()
+        made[f"{folder or FOLDERS[plan.forge]}/{plan.workflow}"] = render.workflow(plan).encode()
         if plan.jobs.runtime is None:
             made[archive.PATH] = archive.content()
     if plans:
         first = plans[min(plans)]
-        made[f"{FOLDERS[first.forge]}/{CHECK_WORKFLOW}"] = render.check_workflow(first).encode()
+        made[f"{folder or FOLDERS[first.forge]}/{CHECK_WORKFLOW}"] = render.check_workflow(first).encode()
         made[".lockstep/.gitattributes"] = _ATTRIBUTES.encode()
     return made
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from lockstep_runtime.plan import COMMAND_TOOLS, Identity, Plan
+from lockstep_runtime.plan import Identity, Plan
 
 
 class Grant(NamedTuple):
@@ -55,11 +55,6 @@ def starts_attempts(plan: Plan) -> bool:
     """Whether the write job may file a next attempt, whose run it must start itself."""
     changes = any(stage.write != "none" for stage in plan.stages)
     return bool(plan.mode == "live" and plan.on.label and "ticket" in plan.outputs and changes)
-
-
-def runs_commands(plan: Plan) -> bool:
-    in_a_stage = any(stage.checks or set(stage.tools) & set(COMMAND_TOOLS) for stage in plan.stages)
-    return plan.runs_tests or in_a_stage or bool(plan.mcp)
 
 
 def _has_tickets(plan: Plan) -> bool:

@@ -34,7 +34,6 @@ def workflow(plan: Plan) -> str:
         grants=access.grants(plan),
         secrets=access.work_secrets(plan),
         identity=access.identity(plan),
-        needs_sandbox=access.runs_commands(plan),
         work_runner=_runner(plan, plan.jobs.runs_on),
         work_minutes=math.ceil(plan.limits.minutes) + SPARE_MINUTES,
         work_sets=_work_sets(plan),

@@ -1,0 +1,79 @@
+"""What a workflow calls: `python -I -m lockstep_runtime work|write FOLDER`, with the hand-off in FOLDER."""
+
+import functools
+import os
+import signal
+import sys
+import traceback
+from pathlib import Path
+
+from lockstep_runtime import artifact, ci
+from lockstep_runtime.errors import BadInput, LockstepError
+from lockstep_runtime.job import Job
+from lockstep_runtime.log import log
+from lockstep_runtime.record import Status
+from lockstep_runtime.secrets import Secrets
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+MAX_SUMMARY = 200_000  # characters; a forge drops a summary of over 1 MiB
+
+
+def main(arguments: list[str]) -> int:
+    secrets = Secrets.in_environment(os.environ)
+    try:
+        if len(arguments) != 2 or arguments[0] not in JOBS:
+            raise BadInput("usage: python -m lockstep_runtime work|write FOLDER")
+        job = ci.job_from(os.environ)
+        secrets = job.secrets
+        log(f"run {job.run} of {job.plan.strategy}, under the policy {job.plan.policy}", secrets)
+        status, reason, summary = JOBS[arguments[0]](job, Path(arguments[1]))
+        log(f"{status}: {reason}" if reason else status, secrets)
+        if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+            with Path(path).open("a", encoding="utf-8") as file:
+                file.write(secrets.redact(summary)[:MAX_SUMMARY] + "\n")
+        return 0 if status in ("succeeded", "parked") else 1
+    except (LockstepError, OSError, KeyboardInterrupt) as error:
+        log(f"error: {error}", secrets)
+        return error.exit_code if isinstance(error, LockstepError) else 1
+    except Exception:
+        # Python would print this itself, but with the secrets and log commands that it may quote.
+        for line in secrets.redact(traceback.format_exc()).splitlines():
+            log(line, secrets)
+        return 1
+
+
+def _work(job: Job, folder: Path) -> tuple[Status, str, str]:
+    # Each job imports only its own half: the write job has no model SDK.
+    from lockstep_runtime.work.job import work
+    from lockstep_runtime.work.summary import step_summary
+
+    save = functools.partial(artifact.save, folder)
+    handoff = work(job, save=save, show=lambda progress: log(str(progress), job.secrets))
+    return handoff.status, handoff.reason, step_summary(handoff)
+
+
+def _write(job: Job, folder: Path) -> tuple[Status, str, str]:
+    from lockstep_runtime.write.admission import artifact_limit
+    from lockstep_runtime.write.job import write
+    from lockstep_runtime.write.summary import step_summary
+
+    record = write(job, artifact.load(folder, artifact_limit(job.plan)))
+    return record.status, record.reason, step_summary(record)
+
+
+JOBS = {"work": _work, "write": _write}
+
+
+def _stop(number: int, frame: object) -> None:
+    # A runner follows its first signal with a second, which must not cut the last save short.
+    for again in STOP_SIGNALS:
+        signal.signal(again, lambda number, frame: None)
+    raise KeyboardInterrupt("the job was cancelled, or the forge's time limit ended it")
+
+
+if __name__ == "__main__":
+    for stop in STOP_SIGNALS:
+        signal.signal(stop, _stop)
+    # In a container the checkout belongs to the runner's user, and git would refuse to open it.
+    os.environ["GIT_CONFIG_PARAMETERS"] = "'safe.directory=*'"
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,103 @@
+"""Plans in every shape that changes a workflow, and workflows read back as data."""
+
+from ruamel.yaml import YAML
+
+from lockstep import workflow
+from lockstep_runtime.plan import (
+    READING_TOOLS,
+    Identity,
+    Jobs,
+    Limits,
+    McpServer,
+    PinnedRuntime,
+    Project,
+    Provider,
+    Stage,
+    Triggers,
+)
+from support.plans import make_plan
+
+_READS = (Stage("read", "Read it.", tools=READING_TOOLS),)
+_PIN = "5fda3b95a4ea91299a34e894583c3862153e4b97"
+
+SHAPES = {
+    "fix": {},
+    "lowered": {
+        "limits": Limits(turns=12, budget_usd=2.5, minutes=7.5),
+        "scan": "block",
+        "origins": {"limits.turns": "acme", "scan": "acme", "limits.minutes": "lockstep.yml"},
+        "asked": {"limits.turns": 40},
+    },
+    "shadow": {"mode": "shadow"},
+    "review": {
+        "strategy": "review",
+        "on": Triggers(label="ai-review", pull_request=True),
+        "outputs": ("review",),
+        "stages": _READS,
+    },
+    "triage": {
+        "strategy": "triage",
+        "on": Triggers(issue=True),
+        "outputs": ("labels", "comment"),
+        "stages": _READS,
+    },
+    "schedule": {
+        "strategy": "improve",
+        "on": Triggers(schedule=("17 3 * * 1", "*/30 4 1 * *")),
+        "outputs": ("pull-request",),
+    },
+    "by-hand": {"strategy": "ask", "on": Triggers(manual=True), "outputs": ("comment",), "stages": _READS},
+    "federation": {"provider": Provider(secret=None, federation_rule="fdrl_1", organization="org_1")},
+    "bedrock": {
+        "provider": Provider("bedrock", secret=None, region="eu-west-1", role="arn:aws:iam::1:role/x")
+    },
+    "vertex": {"provider": Provider("vertex", secret=None, project="p", identity_provider="projects/1/x")},
+    "compatible": {"provider": Provider("compatible", url="http://127.0.0.1:8080", secret="GATEWAY_KEY")},
+    "app": {"jobs": Jobs(identity=Identity(app_id="Iv23liExample", key_secret="APP_KEY"))},
+    "bot": {"jobs": Jobs(identity=Identity(token_secret="BOT_TOKEN"))},
+    "pinned-runtime": {
+        "jobs": Jobs(
+            runtime=PinnedRuntime("https://example.com/lockstep_ci-0.1.0-py3-none-any.whl", "ab" * 32)
+        )
+    },
+    "surroundings": {
+        "project": Project(test="make test", setup_secrets=("NPM_TOKEN",)),
+        "mcp": (McpServer("docs", "docs-server", ("find",)),),
+        "jobs": Jobs(
+            runs_on=("ubuntu-22.04",),
+            write_runs_on=("ubuntu-24.04",),
+            container={"image": f"node:22@sha256:{'1' * 64}", "options": "--cpus 2"},
+            services={
+                "db": {
+                    "image": f"postgres:17@sha256:{'2' * 64}",
+                    "env": {"POSTGRES_HOST_AUTH_METHOD": "trust"},
+                    "ports": ["5432:5432"],
+                }
+            },
+            before=(
+                {"uses": f"actions/setup-python@{_PIN}", "with": {"python-version": "3.10"}},
+                {"name": "Build tools", "run": "cd tools\nmake\n"},
+            ),
+        ),
+    },
+}
+CASES = [
+    (forge, shape)
+    for forge in ("github", "forgejo")
+    for shape in SHAPES
+    if (forge, shape) != ("forgejo", "app")
+]
+
+
+def shaped(forge, shape):
+    return make_plan(forge=forge, **SHAPES[shape])
+
+
+def text_of(plan, name=None):
+    return workflow.files({plan.strategy: plan})[
+        f"{workflow.FOLDERS[plan.forge]}/{name or plan.workflow}"
+    ].decode()
+
+
+def parsed(text):
+    return YAML(typ="safe", pure=True).load(text)

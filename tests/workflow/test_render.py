@@ -1,0 +1,150 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
+
+from lockstep import workflow
+from lockstep.workflow import access, archive
+from lockstep_runtime import __version__, formats
+from lockstep_runtime.errors import BadInput
+from support import parts
+from support.plans import make_plan
+from support.workflows import CASES, SHAPES, parsed, shaped, text_of
+
+FORGES = ("github", "forgejo")
+
+
+class AsYaml(SingleFileSnapshotExtension):
+    _write_mode = WriteMode.TEXT
+    file_extension = "yml"
+
+
+def steady(text, plan):
+    """Without what any edit to the runtime changes: the archive's name and hash, and the plan's fields."""
+    text = text.replace(archive.digest(), "ARCHIVE").replace(
+        archive.PATH, archive.PATH.replace(__version__, "V")
+    )
+    return text.replace(formats.digest(formats.encode(plan)), "PLAN")
+
+
+@pytest.mark.parametrize(("forge", "shape"), CASES)
+def test_workflow(forge, shape, snapshot):
+    plan = shaped(forge, shape)
+    assert steady(text_of(plan), plan) == snapshot(extension_class=AsYaml)
+
+
+@pytest.mark.parametrize("forge", FORGES)
+def test_check(forge, snapshot):
+    plan = shaped(forge, "app" if forge == "github" else "bot")
+    text = text_of(plan, workflow.CHECK_WORKFLOW)
+    assert "secrets." not in text
+    assert steady(text, plan) == snapshot(extension_class=AsYaml)
+
+
+@pytest.fixture(scope="module")
+def github_workflows(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lint") / ".github/workflows"
+    folder.mkdir(parents=True)
+    for shape in SHAPES:
+        (folder / f"{shape}.yml").write_text(text_of(shaped("github", shape)))
+    (folder / "check.yml").write_text(text_of(make_plan(), workflow.CHECK_WORKFLOW))
+    return sorted(folder.iterdir())
+
+
+def finds_nothing(*command):
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_zizmor_finds_nothing(github_workflows):
+    zizmor = Path(sys.executable).with_name("zizmor")
+    flags = ("--offline", "--pedantic", "--no-config", "--strict-collection", "--format=json")
+    assert finds_nothing(zizmor, *flags, *github_workflows).strip() == "[]"
+    assert not any(re.search("zizmor|shellcheck|actionlint", path.read_text()) for path in github_workflows)
+
+
+def test_the_workflow_schema_finds_nothing(github_workflows):
+    schema = ("--builtin-schema", "vendor.github-workflows")
+    finds_nothing(sys.executable, "-m", "check_jsonschema", *schema, *github_workflows)
+
+
+@pytest.mark.e2e
+def test_actionlint_with_shellcheck_finds_nothing(github_workflows):
+    finds_nothing(parts.require("actionlint"), "-shellcheck", parts.require("shellcheck"), *github_workflows)
+
+
+@pytest.mark.parametrize("forge", FORGES)
+@pytest.mark.parametrize("shape", ["fix", "lowered", "bot"])
+def test_fix_is_at_most_130_lines(forge, shape):
+    assert len(text_of(shaped(forge, shape)).splitlines()) <= 130
+
+
+@pytest.mark.parametrize(("forge", "shape"), CASES)
+def test_each_job_gets_what_access_says_and_no_more(forge, shape):
+    plan = shaped(forge, shape)
+    text = text_of(plan)
+    jobs = parsed(text)["jobs"]
+    assert list(jobs) == ["work", "write"]
+    named = {name: sorted(re.findall(r"secrets\.(\w+)", str(job))) for name, job in jobs.items()}
+    assert named == access.secrets(plan)
+    assert len(re.findall(r"secrets\.\w", text)) == len(named["work"] + named["write"])
+    assert not set(named["work"]) & set(named["write"])
+    if forge == "github":
+        assert {name: job["permissions"] for name, job in jobs.items()} == access.permissions(plan)
+    assert {scope for scope, level in access.permissions(plan)["work"].items() if level == "write"} <= {
+        "id-token"
+    }
+    assert jobs["work"]["timeout-minutes"] >= plan.limits.minutes + 10
+
+
+def test_shadow_mode_can_write_only_the_ledger_and_gets_no_identity():
+    plan = replace(shaped("github", "app"), mode="shadow")
+    assert access.permissions(plan)["write"] == {
+        "contents": "write",
+        "issues": "read",
+        "pull-requests": "read",
+    }
+    assert access.secrets(plan)["write"] == []
+    assert "workflow_dispatch" not in text_of(plan)
+
+
+def test_the_workflow_pins_the_plan_and_the_archive():
+    plan = make_plan()
+    made = workflow.files({"fix": plan})
+    env = parsed(made[".github/workflows/lockstep-fix.yml"])["env"]
+    assert env["LOCKSTEP_PLAN_SHA256"] == formats.digest(formats.encode(plan))
+    assert env["LOCKSTEP_WHEEL_SHA256"] == formats.digest(made[env["LOCKSTEP_WHEEL"].removeprefix("./")])
+
+
+def test_a_long_prompt_with_an_expression_never_enters_the_workflow():
+    plain = make_plan()
+    stage = replace(plain.stages[0], prompt="${{ secrets.X }} " + "x" * 22_000)
+    wordy = replace(plain, stages=(stage, plain.stages[1]), instructions="${{ secrets.Y }}")
+    assert steady(text_of(wordy), wordy) == steady(text_of(plain), plain)
+
+
+def test_a_pinned_runtime_needs_no_archive():
+    assert sorted(workflow.files({"fix": shaped("forgejo", "pinned-runtime")}, workflow.GITEA_FOLDER)) == [
+        ".gitea/workflows/lockstep-check.yml",
+        ".gitea/workflows/lockstep-fix.yml",
+        ".lockstep/.gitattributes",
+    ]
+
+
+def test_generated_files_are_told_from_a_persons():
+    made = workflow.files({"fix": make_plan()})
+    assert len(made) == 4
+    assert all(map(workflow.is_generated, made.values()))
+    text = made[".github/workflows/lockstep-fix.yml"]
+    assert workflow.is_generated(b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n"))
+    assert not any(map(workflow.is_generated, [b"", b"name: ours\n" + text, b"PK\x03\x04 another wheel"]))
+
+
+def test_a_strategy_cannot_take_the_check_workflows_name():
+    with pytest.raises(BadInput, match="another name"):
+        workflow.files({"check": make_plan(strategy="check")})
