@@ -1,0 +1,63 @@
+"""How the trigger label came to be on a ticket, from the forge's history and the repository's templates."""
+
+import re
+from collections.abc import Sequence
+from datetime import timedelta
+from itertools import takewhile
+
+from lockstep_runtime.forge import Forge, LabelEvent, Ticket
+from lockstep_runtime.git import Git
+from lockstep_runtime.labels import folded
+
+# Forges stamp whole seconds, and not every row of one action with the same second.
+SAME_MOMENT = timedelta(seconds=2)
+WITH_CREATION = timedelta(seconds=10)
+
+_TEMPLATE_FOLDERS = (".github/", ".forgejo/", ".gitea/", ".gitlab/", "docs/", "")
+_TEMPLATE_NAMES = ("ISSUE_TEMPLATE", "issue_template", "PULL_REQUEST_TEMPLATE", "pull_request_template")
+_TEMPLATE_ENDINGS = ("", ".md", ".yml", ".yaml")
+# The top-level key `labels`, with the lines that continue it. The write job has no YAML reader.
+_LABELS_KEY = re.compile(r"""^["']?labels["']?[ \t]*:(.*(?:\n(?:[ \t#\]].*|- .*|\r?$))*)""", re.MULTILINE)
+
+
+def history(forge: Forge, number: int, label: str) -> list[LabelEvent]:
+    return [event for event in forge.label_events(number) if folded(event.label) == folded(label)]
+
+
+def behind(events: Sequence[LabelEvent], ticket: Ticket) -> LabelEvent | None:
+    """The labelling that the event with this payload announced, even if the label went on again later."""
+
+    def within(event: LabelEvent) -> bool:
+        return event.added or ticket.updated is None or event.at <= ticket.updated + SAME_MOMENT
+
+    return next((event for event in reversed(list(takewhile(within, events))) if event.added), None)
+
+
+def came_with_ticket(labelled: LabelEvent, events: Sequence[LabelEvent], ticket: Ticket) -> bool:
+    return (
+        labelled == events[0]
+        and folded(labelled.actor) == folded(ticket.author)
+        and ticket.created is not None
+        and labelled.at <= ticket.created + WITH_CREATION
+    )
+
+
+def template_with(git: Git, commit: str, label: str) -> str | None:
+    """The path of a template that applies `label`, if the repository has one."""
+    places = [
+        folder + name + ending
+        for folder in _TEMPLATE_FOLDERS
+        for name in _TEMPLATE_NAMES
+        for ending in _TEMPLATE_ENDINGS
+    ]
+    listed = git.text("ls-tree", "-r", "-z", "--full-tree", commit, "--", *places)
+    blobs = {path: row.split()[2] for row, path in (row.split("\t", 1) for row in listed.split("\0")[:-1])}
+    for path, content in zip(blobs, git.blobs(blobs.values()), strict=True):
+        if folded(label) in _labels_in((content or b"").decode("utf-8-sig", errors="replace")):
+            return path
+    return None
+
+
+def _labels_in(template: str) -> set[str]:
+    values = re.sub(r"\s#.*", "", "\n".join(_LABELS_KEY.findall(template)))
+    return {folded(re.sub(r"^\s*- ", "", name).strip(" \t\r\"'")) for name in re.split(r"[\n,\[\]]", values)}

@@ -1,0 +1,56 @@
+"""What the ledger keeps of a parked run, so that another can continue it. There is no transcript."""
+
+from lockstep_runtime.forge import Pull, Ticket
+from lockstep_runtime.formats import VERSION, Frozen, decode, encode
+from lockstep_runtime.handoff import Change, Pause
+from lockstep_runtime.ledger import Ledger, safe_name
+from lockstep_runtime.record import Record
+
+
+class Parked(Frozen, frozen=True, kw_only=True):
+    version: int = VERSION
+    record: Record
+    base: str
+    change: Change
+    pause: Pause
+    ticket: Ticket | None = None
+    pull: Pull | None = None
+
+
+def claim_key(run: str) -> str:
+    """The run that holds this key is the one that continued `run`."""
+    return f"resume-{run}"
+
+
+def question_marker(run: str) -> str:
+    """Hidden in the comment that asks the question. What follows that comment can be the answer."""
+    return f"<!-- lockstep:question:{safe_name(run).replace('=', '-')} -->"
+
+
+def _path(run: str) -> str:
+    return f"parked/{safe_name(run)}.json"
+
+
+def files(parked: Parked) -> dict[str, bytes]:
+    return {_path(parked.record.run): encode(parked)}
+
+
+def load(ledger: Ledger, run: str) -> Parked | None:
+    data = ledger.read(_path(run))
+    return None if data is None else decode(data, Parked, _path(run))
+
+
+def waiting(ledger: Ledger, strategy: str, ticket: int, run: str) -> Parked | None:
+    """The parked run that `run` would continue on this ticket: its latest, unless another run did so."""
+    earlier = [
+        record
+        for record in ledger.records()
+        if (record.strategy, record.ticket, record.mode) == (strategy, ticket, "live")
+        and record.approved
+        and record.run != run
+    ]
+    if not earlier:
+        return None
+    # A run that set out to resume, but never got to work, has left the parked one unclaimed.
+    name = earlier[-1].run if earlier[-1].status == "parked" else earlier[-1].resumes
+    return load(ledger, name) if name and ledger.holder(claim_key(name)) in (None, run) else None

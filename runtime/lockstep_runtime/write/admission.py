@@ -1,0 +1,184 @@
+"""Admission: the artifact is a stranger's upload. What is returned from here is within the plan's rules."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from lockstep_runtime import paths
+from lockstep_runtime.approval import Approval
+from lockstep_runtime.errors import BadInput, Refused
+from lockstep_runtime.formats import decode
+from lockstep_runtime.git import GitError
+from lockstep_runtime.handoff import MAX_REVIEW_COMMENTS, MAX_TICKETS, Change, File, HandOff
+from lockstep_runtime.job import Job
+from lockstep_runtime.plan import OUTPUT_TOOLS, Plan, Stage
+from lockstep_runtime.record import DECIDED, Finding
+from lockstep_runtime.write import evidence
+from lockstep_runtime.write.bounds import bounded, bounded_text
+
+TEXT_BYTES = 4 * 1024 * 1024
+MAX_PATH = 1024
+MAX_REASONS = 5
+# The endings whose staged outputs are written.
+ACTED_ON = (*DECIDED, "parked")
+
+
+def artifact_limit(plan: Plan) -> int:
+    """A parked run carries its change once for each stage, as base64."""
+    return TEXT_BYTES + (len(plan.stages) + 1) * plan.limits.patch_kb * 1024 * 4 // 3
+
+
+def read(job: Job, artifact: bytes | None) -> HandOff:
+    """The hand-off, its text bounded and free of secrets. Raises BadInput if there is none to read."""
+    if artifact is None:
+        raise BadInput("the work job left no hand-off: it failed to start, was cancelled, or was killed")
+    if len(artifact) > artifact_limit(job.plan):
+        raise BadInput(f"the hand-off was refused: it is over {artifact_limit(job.plan) // 1024} KB")
+    try:
+        return bounded(decode(artifact, HandOff, "it"), job.secrets)
+    except BadInput as error:
+        raise BadInput(f"the hand-off was refused: {bounded_text(str(error), 300, job.secrets)}") from error
+
+
+def admit(job: Job, approval: Approval, handoff: HandOff) -> HandOff:
+    """`handoff`, with the tree that its change really gives. Raises Refused with all that is wrong."""
+    problems = [*_origin_problems(job, approval, handoff), *_output_problems(job.plan, approval, handoff)]
+    stages = _stages_until(job.plan, None if handoff.status == "succeeded" else handoff.stage)
+    tree, change, faults = _build(job, approval.base, stages, handoff.change)
+    if (handoff.change or handoff.tree) and not faults and tree != handoff.tree:
+        faults.append("the change does not give the tree that the hand-off names")
+    if handoff.status == "succeeded":
+        problems += evidence.problems(job.plan, handoff, None if faults else tree, approval.revises)
+    if handoff.status == "parked":
+        problems += _pause_problems(job, approval, handoff)
+    # A run that was cut short may have stopped mid-way through a forbidden change. It ended as it says.
+    if faults and not problems and handoff.status not in ACTED_ON:
+        finding = Finding("write.change_dropped", text=bounded_text(faults[0], 300, job.secrets))
+        return replace(handoff, tree=None, change=(), findings=(*handoff.findings, finding))
+    if problems := problems + faults:
+        more = [f"and {len(problems) - MAX_REASONS} more"] if len(problems) > MAX_REASONS else []
+        listed = [bounded_text(problem, 300, job.secrets) for problem in problems[:MAX_REASONS]]
+        raise Refused("the hand-off was refused: " + "; ".join(listed + more))
+    return replace(handoff, tree=tree, change=change)
+
+
+def allows_model(plan: Plan, approval: Approval | None, model: str) -> bool:
+    """A resumed run keeps its model, for as long as policy allows that one."""
+    kept = approval is not None and approval.parked is not None and approval.parked.record.model == model
+    return model in plan.models or (kept and (plan.allow_models is None or model in plan.allow_models))
+
+
+def _origin_problems(job: Job, approval: Approval, handoff: HandOff) -> Iterator[str]:
+    if handoff.run != job.run:
+        yield "it belongs to another run"
+    if handoff.plan != job.plan_digest:
+        yield "it was made under another plan"
+    # A work job that stopped before its first stage may not have learnt its base, and brings nothing.
+    worked = handoff.stage is not None or handoff.status in ACTED_ON or handoff.change
+    if worked and handoff.base != approval.base:
+        yield f"it was made on another commit than {approval.base[:12]}"
+    if worked and not allows_model(job.plan, approval, handoff.model):
+        yield f"the plan has no model {handoff.model}"
+    if handoff.stage not in (None, *(stage.name for stage in job.plan.stages)):
+        yield f"the plan has no stage {handoff.stage}"
+
+
+def _output_problems(plan: Plan, approval: Approval, handoff: HandOff) -> Iterator[str]:
+    staged = {
+        "ticket": (len(handoff.tickets), MAX_TICKETS),
+        "labels": (len(set(handoff.labels)), len(plan.labels)),
+        "review": (len(handoff.review), MAX_REVIEW_COMMENTS),
+    }
+    for tool, output in OUTPUT_TOOLS.items():
+        count, most = staged[output]
+        if count and (output not in plan.outputs or tool in plan.deny_tools):
+            yield f"the plan does not allow the output `{output}`"
+        elif count > most:
+            yield f"it has {count} of the output `{output}`; the limit is {most}"
+    for label in sorted(set(handoff.labels) - set(plan.labels)):
+        yield f"the label {label} is not on the plan's list"
+    if handoff.review and approval.pull is None:
+        yield "it has review comments, but the run is not about a pull request"
+    if any(not ticket.title.strip() for ticket in handoff.tickets):
+        yield "it has a ticket without a title"
+
+
+def _pause_problems(job: Job, approval: Approval, handoff: HandOff) -> Iterator[str]:
+    if handoff.pause is None or not handoff.pause.question.strip() or handoff.stage is None:
+        yield "it is parked, but has no question or no stage"
+        return
+    stages = _stages_until(job.plan, handoff.stage)
+    if "ask_person" not in stages[-1].tools:
+        yield f"it is parked, but the stage {stages[-1].name} cannot ask a person"
+    if [stage.name for stage in handoff.pause.finished] != [stage.name for stage in stages[:-1]]:
+        yield "its finished stages are not those before the one that it parked in"
+        return
+    for count, finished in enumerate(handoff.pause.finished, start=1):
+        yield from _build(job, approval.base, stages[:count], finished.change)[2]
+
+
+def _stages_until(plan: Plan, name: str | None) -> tuple[Stage, ...]:
+    names = [stage.name for stage in plan.stages]
+    return plan.stages[: names.index(name) + 1] if name in names else plan.stages
+
+
+def _build(job: Job, base: str, stages: tuple[Stage, ...], claimed: Change) -> tuple[str, Change, list[str]]:
+    """The tree that `claimed` gives, how that really differs from the base, and what is wrong with it."""
+    git, writes = job.git, tuple(stage.write for stage in stages)
+    if not claimed:
+        return git.text("rev-parse", f"{base}^{{tree}}"), (), []
+    # Git sees no path before the rules have.
+    problems = paths.size_problems(job.plan, claimed) or list(_shape_problems(claimed))
+    if problems := problems or paths.change_problems(job.plan, writes, claimed):
+        return "", (), problems
+    try:
+        tree = git.tree_with(base, claimed)
+    except GitError as error:
+        return "", (), [f"git cannot build the change ({error})"]
+    # A file put in a folder's place deletes paths that the hand-off never named.
+    change, undo = git.change_between(base, tree), git.change_between(tree, base)
+    problems = paths.change_problems(job.plan, writes, change)
+    if not set(change) <= set(claimed):
+        problems.append("the change does more than the hand-off lists")
+    if any(file.mode and file not in change and not _is_in(job, tree, file) for file in claimed):
+        problems.append("git would leave out a file that the hand-off lists")
+    for old, new in zip(sorted(undo, key=_path), sorted(change, key=_path), strict=True):
+        if old.mode not in (None, *paths.PLAIN_MODES):
+            problems.append(f"{old.path} is a symlink or a submodule, which no change may touch")
+        if secret := job.secrets.found_in(_added(old, new)):
+            problems.append(f"{new.path} holds the secret {secret}")
+    return tree, change, problems
+
+
+def _path(file: File) -> str:
+    return file.path
+
+
+def _is_in(job: Job, tree: str, file: File) -> bool:
+    return job.git.blobs([f"{tree}:{file.path}"]) == [file.content]
+
+
+def _added(old: File, new: File) -> bytes:
+    """What the change would publish. A value that the base holds already is no secret of this job's."""
+    had = set(old.content.split(b"\n"))
+    lines = [line for line in new.content.split(b"\n") if line not in had]
+    return b"\n".join([b"" if old.mode else new.path.encode(errors="replace"), *lines])
+
+
+def _shape_problems(change: Change) -> Iterator[str]:
+    seen: set[str] = set()
+    written = {file.path.casefold() for file in change if file.mode}
+    if any(len(file.path) > MAX_PATH for file in change):
+        yield f"a path is longer than {MAX_PATH} characters"
+        return
+    if len(written) < len({file.path for file in change if file.mode}):
+        yield "two paths differ only in letter case"
+    for file in change:
+        parts = file.path.casefold().split("/")
+        if file.path in seen:
+            yield f"{file.path} is listed twice"
+        if file.mode is None and file.content:
+            yield f"{file.path} is deleted, yet has content"
+        if file.mode and any("/".join(parts[:depth]) in written for depth in range(1, len(parts))):
+            yield f"{file.path} lies inside a path that is listed as a file"
+        seen.add(file.path)

@@ -1,0 +1,46 @@
+"""Whether a hand-off's receipts bear out that it `succeeded`, for the stages that the plan has."""
+
+from collections.abc import Iterator
+
+from lockstep_runtime.handoff import HandOff, Proof
+from lockstep_runtime.plan import Plan
+
+
+def problems(plan: Plan, handoff: HandOff, tree: str | None, revises: bool) -> Iterator[str]:
+    """`tree` is the one that admission built, or None if it could build none."""
+    proof, untils = handoff.proof, {stage.until for stage in plan.stages}
+    if handoff.stage not in (None, plan.stages[-1].name):
+        yield f"it claims success, but stopped in the stage {handoff.stage}"
+    if not plan.runs_tests and proof.level != "none":
+        yield "it claims a proof, but the plan runs no tests"
+    if untils & {"tests-fail", "tests-pass"} and proof.level == "none":
+        yield "it claims success without a proof"
+    if plan.runs_tests and not handoff.change:
+        yield "it claims success without a change"
+    finished = [receipt for receipt in proof.receipts if receipt.exit_code is not None]
+    if "tests-fail" in untils and not revises and not any(r.check == "red" for r in finished):
+        yield "no receipt shows a test failing first"
+    needs_green = "tests-pass" in untils or ("score-improves" in untils and plan.project.test)
+    if needs_green and tree and not any(r.check == "green" and r.tree == tree for r in finished):
+        yield "no receipt shows the tests passing on the tree that the change gives"
+    if "score-improves" in untils and tree and not _improved(plan, proof, tree):
+        yield "no receipts show a better score on the tree that the change gives"
+    passed = {r.command for r in finished if r.check == "check" and r.exit_code == 0}
+    for command in sorted({command for stage in plan.stages for command in stage.checks}):
+        if not any(command[:900] == ran[:900] for ran in passed):
+            yield f"no receipt shows the check `{command}` passing"
+
+
+def scores(proof: Proof, tree: str | None) -> tuple[float, float] | None:
+    """The score on the base, and on `tree`."""
+    measured = [receipt for receipt in proof.receipts if receipt.check == "score"]
+    before = measured[0].score if measured else None
+    after = next((r.score for r in reversed(measured[1:]) if r.tree == tree and r.exit_code == 0), None)
+    return None if before is None or after is None else (before, after)
+
+
+def _improved(plan: Plan, proof: Proof, tree: str) -> bool:
+    if (found := scores(proof, tree)) is None:
+        return False
+    before, after = found
+    return after > before if plan.project.score_goal == "higher" else after < before

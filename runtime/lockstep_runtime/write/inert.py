@@ -1,0 +1,167 @@
+"""Text from a model or a ticket, made safe to publish: it pings, closes, fetches and commands nothing.
+
+Look-alike characters stand in for the active ones. They show, so nothing is hidden from a reader or
+the scanner, and they are as inert in a title or a commit message as in Markdown.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+AT, HASH, BANG, HYPHEN = (
+    "\N{FULLWIDTH COMMERCIAL AT}",
+    "\N{FULLWIDTH NUMBER SIGN}",
+    "\N{FULLWIDTH EXCLAMATION MARK}",
+    "\N{NON-BREAKING HYPHEN}",
+)
+CUT = " […]"
+
+_KEPT = "\n\t\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}"  # emoji and Persian need the joiners
+_NOT_PLAIN = re.compile(r"[^\n\t -~]")
+_LINE_BREAK = re.compile(r"\r\n?|[\x85\u2028\u2029]")
+
+_KEYWORD = r"(?i)((?:clos(?:e[sd]?)|fix(?:e[sd])?|resolve[sd]?|reopen(?:s|ed)?)\s{0,20}:?\s{0,20})"
+# What is active even inside code: a body can become a commit's message, or be printed in a log.
+_ANYWHERE = (
+    (re.compile(_KEYWORD + r"((?:[\w.-]{1,100}/[\w.-]{1,100})?)#(?=\d)"), rf"\1\2{HASH}"),
+    (re.compile(_KEYWORD + r"((?:[\w.-]{1,100}/[\w.-]{1,100})?)!(?=\d)"), rf"\1\2{BANG}"),
+    (re.compile(_KEYWORD + r"(GH)-(?=\d)"), rf"\1\2{HYPHEN}"),
+    (re.compile(_KEYWORD + r"(?=https?://)"), r"\1→ "),
+    (re.compile(r"##\["), "## ["),
+    (re.compile(r"(?m)^([^\S\n]*):(?=:)"), r"\1: "),
+    (re.compile(r"(?i)<!--(?=\s{0,20}lockstep)"), "<!- -"),
+)
+_OUTSIDE_CODE = (
+    (re.compile(r"(?<![A-Za-z0-9])@"), AT),
+    (re.compile(r"#(?=[*_~]{0,20}\d)"), HASH),
+    (re.compile(r"!(?=[*_~]{0,20}\d)"), BANG),
+    (re.compile(r"(?i)(GH)-(?=\d)"), rf"\1{HYPHEN}"),
+    (re.compile(r"\[(?=\[)"), "[ "),  # Forgejo turns [[x.png]] into an image after rendering
+)
+_SKIP_CI = re.compile(r"(?i)\[((?:skip|no) (?:ci|actions)|(?:ci|actions) skip)\]")
+
+_FENCE = re.compile(r"( {0,8})(`{3,}|~{3,})([^`]*)")
+_CODE_OR_ADDRESS = re.compile(
+    r"(?<!`)(`{1,2})(?!`)(.{1,500}?)(?<!`)\1(?!`)|((?:(?:https?|ftp)://|www\.)[^\s`<>]*[^\s`<>.,;:!?)\]*_])",
+    re.IGNORECASE,
+)
+_MARKUP = str.maketrans(
+    {"&": "&amp;", "<": "&lt;", "[": "&lbrack;", "\\": "&bsol;", "`": "&grave;", "|": "\\|", "$": "\\$"}
+)
+# Headings, rules and tables would let prose pass for lockstep's own sections.
+_HEADING = re.compile(r"^([\s>*+\d.)-]*)#{1,6}\s+(?:#+\s+)*")
+_RULE = re.compile(r"[\s>]*[-=:*_][-=:*_\s]*")
+
+
+def visible(text: str) -> str:
+    """`text` without control characters, or those that hide or reorder what is around them."""
+
+    def shown(match: re.Match[str]) -> str:
+        hidden = unicodedata.category(match[0]) in ("Cc", "Cf", "Cs") and match[0] not in _KEPT
+        return "" if hidden else match[0]
+
+    return _NOT_PLAIN.sub(shown, _LINE_BREAK.sub("\n", text))
+
+
+def cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: max(limit - len(CUT), 0)] + CUT
+
+
+def cut_middle(text: str, limit: int) -> str:
+    """A failing suite names its failures first and counts them last."""
+    half = max(limit - len(CUT) - 2, 2) // 2
+    return text if len(text) <= limit else f"{text[:half]}\n{CUT.strip()}\n{text[-half:]}"
+
+
+def _apply(rules: tuple[tuple[re.Pattern[str], str], ...], text: str) -> str:
+    for pattern, replacement in rules:
+        text = pattern.sub(replacement, text)
+    return text
+
+
+def _one_line(text: str) -> str:
+    return " ".join(visible(text).split())
+
+
+def plain(text: str, max_bytes: int = 200) -> str:
+    """One line for a title or a commit message, where Markdown protects nothing."""
+    text = _SKIP_CI.sub(r"(\1)", _apply(_ANYWHERE + _OUTSIDE_CODE, _one_line(text)[: max_bytes + 1]))
+    if len(text.encode()) <= max_bytes:
+        return text
+    return text.encode()[: max_bytes - len("…".encode())].decode(errors="ignore") + "…"
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))
+
+
+def code(text: str, limit: int = 200) -> str:
+    """A name or a path, as a code span. Not for a table's cell, which a `|` would end."""
+    text = _apply(_ANYWHERE, cut(_one_line(text), limit)) or " "
+    ticks, pad = _ticks(text, 1), " " if "`" in text else ""
+    return f"{ticks}{pad}{text}{pad}{ticks}"
+
+
+def block(text: str, limit: int, language: str = "text") -> str:
+    """Text shown as it is, in a fence that it cannot close. At most `limit` characters in all."""
+    text = _apply(_ANYWHERE, cut_middle(visible(text), limit).strip("\n"))
+    ticks = _ticks(text, 3)
+    fenced = f"{ticks}{language}\n{text}\n{ticks}"
+    if len(fenced) <= limit or len(text) < 20:
+        return fenced
+    return block(cut_middle(text, min(len(text) - 10, len(text) * limit // len(fenced))), limit, language)
+
+
+def line(text: str, limit: int = 500) -> str:
+    """A sentence, to stand inside a line of ours."""
+    return _inline(_apply(_ANYWHERE, cut(_one_line(text), limit)))
+
+
+def prose(text: str, limit: int) -> str:
+    """Markdown that keeps its paragraphs, lists, emphasis and code. At most `limit` characters."""
+    text, room = visible(text).strip(), limit
+    while True:
+        result = "\n".join(_blocks(_apply(_ANYWHERE, cut(text, room)))).strip("\n")
+        if len(result) <= limit or room == 0:
+            return result
+        room = min(room, len(text)) * limit // len(result)
+
+
+def _blocks(text: str) -> Iterator[str]:
+    lines = iter(text.split("\n"))
+    for row in lines:
+        if fence := _FENCE.fullmatch(row):
+            indent, ticks, info = fence.groups()
+            inside = []
+            for inner in lines:
+                if inner.strip().startswith(ticks) and not inner.strip().strip(ticks[0]):
+                    break
+                inside.append(inner.removeprefix(indent))
+            content = "\n".join(inside)
+            # Other languages, such as mermaid and suggestion, make a forge do more than show the text.
+            language = info.strip() if info.strip() in _LANGUAGES else "text"
+            yield f"\n{block(content, 4 * len(content) + 100, language)}\n"
+        elif _RULE.fullmatch(row):
+            yield ""
+        else:
+            yield _apply(_ANYWHERE, _inline(_HEADING.sub(r"\1", row)))
+
+
+_LANGUAGES = frozenset(
+    {"python", "py", "js", "javascript", "ts", "typescript", "go", "rust", "java", "kotlin", "c", "cpp"}
+    | {"ruby", "php", "sh", "bash", "console", "diff", "json", "yaml", "toml", "sql"}
+)
+
+
+def _inline(text: str) -> str:
+    """One line. Code stays code, an address becomes code, and all other markup becomes text."""
+    parts, at = [], 0
+    for match in _CODE_OR_ADDRESS.finditer(text):
+        # Two spans that touched would read as one, with other ends.
+        parts += [_words(text[at : match.start()]) or (" " if at else ""), code(match[2] or match[3], 2000)]
+        at = match.end()
+    return "".join([*parts, _words(text[at:])])
+
+
+def _words(text: str) -> str:
+    return _apply(_OUTSIDE_CODE, text).translate(_MARKUP).replace("~~~", r"\~\~\~")

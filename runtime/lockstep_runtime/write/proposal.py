@@ -1,0 +1,100 @@
+"""What a reviewer reads: the pull request, the commit's message, and the comment on a revision."""
+
+from lockstep_runtime.approval import Approval
+from lockstep_runtime.handoff import HandOff
+from lockstep_runtime.job import Job
+from lockstep_runtime.record import Record
+from lockstep_runtime.write import evidence, inert, tickets, wording
+from lockstep_runtime.write.bounds import SUMMARY, bounded_text
+from lockstep_runtime.write.wording import bullets, counted, paragraphs
+
+SHOWN_FILES = 20
+# These have a section of their own.
+_SHOWN_ELSEWHERE = ("proof.tests_changed",)
+
+
+def title(job: Job, approval: Approval, handoff: HandOff) -> str:
+    first_line = handoff.summary.strip().partition("\n")[0]
+    about = tickets.original(approval)[0] if approval.ticket else first_line.lstrip("# ").rstrip(".")
+    if approval.revises:
+        about = "address the review comments"
+    return inert.plain(f"{job.plan.strategy}: {bounded_text(about, 300, job.secrets) or 'proposed change'}")
+
+
+def commit_message(job: Job, approval: Approval, handoff: HandOff) -> str:
+    """No summary: a trailer or a keyword in it would act on the forge."""
+    ticket = f"Ticket: #{approval.number}\n" if approval.number else ""
+    return f"{title(job, approval, handoff)}\n\n{ticket}Lockstep-Run: {job.run}\n"
+
+
+def description(job: Job, approval: Approval, handoff: HandOff, record: Record) -> str:
+    closed = [*approval.chain, approval.number] if approval.number and not approval.revises else []
+    closing = " ".join(f"Closes #{number}." for number in closed)
+    return paragraphs(account(job, approval, handoff, closing), wording.footer(record))
+
+
+def account(job: Job, approval: Approval, handoff: HandOff, closing: str = "") -> str:
+    """What was changed, and what shows that it is right."""
+    notable = [f for f in handoff.findings if f.severity != "info" and f.id not in _SHOWN_ELSEWHERE]
+    return paragraphs(
+        _doubts(approval, handoff),
+        inert.prose(handoff.summary, SUMMARY),
+        closing,
+        _proof(handoff),
+        _tests_changed(handoff),
+        _files(job, approval.base, str(handoff.tree)),
+        paragraphs("### Worth a look", bullets(wording.findings(notable))) if notable else None,
+    )
+
+
+def _doubts(approval: Approval, handoff: HandOff) -> str | None:
+    if handoff.proof.level != "weak":
+        return None
+    headline = "The proof is weak." if approval.revises else "This is a draft, because the proof is weak."
+    doubts = bullets([inert.line(doubt, 300) for doubt in handoff.proof.doubts])
+    return "\n".join(f"> {line}" for line in ["[!WARNING]", f"**{headline}**", *doubts.splitlines()])
+
+
+def _proof(handoff: HandOff) -> str:
+    proof, parts = handoff.proof, []
+    if proof.red_to_green:
+        parts += [
+            f"🔴 → 🟢 {counted(len(proof.red_to_green), 'test')} failed before the change and "
+            f"{'passes' if len(proof.red_to_green) == 1 else 'pass'} with it:",
+            bullets([inert.code(test) for test in proof.red_to_green]),
+        ]
+    if found := evidence.scores(proof, handoff.tree):
+        parts.append(f"The score went from **{found[0]:.10g}** to **{found[1]:.10g}**.")
+    greens = [r for r in proof.receipts if r.check == "green" and r.tree == handoff.tree]
+    for green in greens[-1:]:
+        counts = {"passed": green.passed, "failed": green.failed, "skipped": green.skipped}
+        result = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
+        result = result or f"exit code {green.exit_code}"
+        old = " No test that passed on the base is among the failures." if green.failed else ""
+        strong = proof.level == "strong"
+        parts.append(f"{inert.code(green.command)} on this commit: {result}.{old if strong else ''}")
+    checks = dict.fromkeys(r.command for r in proof.receipts if r.check == "check" and r.exit_code == 0)
+    if checks:
+        parts.append(f"Checks that passed: {', '.join(map(inert.code, list(checks)[: wording.SHOWN]))}.")
+    return paragraphs("### Proof", *(parts or ["None: this strategy runs no tests."]))
+
+
+def _tests_changed(handoff: HandOff) -> str | None:
+    if not handoff.proof.tests_changed:
+        return None
+    tests = bullets([inert.code(test) for test in handoff.proof.tests_changed], SHOWN_FILES)
+    return paragraphs("### Existing tests that were changed or removed", tests)
+
+
+def _files(job: Job, base: str, tree: str) -> str:
+    def listed(form: str) -> list[str]:
+        found = job.git.run("diff-tree", "-r", "-z", "--no-renames", form, base, tree)
+        return found.decode(errors="replace").split("\0")[:-1]
+
+    rows = []
+    for counts, status in zip(listed("--numstat"), listed("--name-status")[0::2], strict=True):
+        added, removed, path = counts.split("\t", 2)
+        lines = [f"{sign}{count}" for sign, count in (("+", added), ("-", removed)) if count != "0"]
+        notes = [{"A": "new", "D": "deleted"}.get(status), "binary" if added == "-" else " ".join(lines)]
+        rows.append(f"{inert.code(path)} ({', '.join(filter(None, notes)) or 'mode'})")
+    return paragraphs(f"### {counted(len(rows), 'file')}", bullets(rows, SHOWN_FILES))

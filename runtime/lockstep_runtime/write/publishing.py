@@ -1,0 +1,152 @@
+"""An admitted run's writes to the forge. Each can be repeated, so a second try only does what is left."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from lockstep_runtime import labels, parking
+from lockstep_runtime.approval import Approval
+from lockstep_runtime.errors import LockstepError, Refused
+from lockstep_runtime.forge import ForgeError, PullRequestsOff, Ticket
+from lockstep_runtime.handoff import HandOff
+from lockstep_runtime.job import Job
+from lockstep_runtime.record import Finding, Record, Status
+from lockstep_runtime.write import branch, inert, proposal, review, tickets, wording
+from lockstep_runtime.write.bounds import SENTENCE, SUMMARY, bounded_text
+
+PULLS_SETTING = "Settings → Actions → General → Allow GitHub Actions to create and approve pull requests"
+# A re-run gets a new token, so even 401 may pass.
+_PASSING = (None, 401, 408, 429)
+
+
+def rerun_can_help(job: Job, error: LockstepError) -> bool:
+    if job.event.kind == "local" or isinstance(error, Refused):
+        return False
+    return not isinstance(error, ForgeError) or error.status in _PASSING or (error.status or 0) >= 500
+
+
+@dataclass
+class Publisher:
+    """`record` and `news` grow as the writes land. The news is for the ticket's one comment."""
+
+    job: Job
+    approval: Approval
+    record: Record
+    news: list[str] = field(default_factory=list)
+    reviewed: bool = False
+
+    def publish(self, handoff: HandOff) -> None:
+        job, number, outputs = self.job, self.approval.number, self.job.plan.outputs
+        if self.record.status == "succeeded" and handoff.change and "pull-request" in outputs:
+            with self.step("propose the change", essential=True):
+                self._propose(handoff)
+        for position, ticket in enumerate(handoff.tickets):
+            with self.step("file a ticket"):
+                self.news.append(f"Filed {self._noted(tickets.file_staged(job, ticket, position))}.")
+        if number and (names := tickets.harmless_labels(job, list(dict.fromkeys(handoff.labels)))):
+            with self.step("apply the labels", essential=True):
+                job.forge.add_labels(number, names)
+        if self.approval.pull and "review" in outputs and (handoff.review or handoff.status == "succeeded"):
+            with self.step("submit the review", essential=True):
+                review.submit(job, self.approval.pull, handoff, self.record)
+                self.reviewed = True
+        if tickets.could_escalate(job, self.approval, handoff):
+            with self.step("start the next attempt"):
+                self._escalate(handoff)
+        if handoff.pause:
+            self.news += [inert.prose(handoff.pause.question, SUMMARY), self._how_to_answer()]
+
+    def swap_labels(self) -> None:
+        number, trigger = self.approval.number, self.job.plan.on.label
+        if number is None:
+            return
+        with self.step("swap the labels"):
+            if self.record.status == "parked":
+                self.job.forge.add_labels(number, [labels.PARKED])
+                if trigger:
+                    self.job.forge.remove_label(number, trigger)
+            elif self.approval.parked:
+                self.job.forge.remove_label(number, labels.PARKED)
+
+    @contextmanager
+    def step(self, what: str, essential: bool = False) -> Iterator[None]:
+        """A failure that a re-run cannot mend goes on the record, and the other writes go ahead."""
+        try:
+            yield
+        except LockstepError as error:
+            if rerun_can_help(self.job, error):
+                raise
+            cause = bounded_text(str(error), SENTENCE, self.job.secrets)
+            self._find(Finding("write.failed", "error", where=what, text=cause))
+            if essential and self.record.status == "succeeded":
+                status: Status = "blocked" if isinstance(error, Refused) else "errored"
+                reason = f"its checks were met, but lockstep could not {what}: {cause}"
+                self.record = replace(self.record, status=status, decided=False, reason=reason)
+            else:
+                self.news.append(f"lockstep could not {what}: {wording.sentence(cause)}")
+
+    def _find(self, finding: Finding) -> None:
+        self.record = replace(self.record, findings=(*self.record.findings, finding))
+
+    def _noted(self, filed: Ticket) -> str:
+        if filed.number is None:
+            return inert.code(filed.title)
+        self.record = replace(self.record, filed=(*self.record.filed, filed.number))
+        return f"#{filed.number}"
+
+    def _propose(self, handoff: HandOff) -> None:
+        job, approval = self.job, self.approval
+        name = branch.name_for(job, approval)
+        revised = approval.pull if approval.pull and approval.pull.branch == name else None
+        message = proposal.commit_message(job, approval, handoff)
+        commit = branch.commit(job, self.record, str(handoff.tree), message)
+        branch.put(job, name, commit, approval.base if revised else None)
+        self.record = replace(self.record, branch=name, kept_change=False)
+        body = proposal.description(job, approval, handoff, self.record)
+        if revised:
+            self.record = replace(self.record, pull_request=revised.number)
+            self.news += [
+                f"Pushed {commit} for the review comments.",
+                proposal.account(job, approval, handoff),
+            ]
+            return
+        title, weak = proposal.title(job, approval, handoff), handoff.proof.level == "weak"
+        try:
+            pull = job.forge.open_pull(name, job.event.default_branch, title, body, weak)
+        except PullRequestsOff:
+            self._find(Finding("write.pull_requests_off", where=name))
+            where = "the repository's settings" if job.plan.forge == "forgejo" else f"**{PULLS_SETTING}**"
+            self.news += [
+                f"The change is on the branch {self._link(name)}, but this repository does not let lockstep "
+                f"open pull requests. Open one from the branch, and for next time allow them in {where}.",
+                proposal.account(job, approval, handoff),
+            ]
+        except LockstepError:
+            self.news.append(f"The change is on the branch {self._link(name)}.")
+            raise
+        else:
+            self.record = replace(self.record, pull_request=pull.number or None)
+            what = f"#{pull.number}" if pull.number else f"the branch {self._link(name)}"
+            self.news.append(f"Proposed {what}{', as a draft because the proof is weak' if weak else ''}.")
+
+    def _link(self, name: str) -> str:
+        url = self.job.forge.branch_url(name)
+        return f"[{inert.code(name)}]({url})" if url else inert.code(name)
+
+    def _escalate(self, handoff: HandOff) -> None:
+        most = self.job.plan.limits.attempts
+        if self.approval.attempt >= most:
+            self.news.append(f"**A person is needed.** `attempts` is {most}, so nothing more is filed.")
+            return
+        filed = tickets.file_attempt(self.job, self.approval, handoff, self.record)
+        self.news.append(f"Filed {self._noted(filed)} for attempt {self.approval.attempt + 1} of {most}.")
+        if filed.number is not None:
+            tickets.start_attempt(self.job, self.approval, filed, filed.number)
+
+    def _how_to_answer(self) -> str:
+        label, run = self.job.plan.on.label, self.job.run
+        by_label = f"reply here and then put the label {inert.code(label)} back, or " if label else ""
+        command = f'`lockstep resume {run} --answer "…"`'
+        return f"To go on, {by_label}run {command} in a clone.\n\n{parking.question_marker(run)}"

@@ -1,0 +1,28 @@
+"""The write job's step summary."""
+
+from lockstep_runtime.record import Record
+from lockstep_runtime.write import inert, wording
+from lockstep_runtime.write.bounds import SUMMARY
+
+
+def step_summary(record: Record) -> str:
+    written = [
+        *([f"Pull request #{record.pull_request}"] if record.pull_request else []),
+        *([f"Branch {inert.code(record.branch)}"] if record.branch else []),
+        *(f"Ticket #{number}" for number in record.filed),
+        *([f"Proof: {record.proof}"] if record.proof != "none" else []),
+    ]
+    unmeasured = f"Up to {wording.dollars(record.unmeasured_usd)} more may have been spent, and is counted."
+    text = wording.paragraphs(
+        f"## lockstep {record.strategy}: {record.status}",
+        None if record.status == "succeeded" else wording.ending(record),
+        "Shadow mode: nothing but the ledger was written." if record.mode == "shadow" else None,
+        inert.prose(record.summary, SUMMARY),
+        wording.bullets(written),
+        wording.kept_change(record),
+        unmeasured if record.unmeasured_usd else None,
+        "### Findings" if record.findings else None,
+        wording.bullets(wording.findings(record.findings), 60),
+        wording.facts(record),
+    )
+    return f"{text}\n"

@@ -1,0 +1,120 @@
+"""Filing tickets: the model's own, and the next attempt at a change that failed."""
+
+import re
+from collections.abc import Sequence
+
+import msgspec
+
+from lockstep_runtime import grants, labels
+from lockstep_runtime.approval import Approval
+from lockstep_runtime.forge import Ticket
+from lockstep_runtime.handoff import HandOff, NewTicket
+from lockstep_runtime.job import Job
+from lockstep_runtime.plan import plan_path
+from lockstep_runtime.record import Record
+from lockstep_runtime.write import inert, wording
+from lockstep_runtime.write.bounds import BODY, NAME, SUMMARY, bounded_text
+from lockstep_runtime.write.wording import paragraphs
+
+REPORT, OUTPUT, TRIED = 30_000, 8_000, 8_000
+_ATTEMPT_TITLE = re.compile(r"Attempt \d+: ")
+_REPORT = re.compile(r"^### Original report\s+(`{3,})markdown\r?\n(.*?)\r?\n\1\r?$", re.MULTILINE | re.DOTALL)
+
+
+def file(job: Job, ticket: NewTicket, key: str, own_labels: Sequence[str] = ()) -> Ticket:
+    """All filing passes here, so that no ticket exists without `ticket-labels`."""
+    if job.plan.ticket_labels:
+        given = [label for label in job.plan.ticket_labels if isinstance(label, str) or label > 0]
+    else:
+        given = list(harmless_labels(job, ticket.labels))
+    labelled = msgspec.structs.replace(ticket, labels=(*given, *own_labels))
+    return job.forge.file_ticket(labelled, f"{job.run}:{key}")
+
+
+def file_staged(job: Job, ticket: NewTicket, position: int) -> Ticket:
+    safe = NewTicket(inert.plain(ticket.title), inert.prose(ticket.body, BODY), ticket.labels)
+    return file(job, safe, f"ticket-{position}")
+
+
+def harmless_labels(job: Job, chosen: Sequence[str | int]) -> list[str]:
+    """A model's labels, less those that steer a run of any strategy. An id could be any label."""
+    names = [name for name in chosen if isinstance(name, str) and name.strip()]
+    triggers = _triggers(job) if names else []
+    return [name for name in names if not labels.steers_runs(name, triggers)]
+
+
+def _triggers(job: Job) -> list[str]:
+    """Read loosely, because another strategy's plan may be from another version of lockstep."""
+    job.git.ensure_commit(job.remote, job.event.head)
+    folder = plan_path("").rpartition("/")[0]
+    listed = job.git.text("ls-tree", "--full-tree", job.event.head, f"{folder}/").splitlines()
+    found = [job.plan.on.label]
+    for content in job.git.blobs(row.split()[2] for row in listed):
+        try:
+            found.append(msgspec.json.decode(content or b"")["on"]["label"])
+        except (msgspec.DecodeError, UnicodeDecodeError, KeyError, TypeError):
+            continue
+    return [label for label in found if isinstance(label, str)]
+
+
+def could_escalate(job: Job, approval: Approval, handoff: HandOff) -> bool:
+    """Whether this ending calls for another attempt, the cap aside."""
+    stage = next((stage for stage in job.plan.stages if stage.name == handoff.stage), None)
+    return (
+        handoff.status == "failed"
+        and bool(handoff.change)
+        and stage is not None
+        and stage.until != "tests-fail"
+        and "ticket" in job.plan.outputs
+        and job.plan.on.label is not None
+        and approval.ticket is not None
+        and approval.pull is None
+        and job.event.kind in ("label", "dispatch", "local")
+    )
+
+
+def file_attempt(job: Job, approval: Approval, handoff: HandOff, record: Record) -> Ticket:
+    attempt, (title, report) = approval.attempt + 1, original(approval)
+    chain = ", ".join(f"#{number}" for number in (*approval.chain, approval.number) if number)
+    patch = job.git.patch(approval.base, str(handoff.tree)).decode(errors="replace")
+    body = paragraphs(
+        f"Attempt {attempt} of {job.plan.limits.attempts}{f', after {chain}' if chain else ''}. "
+        f"The last run failed: {wording.sentence(record.reason or 'its check was not met')}",
+        "### Original report",
+        inert.block(bounded_text(report, REPORT, job.secrets), REPORT + 100, "markdown"),
+        "### What was tried",
+        inert.prose(handoff.summary, SUMMARY),
+        inert.block(bounded_text(patch, TRIED, job.secrets), TRIED + 100, "diff"),
+        paragraphs("### Failing output", inert.block(handoff.failure, OUTPUT)) if handoff.failure else None,
+        wording.footer(record),
+        grants.MARKER,
+    )
+    ticket = NewTicket(inert.plain(f"Attempt {attempt}: {bounded_text(title, NAME, job.secrets)}"), body)
+    return file(job, ticket, "attempt", (str(job.plan.on.label), labels.attempt_label(attempt)))
+
+
+def start_attempt(job: Job, approval: Approval, filed: Ticket, number: int) -> None:
+    """The grant goes first, since the run can start before the dispatch has answered."""
+    grant = grants.Grant(
+        strategy=job.plan.strategy,
+        ticket=number,
+        text=grants.text_digest(filed),
+        approved=approval.how,
+        at=approval.at,
+        attempt=approval.attempt + 1,
+        chain=(*approval.chain, *([approval.number] if approval.number else [])),
+    )
+    grants.save(job.ledger, grant)
+    # A dispatch cannot be looked up. If its reply is lost it is sent again, and the grant stops the second.
+    sent = f"dispatched-{grant.strategy}-{number}"
+    if not job.ledger.holder(sent) and not job.ledger.holder(grants.claim_key(grant.strategy, number)):
+        job.forge.dispatch(job.plan.workflow, job.event.default_branch, {"ticket": str(number)})
+        job.ledger.claim(sent, job.run)
+
+
+def original(approval: Approval) -> tuple[str, str]:
+    """The title and body that the chain began with, so that attempts do not nest."""
+    title, body = (approval.ticket.title, approval.ticket.body) if approval.ticket else ("", "")
+    if grants.MARKER in body and (prefix := _ATTEMPT_TITLE.match(title)) and (report := _REPORT.search(body)):
+        return title[prefix.end() :], report[2]
+    return title, body

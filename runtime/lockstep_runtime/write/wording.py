@@ -1,0 +1,103 @@
+"""The pieces that pull requests, tickets, comments and step summaries share."""
+
+from collections.abc import Iterable, Sequence
+
+from lockstep_runtime.approval import OUR_MARKER
+from lockstep_runtime.record import Finding, Record, Status
+from lockstep_runtime.write import inert
+
+SHOWN = 10
+SIGNATURE = f"{OUR_MARKER}run -->"
+
+ENDINGS: dict[Status, str] = {
+    "succeeded": "succeeded",
+    "failed": "failed",
+    "exhausted": "ran out of turns and did not finish",
+    "over-budget": "ran out of budget and did not finish",
+    "timed-out": "ran out of time and did not finish",
+    "halted": "was halted",
+    "parked": "is waiting for an answer",
+    "blocked": "was blocked",
+    "errored": "ended with an error",
+}
+_WAYS = {
+    "labeled": "approved by {}",
+    "dispatched": "started by {}",
+    "local": "run locally by {}",
+    "issue": "on a new ticket by {}",
+    "pull-request": "on a pull request by {}",
+    "schedule": "on schedule",
+}
+
+
+def paragraphs(*parts: str | None) -> str:
+    return "\n\n".join(part for part in parts if part)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def bullets(items: Sequence[str], most: int = SHOWN) -> str:
+    more = [f"and {len(items) - most:,} more"] if len(items) > most else []
+    return "\n".join(f"- {item}" for item in [*items[:most], *more])
+
+
+def sentence(text: str) -> str:
+    """A reason, which starts small and may end without a stop, as inert text that can follow a colon."""
+    line = inert.line(text, 1_500)
+    return line if line.endswith((".", "!", "?")) else f"{line}."
+
+
+def dollars(amount: float) -> str:
+    return "under $0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"
+
+
+def ending(record: Record) -> str:
+    headline = f"**The `{record.strategy}` run {ENDINGS[record.status]}"
+    return f"{headline}:** {sentence(record.reason)}" if record.reason else f"{headline}.**"
+
+
+def findings(given: Iterable[Finding]) -> list[str]:
+    return [
+        f"{inert.code(finding.id)}"
+        + (f" in {inert.code(finding.where, 100)}" if finding.where else "")
+        + (f": {inert.code(finding.text, 150)}" if finding.text else "")
+        + (f" ({finding.count:,} times)" if finding.count > 1 else "")
+        for finding in given
+    ]
+
+
+def approver(record: Record) -> str | None:
+    if record.approved is None:
+        return None
+    way, _, user = record.approved.partition(":")
+    return _WAYS.get(way, "{}").format(inert.code(user))
+
+
+def facts(record: Record) -> str:
+    """Who, what it cost, and where to look."""
+    minutes, seconds = divmod(round(record.seconds), 60)
+    spent = [
+        dollars(record.cost_usd),
+        counted(record.turns, "turn"),
+        f"{minutes} min {seconds} s" if minutes else f"{seconds} s",
+        inert.code(record.model),
+    ]
+    parts = [
+        f"lockstep `{record.strategy}`" + (f", attempt {record.attempt}" if record.attempt else ""),
+        approver(record),
+        *(spent if record.turns or record.cost_usd else []),
+        f"[run {record.run}]({record.url})" if record.url else f"run {record.run}",
+    ]
+    return " · ".join(part for part in parts if part)
+
+
+def footer(record: Record) -> str:
+    return f"<sub>{facts(record)}</sub>\n\n{SIGNATURE}"
+
+
+def kept_change(record: Record) -> str | None:
+    if not record.kept_change:
+        return None
+    return f"Its change was not proposed. To see it, run `lockstep history --patch {record.run}` in a clone."
