@@ -41,8 +41,17 @@ def safe_name(text: str) -> str:
     return f"{readable}={digest(text.encode(errors='surrogatepass'))[:32]}"
 
 
+def day_of(record: Record) -> date:
+    return record.started.astimezone(UTC).date()
+
+
 def record_path(record: Record) -> str:
-    return f"records/{record.started.astimezone(UTC).date()}/{safe_name(record.run)}.json"
+    return f"records/{day_of(record)}/{safe_name(record.run)}.json"
+
+
+def begun_path(run: str) -> str:
+    """Where a provisional record keeps a run's spend counted, should its write job never end."""
+    return f"begun/{safe_name(run)}.json"
 
 
 def change_path(run: str) -> str:
@@ -91,13 +100,24 @@ class Ledger:
         return self.git.blobs([f"{self.tip}:{path}"])[0] if self.tip else None
 
     def survey(self, day: date | None = None) -> tuple[list[Record], list[str]]:
-        """The records that can be read, oldest first, and a sentence for each that cannot."""
-        return self._decode(self._list(f"records/{day}/" if day else "records/"))
+        """The records that can be read, oldest first, and a sentence for each that cannot.
+
+        A run that was begun and has no final record is there with its provisional one.
+        """
+        folder = f"records/{day}/" if day else "records/"
+        self._prefetch(folder, "begun/")
+        final = self._list("records/")
+        ended = {f"begun/{path.rpartition('/')[2]}" for path in final}
+        files = {path: blob for path, blob in final.items() if path.startswith(folder)}
+        files |= {path: blob for path, blob in self._list("begun/").items() if path not in ended}
+        records, problems = self._decode(files)
+        return [record for record in records if day in (None, day_of(record))], problems
 
     def records(self, day: date | None = None) -> list[Record]:
         return _whole(*self.survey(day))
 
     def find(self, run: str) -> Record | None:
+        """The run's final record, never its provisional one."""
         name = f"/{safe_name(run)}.json"
         files = {path: blob for path, blob in self._list("records/").items() if path.endswith(name)}
         return next(iter(_whole(*self._decode(files))), None) if files else None
@@ -136,6 +156,11 @@ class Ledger:
         listed = os.fsdecode(self.git.run("ls-tree", "-r", "-z", "--full-tree", self.tip, "--", folder))
         rows = (row.split("\t", 1) for row in listed.split("\0")[:-1])
         return {path: header.split()[2] for header, path in rows}
+
+    def _prefetch(self, *folders: str) -> None:
+        """A partial clone fetches missing blobs one by one, except that a diff asks for them all at once."""
+        if self.tip and self.git.run("config", "--get-regexp", r"^remote\..*\.promisor$", fine=(0, 1)):
+            self.git.run("diff-tree", "-r", "--shortstat", self.git.text("mktree"), self.tip, "--", *folders)
 
     def _decode(self, files: Mapping[str, str]) -> tuple[list[Record], list[str]]:
         records, problems = [], []

@@ -11,6 +11,7 @@ from lockstep.reporting.options import warn
 from lockstep_runtime.git import Git
 from lockstep_runtime.halt import HaltError, clear_halt, disabled, halted, set_halt
 from lockstep_runtime.ledger import origin_of
+from lockstep_runtime.log import inert_line
 
 
 @click.command("halt")
@@ -43,7 +44,7 @@ def command(clear: bool, status: bool, reason: str | None, local: bool, as_json:
             done.append(name)
         except HaltError as error:
             state = "may still be halted" if clear else "is NOT known to be halted, and its runs may go on"
-            failure = HaltError(f"origin {state}: {error}")
+            failure = HaltError(f"origin {state}: {inert_line(str(error))}")
 
     where = (
         "this clone and origin"

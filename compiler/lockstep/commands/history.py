@@ -11,8 +11,9 @@ from lockstep.reporting.explain import explain, listing
 from lockstep.reporting.lookup import History, pick, read_history
 from lockstep.reporting.options import local_option, since_option, warn
 from lockstep.reporting.patch import patch_of
-from lockstep.reporting.sums import STATUSES, day_of
+from lockstep.reporting.sums import STATUSES
 from lockstep_runtime.git import Git
+from lockstep_runtime.ledger import day_of
 
 
 @click.command("history")

@@ -10,7 +10,7 @@ from lockstep.reporting.sums import Totals, week_of
 HEIGHT = 180
 MIN_WEEKS = 8
 MAX_WEEKS = 105
-MAX_LABELS = 5
+MAX_LABELS = 4
 
 
 @dataclass(frozen=True)
@@ -68,11 +68,10 @@ def weekly(
 
     every = math.ceil(len(days) / MAX_LABELS)
     labelled = range((len(days) - 1) % every, len(days), every)
-    form = "%b %Y" if len(days) > 30 else "%d %b"
     return Chart(
         bars,
         [(round(HEIGHT - n * step * scale, 2), show(n * step)) for n in range(steps + 1)],
-        [(round((index + 0.5) * slot, 3), days[index].strftime(form).lstrip("0")) for index in labelled],
+        [(round((index + 0.5) * slot, 3), week_of(days[index])) for index in labelled],
     )
 
 

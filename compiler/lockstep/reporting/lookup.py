@@ -77,8 +77,8 @@ def find_run(git: Git, wanted: str) -> tuple[Ledger, Record]:
 def _ambiguous(wanted: str, records: list[Record]) -> str:
     lines = [f"`{inert_line(wanted)}` starts the ids of {len(records)} runs; type more of one:"]
     lines += [
-        f"  {inert_line(record.run)}  {moment(record.started)}  {inert_line(record.strategy)}  {record.status}"
-        for record in records[-MAX_LISTED:]
+        f"  {inert_line(r.run)}  {moment(r.started)}  {inert_line(r.strategy)}  {r.status}"
+        for r in records[-MAX_LISTED:]
     ]
     if len(records) > MAX_LISTED:
         lines.append(f"  and {len(records) - MAX_LISTED} earlier")

@@ -1,18 +1,59 @@
 """What became of each proposal: the forge's word where we can ask, else what git can show."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 
+from lockstep.reporting.lookup import History
 from lockstep.reporting.patch import proven_tree
-from lockstep.reporting.sums import State
+from lockstep.reporting.sums import Run, State
+from lockstep_runtime.errors import BadInput
 from lockstep_runtime.forge import Forge, ForgeError
+from lockstep_runtime.formats import decode
 from lockstep_runtime.git import Git
+from lockstep_runtime.ledger import day_of
 from lockstep_runtime.log import inert_line
+from lockstep_runtime.plan import Plan, plan_path
 from lockstep_runtime.record import Record
 
 WORKERS = 4
 _ORIGIN = "refs/remotes/origin/"
 _OWN = "refs/heads/"
+
+
+def runs_in(
+    git: Git, history: History, since: date | None, env: Mapping[str, str]
+) -> tuple[list[Run], list[str]]:
+    """Each record with the state of its proposal, and any warning from the forge."""
+    proposing = [
+        (ledger, record)
+        for ledger, record in history.entries
+        if record.branch and (since is None or day_of(record) >= since)
+    ]
+    states: dict[str, State] = dict.fromkeys(
+        merged_in_git(git, [record for _, record in proposing]), "merged"
+    )
+    warnings: list[str] = []
+    # The numbers in a clone's own ledger are not the forge's.
+    published = [record for ledger, record in proposing if ledger.remote and record.pull_request]
+    if published and (forge := _forge_of(git, env)):
+        answers, warnings = ask_forge(forge, published)
+        states |= answers
+    return [Run(record, states.get(record.run, "unknown")) for _, record in history.entries], warnings
+
+
+def _forge_of(git: Git, env: Mapping[str, str]) -> Forge | None:
+    """None without a token, or when origin is no forge. Reading a ledger needs no spec that compiles."""
+    from lockstep_runtime.forge.connect import address_of, from_checkout  # slow to import
+
+    try:
+        if plans := sorted(git.path.glob(plan_path("*"))):
+            return from_checkout(git, decode(plans[0].read_bytes(), Plan, plans[0].name).forge, env)[0]
+        address = address_of(git.text("remote", "get-url", "origin"))
+        on_github = address is not None and address.web_url == "https://github.com"
+        return from_checkout(git, "github" if on_github else "forgejo", env)[0]
+    except BadInput:
+        return None
 
 
 def ask_forge(forge: Forge, records: Sequence[Record]) -> tuple[dict[str, State], list[str]]:

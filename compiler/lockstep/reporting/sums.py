@@ -3,10 +3,11 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from typing import Literal, get_args
 
 from lockstep_runtime.formats import Frozen
+from lockstep_runtime.ledger import day_of
 from lockstep_runtime.record import Record, Status
 
 State = Literal["merged", "open", "closed", "unknown"]
@@ -74,10 +75,6 @@ class Report(Frozen, frozen=True):
 def week_of(day: date) -> str:
     year, week, _ = day.isocalendar()
     return f"{year:04}-W{week:02}"
-
-
-def day_of(record: Record) -> date:
-    return record.started.astimezone(UTC).date()
 
 
 def summarise(runs: Iterable[Run], since: date | None = None) -> Report:

@@ -46,7 +46,7 @@ def merged(totals: Totals) -> str:
         return "-"
     if unknown == totals.proposals:
         return "unknown"
-    return f"{known:,} ({unknown:,} unknown)" if unknown else f"{known:,}"
+    return f"{known:,} + {unknown:,} unknown" if unknown else f"{known:,}"
 
 
 def coloured(status: Status) -> str:
