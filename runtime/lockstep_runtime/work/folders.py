@@ -1,0 +1,99 @@
+"""Files in folders that untrusted code has written to. No link is ever followed."""
+
+import os
+import stat
+import subprocess
+from pathlib import Path
+from typing import BinaryIO
+
+from lockstep_runtime.errors import LockstepError
+from lockstep_runtime.handoff import Change
+
+LINK, SUBMODULE = "120000", "160000"
+
+
+def is_direct(path: Path) -> bool:
+    """Whether `path` is reached through no link."""
+    return os.path.realpath(path) == str(path)
+
+
+def open_plain(path: Path) -> BinaryIO | None:
+    """The regular file at `path`, or None if there is anything else."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except OSError:
+        return None
+    if stat.S_ISREG(os.fstat(descriptor).st_mode):
+        return os.fdopen(descriptor, "rb")
+    os.close(descriptor)
+    return None
+
+
+def allow_owner(path: Path) -> os.stat_result:
+    """Undo a `chmod 000`, and return the status of `path`."""
+    status = path.lstat()
+    needed = stat.S_IRWXU if stat.S_ISDIR(status.st_mode) else stat.S_IRUSR
+    if status.st_mode & needed == needed or stat.S_ISLNK(status.st_mode):
+        return status
+    path.chmod(stat.S_IMODE(status.st_mode) | needed)
+    return path.lstat()
+
+
+def remove(*paths: Path) -> None:
+    # Unlike shutil, these programs cope with read-only folders and with any depth.
+    folders = []
+    for path in paths:
+        if path.is_dir() and not path.is_symlink():
+            folders.append(path)
+        else:
+            path.unlink(missing_ok=True)
+    if folders and subprocess.run(["rm", "-rf", "--", *folders], capture_output=True).returncode:
+        subprocess.run(["chmod", "-R", "u+rwX", "--", *folders], capture_output=True)
+        subprocess.run(["rm", "-rf", "--", *folders], capture_output=True)
+
+
+def empty(folder: Path) -> None:
+    allow_owner(folder)
+    remove(*folder.iterdir())
+
+
+def copy_contents(source: Path, target: Path) -> None:
+    """Times are kept, so that a build tool finds its outputs up to date."""
+    target.mkdir(parents=True, exist_ok=True)
+    done = subprocess.run(["cp", "-a", f"{source}/.", f"{target}/"], capture_output=True)
+    if done.returncode:
+        raise LockstepError(
+            f"the workspace could not be copied: {done.stderr.decode(errors='replace')[:500]}"
+        )
+
+
+def move_contents(source: Path, target: Path) -> None:
+    """`source` itself stays, because the sandbox's walls are fixed to it."""
+    allow_owner(source)
+    target.mkdir(parents=True, exist_ok=True)
+    for path in list(source.iterdir()):
+        allow_owner(path)
+        path.rename(target / path.name)
+
+
+def lay(root: Path, change: Change) -> None:
+    """Apply `change` to the files under `root`."""
+    for file in sorted(change, key=lambda file: file.mode is not None):
+        path = root / file.path
+        parents = [root / parent for parent in reversed(Path(file.path).parents[:-1])]
+        if file.mode is None:
+            if is_direct(path.parent) and path.parent.is_dir():
+                remove(path)
+                while parents and not any(parents[-1].iterdir()):
+                    parents.pop().rmdir()
+        elif file.mode != SUBMODULE:
+            for parent in parents:
+                if parent.is_symlink() or not parent.is_dir():
+                    remove(parent)
+                    parent.mkdir()
+            remove(path)
+            if file.mode == LINK:
+                path.symlink_to(os.fsdecode(file.content))
+            else:
+                path.write_bytes(file.content)
+                path.chmod(int(file.mode[-3:], 8))

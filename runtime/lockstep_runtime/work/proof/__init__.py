@@ -1,0 +1,229 @@
+"""The proof: the runtime's own evidence that a change does what its stages promised."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import Literal
+
+from lockstep_runtime.errors import Refused
+from lockstep_runtime.handoff import Proof
+from lockstep_runtime.paths import matches
+from lockstep_runtime.plan import Plan, Stage
+from lockstep_runtime.record import Finding, Receipt
+from lockstep_runtime.work.ending import Deadline
+from lockstep_runtime.work.proof import baseline, sources
+from lockstep_runtime.work.proof.judge import Judge
+from lockstep_runtime.work.proof.results import Results, Test, named
+from lockstep_runtime.work.proof.suite import Suite
+from lockstep_runtime.work.proof.verdicts import Miss, Standing, details, passing
+from lockstep_runtime.work.setup import tail
+from lockstep_runtime.work.workspace import Workspace
+
+__all__ = ["Miss", "Prover"]
+
+SLOW_SECONDS = 30.0
+LISTED_TESTS = 200
+
+
+class Prover:
+    def __init__(self, plan: Plan, workspace: Workspace, deadline: Deadline, revising: bool = False) -> None:
+        self._plan, self._project, self._workspace, self._revising = plan, plan.project, workspace, revising
+        self._suite = Suite(plan.project, workspace, deadline)
+        self._receipts: dict[object, Receipt] = {}
+        self._standing: Standing | None = None
+        self._test_edits: list[tuple[str, list[sources.Edit]]] = []  # each test stage's last tree and diff
+        self._score = self._score_to_beat = 0.0
+        self._scored = False
+        self._proven: str | None = None
+        self._last: str | None = None
+        self._round_seconds = 0.0
+
+    def baseline(self) -> None:
+        """Run the suite and the score on the base. A run that could prove nothing is refused here."""
+        if not self._plan.runs_tests or self._standing:
+            return
+        if not self._project.test:
+            raise Refused("this strategy runs tests, and the spec has no `test` command")
+        started, tree = time.monotonic(), self._workspace.base_tree
+        base = self._results("base", tree)
+        has_test_files = any(matches(self._project.test_files, path) for path in self._workspace.base_paths)
+        baseline.refuse_unusable(base, self._project.test, has_test_files)
+        if any(stage.until == "score-improves" for stage in self._plan.stages):
+            score = self._measure(tree)
+            if isinstance(score, Miss):
+                raise Refused(f"the base has no score: {score.reason}.\n{score.output}")
+            self._score = score
+        self._standing = Standing(base, passing(base))
+        self._round_seconds = time.monotonic() - started
+
+    def reserve_seconds(self) -> float:
+        """The time that a stage's check may need: a full run, a rerun and a margin."""
+        return 2.5 * self._round_seconds
+
+    def try_tests(self, tree: str, everything: bool = False) -> str:
+        if not self._project.test:
+            return "This project has no test command."
+        only = [] if everything or self._suite.known(tree) else self._affected(tree)
+        results = self._suite.run(tree, only) if only else self._suite.results(tree)
+        if results.report is None:
+            return f"The test command exited with {results.exit_code}.\n\n{tail(results.output, 60)}"
+        base = self._suite.known(self._workspace.base_tree) or results
+        old = {*base.ids("failed"), *base.broken} if base is not results else set()
+        failed = [each for each in results.ids("failed") if each not in old]
+        broken = [unit for unit in results.broken if unit not in old]
+        counts = (f"{len(results.ids(outcome))} {outcome}" for outcome in ("failed", "passed", "skipped"))
+        lines = [f"Failing: {named(failed, 20)}"] if failed else []
+        lines += [f"Does not import or compile: {named(broken, 20)}"] if broken else []
+        lines.append(f"{', '.join(counts)}; exit code {results.exit_code}.")
+        if already := [each for each in (*results.ids("failed"), *results.broken) if each in old]:
+            lines.append(f"Failing on the base too, which does not block: {named(already)}")
+        if only:
+            lines.append(
+                "The suite is slow, so only the affected tests ran. The stage's check runs them all."
+            )
+        if failed or broken or (results.exit_code and not already) or results.report.finished is False:
+            lines += ["", details(results, failed, broken)]
+        return "\n".join(lines)
+
+    def check(self, stage: Stage, start_tree: str, tree: str) -> Miss | None:
+        """Whether `tree` ends `stage`. A miss changes nothing that later checks rely on."""
+        self.baseline()
+        self._last = tree
+        if miss := self._altered_tests(stage, tree) or self._failed_check(stage, tree):
+            return miss
+        if self._standing is None:
+            return None
+        if stage.until == "tests-fail":
+            return self._red(self._standing, start_tree, tree)
+        if stage.until != "answer" or self._proven not in (None, tree):
+            return self._green(self._standing, stage, tree)
+        return None
+
+    def proof(self) -> Proof:
+        receipts = tuple(self._receipts.values())
+        standing = self._standing
+        if standing is None or self._proven is None or self._proven != self._last:
+            return Proof(tests_changed=self._tests_changed()[:LISTED_TESTS], receipts=receipts)
+        doubts = standing.doubts
+        if not (standing.red_to_green or self._scored or standing.results.report is None):
+            doubts += ("No test was seen to fail before the change and pass after it.",)
+        return Proof(
+            "weak" if doubts else "strong",
+            tuple(dict.fromkeys(standing.red_to_green))[:LISTED_TESTS],
+            self._tests_changed()[:LISTED_TESTS],
+            tuple(dict.fromkeys(doubts)),
+            receipts,
+        )
+
+    def findings(self) -> tuple[Finding, ...]:
+        changed = self._tests_changed()
+        return (
+            (Finding("proof.tests_changed", "warning", len(changed), "tests", named(changed)),)
+            if changed
+            else ()
+        )
+
+    def _tests_changed(self) -> tuple[str, ...]:
+        base = self._suite.known(self._workspace.base_tree)
+        if not (self._standing and base):
+            return ()
+        return tuple(each for each in dict.fromkeys(self._standing.tests_changed) if each in base.tests)
+
+    def _red(self, standing: Standing, start_tree: str, tree: str) -> Miss | None:
+        if start_tree != standing.results.tree:  # an earlier stage changed files, and nothing has run on them
+            standing = replace(standing, results=self._results("base", start_tree))
+        verdict = self._judge().red(standing, self._results("red", tree), optional=self._revising)
+        if isinstance(verdict, Miss):
+            return verdict
+        self._standing, self._proven = verdict, None
+        self._test_edits.append((tree, sources.edits(self._workspace.git, start_tree, tree)))
+        return None
+
+    def _green(self, standing: Standing, stage: Stage, tree: str) -> Miss | None:
+        results = self._results("green", tree)
+        verdict = self._judge().green(standing, results, tests_are_fixed=bool(self._test_edits))
+        if isinstance(verdict, Miss):
+            return verdict
+        if stage.until == "score-improves" or self._scored:
+            # A stage that has to improve the score beats the last one; any other may not lose the gain.
+            bar = self._score if stage.until == "score-improves" else self._score_to_beat
+            score = self._measure(tree)
+            if isinstance(score, Miss):
+                return score
+            goal = self._project.score_goal
+            if not (score > bar if goal == "higher" else score < bar):
+                return Miss(f"the score is {score:.12g}, and it has to be {goal} than {bar:.12g}", "")
+            self._score, self._score_to_beat, self._scored = score, bar, True
+        self._standing, self._proven = verdict, tree
+        return None
+
+    def _altered_tests(self, stage: Stage, tree: str) -> Miss | None:
+        for test_tree, test_edits in self._test_edits if stage.until != "tests-fail" else ():
+            if paths := sources.altered_hunks(
+                test_edits, sources.edits(self._workspace.git, test_tree, tree)
+            ):
+                return Miss(f"this stage altered lines that the test stage wrote in {named(paths)}", "")
+        return None
+
+    def _failed_check(self, stage: Stage, tree: str) -> Miss | None:
+        for command in stage.checks:
+            result = self._suite.command(tree, command)
+            self._receipts[tree, command] = Receipt("check", tree, command, result.exit_code, result.seconds)
+            if result.exit_code:
+                return Miss(
+                    f"the check `{named([command])}` exited with {result.exit_code}", tail(result.output, 60)
+                )
+        return None
+
+    def _measure(self, tree: str) -> float | Miss:
+        if not (command := self._project.score):
+            raise Refused("this strategy improves a score, and the spec has no `score` command")
+        result = self._suite.command(tree, command)
+        score = baseline.score_of(result)
+        self._receipts["score", tree] = Receipt(
+            "score", tree, command, result.exit_code, result.seconds, score=score
+        )
+        return Miss(baseline.why_no_score(result), tail(result.output)) if score is None else score
+
+    def _judge(self) -> Judge:
+        base = self._suite.results(self._workspace.base_tree)
+        return Judge(self._workspace.git, self._project.test_files, base, self._rerun)
+
+    def _results(self, check: Literal["base", "red", "green"], tree: str) -> Results:
+        results = self._suite.results(tree)
+        self._receipts[check, tree] = self._receipt(check, results)
+        return results
+
+    def _rerun(self, tree: str, tests: Sequence[Test]) -> Results:
+        only = tuple(self._suite.selection(tests))
+        results = self._suite.again(tree, only)
+        self._receipts["rerun", tree, only] = self._receipt("rerun", results)
+        return results
+
+    def _receipt(self, check: Literal["base", "red", "green", "rerun"], results: Results) -> Receipt:
+        passed, failed, skipped = (len(results.ids(outcome)) for outcome in ("passed", "failed", "skipped"))
+        command, seconds = self._project.test or "", round(results.seconds, 3)
+        failed += len(results.broken)
+        return Receipt(check, results.tree, command, results.exit_code, seconds, passed, failed, skipped)
+
+    def _affected(self, tree: str) -> list[str]:
+        """On a slow suite: the tests that the change writes, has to mend, or is named after."""
+        base = self._suite.known(self._workspace.base_tree)
+        if not (base and base.report and self._standing) or base.seconds < SLOW_SECONDS:
+            return []
+        edits = sources.edits(self._workspace.git, base.tree, tree)
+        globs = self._project.test_files
+        stems = {PurePosixPath(edit.path).stem for edit in edits} - {"__init__"}
+        tests = [
+            *self._standing.red.values(),
+            *(each.test for each in sources.rewritten(base.tests.values(), edits, globs)),
+        ]
+        tests += [t for t in base.tests.values() if PurePosixPath(t.unit).stem.removeprefix("test_") in stems]
+        written = {
+            "pytest": [
+                edit.path for edit in edits if edit.path.endswith(".py") and matches(globs, edit.path)
+            ],
+            "go": sources.new_names(edits, globs),
+        }
+        return sorted({*self._suite.selection(tests), *written.get(base.report.runner, ())})

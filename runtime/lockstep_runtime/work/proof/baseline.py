@@ -1,0 +1,54 @@
+"""Whether the base's suite and score can carry a proof at all."""
+
+import math
+import re
+
+from lockstep_runtime.errors import Refused
+from lockstep_runtime.work.proof.results import Results, named
+from lockstep_runtime.work.proof.verdicts import details
+from lockstep_runtime.work.sandbox import Result
+
+_FIXES = (
+    (
+        r"command not found|: not found|No module named|Cannot find (module|package)",
+        "Install what is missing in `setup`.",
+    ),
+    (
+        r"resolve host|name resolution|[Nn]etwork is unreachable|ENOTFOUND|EAI_AGAIN|dial tcp|offline",
+        "Tests have no internet: download dependencies in `setup`.",
+    ),
+    (r"Connection refused|ECONNREFUSED", "To reach a service, set `sandbox: {network: host}`."),
+    (
+        r"Permission denied|Read-only file system|No such file or directory",
+        "Tests write only to the repository and TMPDIR; list other paths that they read in `sandbox.read`.",
+    ),
+)
+_NO_RESULTS = "Make it pass, or name its JUnit files in `reports`, so that failing tests can be told apart."
+
+
+def refuse_unusable(results: Results, command: str, has_test_files: bool) -> None:
+    if results.tests or results.exit_code == 0:
+        return
+    if results.report and not results.broken and results.report.finished is not False:
+        return  # the runner works, and found no tests
+    if not has_test_files and re.search(r"no tests? (files? )?(found|to run)", results.output, re.IGNORECASE):
+        return
+    what = f"{named(results.broken)} did not load" if results.broken else "it reported no test"
+    said = details(results, [], results.broken)
+    fix = next((fix for pattern, fix in _FIXES if re.search(pattern, said)), _NO_RESULTS)
+    raise Refused(
+        f"the suite cannot run on the base: `{command}` exited with {results.exit_code}, "
+        f"and {what}. {fix}\n{said}"
+    )
+
+
+def score_of(result: Result) -> float | None:
+    last = result.output.strip().split("\n")[-1].strip()
+    is_number = re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", last, re.ASCII)
+    return float(last) if result.exit_code == 0 and is_number and math.isfinite(float(last)) else None
+
+
+def why_no_score(result: Result) -> str:
+    if result.exit_code:
+        return f"the score command exited with {result.exit_code}"
+    return "the last line that the score command printed is not a finite number"

@@ -1,0 +1,76 @@
+"""What one run of the suite showed, test by test."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+Outcome = Literal["passed", "failed", "skipped"]
+Runner = Literal["pytest", "junit", "go", "cargo"]
+
+
+@dataclass(frozen=True)
+class Test:
+    __test__ = False
+
+    id: str
+    outcome: Outcome
+    name: str  # as its source spells it
+    function: str  # the id without parameters, which may differ from run to run
+    unit: str = ""  # the file or package that holds it, where the runner says
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Report:
+    runner: Runner
+    tests: tuple[Test, ...] = ()
+    # Files or packages that did not import or compile, and what was said of each.
+    broken: Mapping[str, str] = field(default_factory=dict)
+    finished: bool | None = None  # None where the format cannot tell
+
+
+@dataclass(frozen=True)
+class Results:
+    tree: str
+    exit_code: int
+    output: str
+    seconds: float
+    report: Report | None  # None: there is only the exit code
+    tests: Mapping[str, Test]
+
+    @property
+    def broken(self) -> Mapping[str, str]:
+        return self.report.broken if self.report else {}
+
+    def ids(self, outcome: Outcome) -> list[str]:
+        return [test.id for test in self.tests.values() if test.outcome == outcome]
+
+    def outcome(self, test_id: str) -> Outcome | None:
+        return self.tests[test_id].outcome if test_id in self.tests else None
+
+    def functions(self, outcome: Outcome) -> Counter[str]:
+        return Counter(test.function for test in self.tests.values() if test.outcome == outcome)
+
+
+def by_id(tests: Iterable[Test]) -> dict[str, Test]:
+    """Tests that share an id are numbered, passing ones first, so that they compare by count."""
+    seen: Counter[str] = Counter()
+    numbered = {}
+    for test in sorted(tests, key=lambda test: test.outcome != "passed"):
+        seen[test.id] += 1
+        unique = test.id if seen[test.id] == 1 else f"{test.id} #{seen[test.id]}"
+        numbered[unique] = replace(test, id=unique)
+    return numbered
+
+
+def without_parameters(name: str) -> str:
+    return re.sub(r"\[.*\]|\(.*\)|\b(0x)?[0-9a-f-]*\d[0-9a-f-]*\b", "", name).strip()
+
+
+def named(ids: Iterable[str], most: int = 3) -> str:
+    """A few ids, for a sentence."""
+    listed = [" ".join(each.split())[:200] for each in ids]
+    more = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + more

@@ -1,0 +1,133 @@
+"""Red and green, judged from results alone."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from lockstep_runtime.work.proof.results import Results, Test, named
+from lockstep_runtime.work.setup import tail
+
+SHOWN_FAILURES = 5
+WHOLE_SUITE = "the suite"
+
+
+@dataclass(frozen=True)
+class Miss:
+    reason: str
+    output: str
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What the stages so far have shown, and so what the next green run owes."""
+
+    results: Results
+    expected: Mapping[str, Test]  # passed before, and must pass again
+    red: Mapping[str, Test] = field(default_factory=dict)  # must pass in the end
+    unloadable: tuple[str, ...] = ()  # test files whose tests must load and pass in the end
+    owes_green: bool = False
+    red_to_green: tuple[str, ...] = ()
+    tests_changed: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+
+
+def passing(results: Results) -> dict[str, Test]:
+    return {test.id: test for test in results.tests.values() if test.outcome == "passed"}
+
+
+def newly_failing(before: Results, after: Results) -> list[Test]:
+    """An id that is new may be an old failure under an unstable name, so those are counted by function."""
+    renamed = Counter(before.tests[each].function for each in before.ids("failed") if each not in after.tests)
+    found = []
+    for test in (after.tests[each] for each in after.ids("failed")):
+        if test.id not in before.tests and renamed[test.function]:
+            renamed[test.function] -= 1
+        elif before.outcome(test.id) != "failed":
+            found.append(test)
+    return found
+
+
+def newly_broken(before: Results, after: Results) -> list[str]:
+    if after.report is None and after.exit_code:
+        return [WHOLE_SUITE]
+    return [unit for unit in after.broken if unit not in before.broken]
+
+
+def not_passing(wanted: Iterable[Test], before: Results, after: Results) -> tuple[list[Test], list[Test]]:
+    """Those that do not pass in `after`, and those that seem to pass there under another id."""
+    spare = Counter(test.function for test in passing(after).values() if test.id not in before.tests)
+    missing, renamed = [], []
+    for test in wanted:
+        if test.id not in after.tests and spare[test.function]:
+            spare[test.function] -= 1
+            renamed.append(test)
+        elif after.outcome(test.id) != "passed":
+            missing.append(test)
+    return missing, renamed
+
+
+def why_not_red(before: Results, after: Results, rewritten: list[Test], source: list[str]) -> Miss:
+    written = [test for test in after.tests.values() if test.id not in before.tests]
+    written += [after.tests[test.id] for test in rewritten if test.id in after.tests]
+    passed, skipped = ([t.id for t in written if t.outcome == outcome] for outcome in ("passed", "skipped"))
+    if after.report and after.report.finished is False:
+        reason = "the test run stopped before its end, with no failing test"
+    elif passed and source:
+        reason = (
+            f"{named(passed)} passes, and this stage changed {named(source)}, "
+            "so it may have fixed the bug while reproducing it"
+        )
+    elif passed:
+        reason = f"{named(passed)} already passes, so it does not show the bug, or the bug is fixed already"
+    elif skipped:
+        reason = f"{named(skipped)} is skipped or expected to fail, and it has to really fail"
+    elif written:
+        reason = f"{named(test.id for test in written)} was failing before this stage, so no test newly fails"
+    else:
+        reason = (
+            "no new test was collected and none newly fails, so the test command never ran the reproducer"
+        )
+    return Miss(reason, details(after, []))
+
+
+def why_not_green(
+    standing: Standing, after: Results, missing: list[Test], failing: list[Test]
+) -> Miss | None:
+    """`missing` had to pass and did not; `failing` newly fail."""
+    broken = [
+        unit for unit in after.broken if unit in standing.unloadable or unit not in standing.results.broken
+    ]
+    ids = {
+        outcome: [test.id for test in missing if after.outcome(test.id) == outcome]
+        for outcome in ("failed", "skipped", None)
+    }
+    if still := [each for each in ids["failed"] if each in standing.red]:
+        reason = f"{named(still)} still fails"
+    elif broken:
+        reason = f"{named(broken)} does not import or compile"
+    elif ids["failed"]:
+        reason = f"{named(ids['failed'])} passed before the change and now fails"
+    elif failing:
+        reason = f"{named(test.id for test in failing)} fails"
+    elif after.report is None and after.exit_code:
+        reason = f"the test command exited with {after.exit_code} before it reported any test"
+    elif after.report is None or after.report.finished is False:
+        reason = "the test run stopped before it had reported every test"
+    elif ids["skipped"]:
+        reason = f"{named(ids['skipped'])} has to pass and is now skipped"
+    elif ids[None]:
+        reason = f"{named(ids[None])} has to pass and no longer runs"
+    else:
+        return None
+    return Miss(reason, details(after, [*ids["failed"], *(test.id for test in failing)], broken))
+
+
+def details(results: Results, ids: Iterable[str], units: Iterable[str] = ()) -> str:
+    """What the named failures said or, where that is too little, how the output ends."""
+    said = {unit: results.broken.get(unit, "") for unit in units}
+    told = all(len(message.splitlines()) > 2 for message in said.values())
+    said |= {each: results.tests[each].message for each in ids if each in results.tests}
+    parts = [f"--- {name}\n{message.strip()}" for name, message in list(said.items())[:SHOWN_FAILURES]]
+    if not (said and told and all(said.values())):
+        parts.append(tail(results.output, 60))
+    return "\n\n".join(parts)

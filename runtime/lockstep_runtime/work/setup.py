@@ -1,0 +1,111 @@
+"""`setup`: trusted code that runs outside the sandbox, with the network and without the job's secrets."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from lockstep_runtime.errors import Refused
+from lockstep_runtime.plan import Project
+from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.work import folders
+from lockstep_runtime.work.ending import Deadline
+from lockstep_runtime.work.sandbox.process import run_process
+
+# What commands get from the job's environment, inside the sandbox as well.
+_EVERYWHERE = "PATH LANG LANGUAGE LC_* TZ JAVA_HOME GOROOT RUSTUP_TOOLCHAIN PYENV_VERSION LD_LIBRARY_PATH"
+_SETUP_ONLY = """
+    HOME USER LOGNAME SHELL TMPDIR CI XDG_*_HOME XDG_CONFIG_DIRS *_PROXY *_proxy
+    SSL_CERT_* *_CA_BUNDLE *_CA_CERTS GIT_SSL_CA* NIX_SSL_CERT_FILE
+    CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS PKG_CONFIG_PATH SDKROOT PYENV_* ASDF_* MISE_* NVM_* VOLTA_HOME
+    PIP_* UV_* POETRY_* npm_config_* NPM_CONFIG_* PNPM_* YARN_* COREPACK_* CARGO_* RUSTUP_* RUSTFLAGS
+    GOPATH GOMODCACHE GOCACHE GOPROXY GOPRIVATE GONOPROXY GOSUMDB GONOSUMDB GOFLAGS GOTOOLCHAIN CGO_*
+    MAVEN_* M2_HOME GRADLE_*
+"""
+# These would aim an install at a place outside the private environment.
+_NEVER = "PIP_USER PIP_TARGET PIP_PREFIX PIP_ROOT PIP_PYTHON UV_SYSTEM_PYTHON UV_PYTHON CARGO_TARGET_DIR"
+_CREDENTIAL_NAME = re.compile(
+    r"token|passw|secret|auth|credential|_key($|_)|http_basic|username", re.IGNORECASE
+)
+_CREDENTIAL_VALUE = re.compile(r"(^|://)[^/\s]*:[^/\s]*@|://[^/\s]*@|(token|passw\w*|secret)=", re.IGNORECASE)
+_CHUNK_BYTES, _OVERLAP_BYTES = 1 << 22, 1 << 15
+TAIL_LINES = 30
+
+
+def plain_env(env: Mapping[str, str], secrets: Secrets, *, for_setup: bool) -> dict[str, str]:
+    """The job's variables that are on the allow-list and carry no credential."""
+    patterns = (_EVERYWHERE + _SETUP_ONLY if for_setup else _EVERYWHERE).split()
+    return {
+        name: value
+        for name, value in env.items()
+        if any(fnmatchcase(name, pattern) for pattern in patterns)
+        and name not in _NEVER.split()
+        and not _CREDENTIAL_NAME.search(name)
+        and not _CREDENTIAL_VALUE.search(value)
+        and not secrets.found_in(os.fsencode(value))
+    }
+
+
+def setup_secrets(project: Project, env: Mapping[str, str]) -> dict[str, str]:
+    if missing := [name for name in project.setup_secrets if not env.get(name)]:
+        raise Refused(
+            f"`setup-secrets` names {', '.join(missing)}, which has no value here. "
+            "Add it to the repository's secrets; on a laptop, export it."
+        )
+    return {name: env[name] for name in project.setup_secrets}
+
+
+def run_setup(command: str, cwd: Path, env: Mapping[str, str], deadline: Deadline, secrets: Secrets) -> None:
+    # As in a workflow's step, the first line that fails ends the script.
+    argv = ["bash", "-e", "-o", "pipefail", "-c", "--", command]
+    result = run_process(argv, cwd=cwd, env=env, timeout=deadline.left())
+    if result.exit_code is None:
+        raise deadline.passed()
+    if result.exit_code:
+        said = tail(secrets.redact(result.output))
+        raise Refused(f"`setup` failed with exit code {result.exit_code}. Its output ends:\n{said}")
+
+
+def tail(output: str, lines: int = TAIL_LINES) -> str:
+    return "\n".join(line[:500] for line in output.strip().split("\n")[-lines:])
+
+
+def refuse_leaks(values: Mapping[str, str], places: Iterable[tuple[Path, float]], deadline: Deadline) -> None:
+    """Refuse the run if a value is in one of the places, in a file that changed after the time given."""
+    secrets = Secrets(values)
+    for place, since in places:
+        for path in _files(place.resolve(), since):
+            deadline.left()
+            if name := _held_by(path, secrets):
+                raise Refused(
+                    f"the value of {name} is in {secrets.redact(str(path))}, which the sandbox can read. "
+                    "Have `setup` pass it in the environment, or delete the file when it is done."
+                )
+
+
+def _files(place: Path, since: float) -> Iterator[Path]:
+    if not place.is_dir():
+        yield place
+    elif place.parts[1:2] not in (("proc",), ("sys",), ("dev",)):
+        for folder, subfolders, names in os.walk(place):
+            for name in (*subfolders, *names):
+                try:
+                    if os.lstat(f"{folder}/{name}").st_ctime >= since:
+                        yield Path(folder, name)
+                except OSError:
+                    continue
+
+
+def _held_by(path: Path, secrets: Secrets) -> str | None:
+    if name := secrets.found_in(os.fsencode(path.name + (str(path.readlink()) if path.is_symlink() else ""))):
+        return name
+    if (file := folders.open_plain(path)) is None:
+        return None
+    with file:
+        data = b""
+        while chunk := file.read(_CHUNK_BYTES):
+            data = data[-_OVERLAP_BYTES:] + chunk
+            if name := secrets.found_in(data):
+                return name
+    return None

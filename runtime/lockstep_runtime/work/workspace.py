@@ -1,0 +1,224 @@
+"""The workspace: a private copy of the base, in which the model works and the proof runs."""
+
+import os
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from lockstep_runtime.errors import Refused
+from lockstep_runtime.git import Git
+from lockstep_runtime.handoff import Change
+from lockstep_runtime.paths import change_problems
+from lockstep_runtime.plan import Plan
+from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.work import folders, python, setup, toolchains
+from lockstep_runtime.work.ending import Deadline
+from lockstep_runtime.work.export import export
+from lockstep_runtime.work.sandbox import Result, Sandbox, Walls, open_sandbox
+from lockstep_runtime.work.snapshot import Tracker
+
+
+@contextmanager
+def open_workspace(
+    plan: Plan,
+    source: Git,
+    base: str,
+    deadline: Deadline,
+    secrets: Secrets,
+    *,
+    env: Mapping[str, str],
+    bare: bool = False,
+) -> Iterator["Workspace"]:
+    """`env` is the job's own. Everything is deleted at the end, and `source` is never changed."""
+    folder = Path(tempfile.mkdtemp(prefix="lockstep-")).resolve()
+    with ExitStack() as cleanup:
+        cleanup.callback(folders.remove, folder)
+        yield Workspace(plan, source, base, deadline, secrets, env, bare, folder, cleanup)
+
+
+class Workspace:
+    def __init__(
+        self,
+        plan: Plan,
+        source: Git,
+        base: str,
+        deadline: Deadline,
+        secrets: Secrets,
+        env: Mapping[str, str],
+        bare: bool,
+        folder: Path,
+        cleanup: ExitStack,
+    ) -> None:
+        self._plan, self._deadline, self._job_env, self._bare = plan, deadline, env, bare
+        self._folder, self._cleanup, self._checkout = folder, cleanup, source.path.resolve()
+        self.secrets = secrets
+        self.root = folder / "repository"
+        self.project = Path(os.path.normpath(self.root / plan.project.dir))
+        self.scratch = folder / "scratch"
+        self.scratch.mkdir()
+        commit = source.text("rev-parse", "--verify", f"{base}^{{commit}}")
+        self.git = export(source, commit, folder / "git", self.root)
+        self.base_tree = self.git.text("rev-parse", "HEAD^{tree}")
+        self._tracker = Tracker(self.git, self.root, self.base_tree, plan.limits)
+        self.base_paths = list(self._tracker.base)
+        self._toolchains = toolchains.used_by(self.base_paths)
+        reports = (os.path.normpath(f"/{plan.project.dir}/{glob}") for glob in plan.project.reports)
+        self._tracker.litter_globs = (*reports, *(glob for each in self._toolchains for glob in each.litter))
+        # What every proof run starts from, for each of the two writable folders.
+        self._templates = {self.root: folder / "as-set-up", self.scratch: folder / "fresh-scratch"}
+        self._sandbox: Sandbox | None = None
+        self.env: dict[str, str] = {}
+
+    @property
+    def sandbox_name(self) -> str | None:
+        return self._sandbox.name if self._sandbox else None
+
+    @property
+    def sandbox(self) -> Sandbox:
+        if self._sandbox is None:
+            raise Refused("this run has no sandbox, so it can run no command")
+        return self._sandbox
+
+    def prepare(self) -> None:
+        """Run `setup` and open the sandbox."""
+        project = self._plan.project
+        # `setup` is trusted, so it must not see a change that a parked run brought along.
+        change = self.git.change_between(self.base_tree, self.snapshot())
+        self.restore(())
+        if not (self.project.is_dir() and self.project.resolve().is_relative_to(self.root)):
+            raise Refused(f"`dir` is {project.dir}, and the repository has no such folder")
+        values = setup.setup_secrets(project, self._job_env)
+        for name, value in values.items():
+            self.secrets.add(name, value)
+
+        plain = setup.plain_env(self._job_env, self.secrets, for_setup=True)
+        private = python.create(self._folder, self.root, self.project, self._checkout, plain, self._deadline)
+        started = time.time() - 1
+        if project.setup:
+            with self._open_sandbox((), plain.get("PATH", os.defpath)):
+                pass  # find out that there is none before a long install, not after it
+            env = plain | private.env(plain.get("PATH", os.defpath)) | project.env | values
+            setup.run_setup(project.setup, self.project, env, self._deadline, self.secrets)
+        private.finish(self.root, self.project, self._checkout, self.base_paths)
+        self._tracker.note_setup()
+
+        self._enter_sandbox(private)
+        if values:
+            walls = self.sandbox.walls
+            around = () if self._bare else self.sandbox.readable
+            whole = (*walls.write, self.git.path, private.venv, *self._asked_paths().values())
+            places = [*((path, 0.0) for path in whole), *((path, started) for path in (*walls.read, *around))]
+            setup.refuse_leaks(values, dict.fromkeys(places), self._deadline)
+        for live, template in self._templates.items():
+            self.sandbox.adopt(live)
+            folders.copy_contents(live, template)
+        self.restore(change)
+
+    def snapshot(self) -> str:
+        """The tree of the base plus what the model changed."""
+        return self._tracker.snapshot()
+
+    def restore(self, change: Change) -> None:
+        """Make the workspace the base plus `change`."""
+        if problems := change_problems(self._plan, ("any",), change):
+            raise Refused(f"the earlier work cannot be restored: {problems[0]}")
+        target = self.git.tree_with(self.base_tree, change) if change else self.base_tree
+        steps = self.git.change_between(self.snapshot(), target)
+        folders.lay(self.root, steps)
+        for file in steps:
+            self._tracker.wrote(file.path)
+        if steps and self._sandbox:
+            self._sandbox.adopt(self.root)
+
+    def wrote(self, path: Path) -> None:
+        """A file tool wrote or deleted `path`, so it belongs to the change even if git ignores it."""
+        relative = Path(os.path.relpath(self.root / path, self.root))
+        self._tracker.wrote(str(relative))
+        if self._sandbox and os.path.lexists(self.root / relative):
+            # The tool may have made the folders above it too.
+            self._sandbox.adopt(self.root / relative.parts[0])
+
+    def run(self, command: str, timeout: float, env: Mapping[str, str] | None = None) -> Result:
+        """Run in the sandbox, in the project's `dir`. The output is redacted."""
+        seconds = min(timeout, self._deadline.left())
+        result = self.sandbox.run(command, cwd=self.project, env={**self.env, **(env or {})}, timeout=seconds)
+        return Result(result.exit_code, self.secrets.redact(result.output), result.seconds)
+
+    def argv(self, command: str, env: Mapping[str, str]) -> list[str]:
+        return self.sandbox.argv(command, cwd=self.project, env={**self.env, **env})
+
+    @contextmanager
+    def pristine(self, tree: str) -> Iterator[None]:
+        """Meanwhile the workspace is what `setup` left plus `tree`, and its scratch folder is fresh."""
+        aside = {live: self._folder / f"aside-{live.name}" for live in self._templates}
+        for live in aside:
+            folders.move_contents(live, aside[live])
+        try:
+            for live, template in self._templates.items():
+                folders.copy_contents(template, live)
+            folders.lay(self.root, self.git.change_between(self.base_tree, tree))
+            for live in aside:
+                self.sandbox.adopt(live)
+            yield
+            if tree == self.base_tree:
+                self._tracker.note_litter()
+                self._keep_builds(aside)
+        finally:
+            for live in aside:
+                folders.empty(live)
+                folders.move_contents(aside[live], live)
+
+    def _keep_builds(self, aside: Mapping[Path, Path]) -> None:
+        """The base is trusted, so what its tests compiled may spare every later run the same work."""
+        for name in (name for each in self._toolchains for name in each.warm):
+            live = self.scratch if name.startswith("~/") else self.root
+            built = self.scratch / "home" / name[2:] if live == self.scratch else self.project / name
+            inside = built.relative_to(live)
+            kept = self._templates[live] / inside
+            if built.is_dir() and folders.is_direct(built) and not (kept / ".lockstep-warm").exists():
+                for target in (kept, aside[live] / inside):
+                    if folders.is_direct(target) and not (
+                        target.is_dir() and self.git.resolve(f"HEAD:{inside}")
+                    ):
+                        folders.remove(target)
+                        folders.copy_contents(built, target)
+                        (target / ".lockstep-warm").touch()
+
+    def _enter_sandbox(self, private: python.PrivatePython) -> None:
+        home, temporary = self.scratch / "home", self.scratch / "tmp"
+        for folder in (home, temporary):
+            folder.mkdir()
+        shared = toolchains.shared_files(self._toolchains, self._job_env) | self._asked_paths()
+        # Tools look for their files under HOME, which is scratch now, so links lead them to the real ones.
+        for name in sorted(shared):
+            if not name.startswith("/") and folders.is_direct(home / name):
+                (home / name).parent.mkdir(parents=True, exist_ok=True)
+                (home / name).symlink_to(shared[name])
+        if folders.is_direct(home / ".gitconfig"):
+            (home / ".gitconfig").write_text("[safe]\n\tdirectory = *\n")  # commands may run as another user
+
+        env = setup.plain_env(self._job_env, self.secrets, for_setup=False)
+        env |= private.env(env.get("PATH", os.defpath))
+        read = (self.git.path, *private.readable, *shared.values())
+        self._sandbox = self._cleanup.enter_context(self._open_sandbox(read, env["PATH"]))
+        env |= self._sandbox.toolchain_env | toolchains.sandbox_env(self._toolchains, home)
+        self.env = {"LANG": "C.UTF-8", **env, "HOME": str(home), "TMPDIR": str(temporary)}
+        self.env |= self._plan.project.env
+        self.env["PYTHONPATH"] = ":".join(filter(None, [self.env.get("PYTHONPATH"), str(private.support)]))
+
+    def _asked_paths(self) -> dict[str, Path]:
+        """`sandbox.read`: each existing path, by its name under the home folder or else its full name."""
+        home = Path(self._job_env.get("HOME") or "/nonexistent")
+        paths = {
+            text.removeprefix("~/").rstrip("/"): home / text.removeprefix("~/")
+            for text in self._plan.sandbox.read
+        }
+        return {name: path for name, path in paths.items() if path.exists()}
+
+    @contextmanager
+    def _open_sandbox(self, read: tuple[Path, ...], path: str) -> Iterator[Sandbox]:
+        walls = Walls((self.root, self.scratch), read, self._plan.sandbox.network, hide=(self._checkout,))
+        with open_sandbox(walls, {**self._job_env, "PATH": path}, bare=self._bare) as sandbox:
+            yield sandbox
