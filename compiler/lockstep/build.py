@@ -1,0 +1,118 @@
+"""The compiler's front door: a repository's files in, plans and generated files out. Nothing is written."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from lockstep.diagnostics import Diagnostic, Log, Place, quoted, suggest
+from lockstep.files import SPEC, Files, Folder, Memory
+from lockstep.spec import language, policy, strategy
+from lockstep.spec.policy import Layer, Rules
+from lockstep.spec.remote import Fetch, GitFetcher, Pin
+from lockstep.spec.resolve import named_forge, plans_of, requests_of
+from lockstep.spec.sources import ROOT, Sources, locate
+from lockstep_runtime.errors import BadInput
+from lockstep_runtime.formats import encode
+from lockstep_runtime.plan import Plan, plan_path
+
+SCHEMA = ".lockstep/schema.json"
+_COMMAND_LINE = Place("(command line)")
+
+
+@dataclass(frozen=True)
+class Resolution:
+    forge: str  # as the spec names it; a plan calls Gitea `forgejo`
+    plans: dict[str, Plan]
+    descriptions: dict[str, str]
+    diagnostics: tuple[Diagnostic, ...]  # notes and warnings; errors are raised, as a SpecError
+    layers: tuple[Layer, ...]  # the floor, each policy after those that it extends, then the spec's own
+    pins: dict[str, Pin]
+    kept: dict[str, bytes]  # the lock file, and the copies of files from beyond the repository
+
+    @property
+    def rules(self) -> Rules:
+        return policy.rules_of(self.layers)
+
+
+def resolve(
+    files: Files,
+    *,
+    fetch: Fetch | None = None,
+    update: Callable[[str], bool] = lambda pin: False,
+    extra: Sequence[Layer] = (),
+) -> Resolution:
+    """Resolve the spec in `files`.
+
+    `fetch` is asked only for what is not pinned, and for each URL@ref that `update` picks. `extra` layers,
+    from `read_policy`, apply as if the spec named them first.
+    """
+    log = Log()
+    sources = Sources(files, fetch or GitFetcher(), log, update)
+    content = None
+    with log.at(Place(SPEC)):
+        content = files.read(SPEC)
+    if content is None and not log.incomplete:
+        misnamed = next((name for name in ("lockstep.yaml", ".lockstep.yml") if files.read(name)), None)
+        fix = f"rename {misnamed} to {SPEC}" if misnamed else "run `lockstep init` to start one"
+        log.error(Place(SPEC), f"there is no {SPEC} at the repository's root", fix)
+    spec = None if content is None else language.load("spec", SPEC, content, log)
+    if spec is None:
+        raise log.failure()
+    sources.addresses |= {SPEC: ROOT}
+    named = [(address, item.place) for item in spec.each("policy") if (address := sources.locate(item))]
+    floor, *policies = policy.load_layers([(policy.FLOOR, spec.place), *named], sources)
+    sources.addresses |= {str(layer.address): layer.address for layer in extra}
+    layers = (floor, *extra, *policies, policy.layer_of(SPEC, ROOT, spec, sources))
+    requests = requests_of(layers, sources)
+    plans = plans_of(requests, layers, sources)
+    log.raise_errors()
+    descriptions = {request.name: request.node.of("description", "") for request in requests}
+    forge = named_forge(layers, log)
+    return Resolution(forge, plans, descriptions, log.diagnostics, layers, sources.pins, sources.kept())
+
+
+def files_of(resolution: Resolution) -> dict[str, bytes]:
+    """Every generated path, with its content."""
+    from lockstep import workflow  # only what renders pays for Jinja
+
+    plans = {plan_path(name): encode(plan) for name, plan in resolution.plans.items()}
+    folder = workflow.GITEA_FOLDER if resolution.forge == "gitea" else None
+    return plans | workflow.files(resolution.plans, folder) | resolution.kept | {SCHEMA: _schema()}
+
+
+def generate(files: Files, *, fetch: Fetch | None = None) -> dict[str, bytes]:
+    return files_of(resolve(files, fetch=fetch))
+
+
+@functools.cache
+def _schema() -> bytes:
+    return encode(language.schema("spec"))
+
+
+def plan_for(root: Path, name: str) -> Plan:
+    plans = resolve(Folder(root)).plans
+    if name not in plans:
+        raise BadInput(f"{SPEC} has no strategy {quoted(name)}; {suggest(name, plans)}")
+    return plans[name]
+
+
+def read_policy(source: str, files: Files | None = None, *, fetch: Fetch | None = None) -> list[Layer]:
+    """A policy on its own, after all that it extends. A path starts at `files`; no lock file is used."""
+    sources = _unpinned(files, fetch)
+    layers = policy.load_layers([(locate(source), _COMMAND_LINE)], sources)
+    sources.log.raise_errors()
+    return layers
+
+
+def read_strategy(use: str, files: Files | None = None, *, fetch: Fetch | None = None) -> strategy.Strategy:
+    """A strategy as its file has it, before any entry or policy."""
+    sources = _unpinned(files, fetch)
+    found = strategy.load(use, _COMMAND_LINE, sources)
+    sources.log.raise_errors()
+    assert found is not None
+    return found
+
+
+def _unpinned(files: Files | None, fetch: Fetch | None) -> Sources:
+    return Sources(files or Memory({}), fetch or GitFetcher(), Log(), update=lambda pin: True)

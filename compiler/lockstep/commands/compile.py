@@ -1,0 +1,99 @@
+"""`lockstep compile`."""
+
+import contextlib
+import dataclasses
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+
+from lockstep import build, generated
+from lockstep.diagnostics import Diagnostic, SpecError
+from lockstep.excerpts import annotation, as_data, excerpts, spaced_line
+from lockstep.files import Folder, find_root
+from lockstep.generated import Edit
+from lockstep.output import json_option, say, say_json
+
+MEND = "lockstep compile"
+_DONE = {"create": "created", "update": "updated", "remove": "removed"}
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+@click.command("compile")
+@click.option("--check", is_flag=True, help="Write nothing; exit 1 if a generated file is out of date.")
+@click.option("--strict", is_flag=True, help="Treat notes and warnings as errors.")
+@json_option
+def command(check: bool, strict: bool, as_json: bool) -> None:
+    """Write the plans and workflows, or check them for drift."""
+    files = Folder(find_root(Path.cwd()))
+    annotate = check and any(os.environ.get(f"{forge}_ACTIONS") for forge in ("GITHUB", "FORGEJO", "GITEA"))
+    with spec_errors(as_json, annotate):
+        resolution = build.resolve(files)
+        if strict and resolution.diagnostics:
+            raise SpecError(dataclasses.replace(found, severity="error") for found in resolution.diagnostics)
+        edits = (generated.drift if check else generated.edits)(files, build.files_of(resolution))
+    if not check:
+        generated.apply(files.root, edits)
+    drifted = check and bool(edits)
+    if as_json:
+        found = [as_data(found) for found in resolution.diagnostics]
+        say_json(
+            {
+                "ok": not drifted,
+                "strategies": list(resolution.plans),
+                "files": rows(edits),
+                "diagnostics": found,
+            }
+        )
+    else:
+        show_diagnostics(resolution.diagnostics, annotate)
+        if drifted:
+            _show_drift(edits, annotate)
+        else:
+            show_edits(edits)
+            names = ", ".join(resolution.plans) or "no strategies"
+            say(f"Compiled {names}. Commit these files with the spec." if edits else f"Up to date: {names}.")
+    if drifted:
+        sys.exit(1)
+
+
+@contextlib.contextmanager
+def spec_errors(as_json: bool, annotate: bool = False) -> Iterator[None]:
+    """End the command with every error shown, if the spec does not compile."""
+    try:
+        yield
+    except SpecError as error:
+        if as_json:
+            say_json({"ok": False, "diagnostics": [as_data(found) for found in error.diagnostics]})
+        show_diagnostics(error.diagnostics, annotate)
+        count = sum(found.severity == "error" for found in error.diagnostics)
+        say(f"{count} error{'s' * (count != 1)}; no file was changed.", err=True)
+        sys.exit(error.exit_code)
+
+
+def show_diagnostics(diagnostics: Sequence[Diagnostic], annotate: bool = False) -> None:
+    if diagnostics:
+        say(excerpts(diagnostics, colour=True) + "\n", err=True)
+    for found in diagnostics if annotate else ():
+        say(annotation(found), err=True)
+
+
+def rows(edits: Sequence[Edit]) -> list[dict[str, str]]:
+    return [{"path": edit.path, "action": edit.action} for edit in edits]
+
+
+def show_edits(edits: Sequence[Edit]) -> None:
+    for edit in edits:
+        say(spaced_line(f"{_DONE[edit.action]} {edit.path}"))
+
+
+def _show_drift(edits: Sequence[Edit], annotate: bool) -> None:
+    for edit in edits:
+        for line in generated.diff_lines(edit):
+            say(click.style(spaced_line(line), fg=_DIFF_COLOURS.get(line[:1])))
+    count = f"{len(edits)} generated file{' does' if len(edits) == 1 else 's do'}"
+    say(f"\n{count} not match the spec. Run `{MEND}` and commit the result.")
+    for edit in edits if annotate else ():
+        say(annotation(edit.as_diagnostic(f"run `{MEND}` and commit the result")), err=True)

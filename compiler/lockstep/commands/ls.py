@@ -1,0 +1,107 @@
+"""`lockstep ls`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from lockstep import build
+from lockstep.commands.compile import show_diagnostics, spec_errors
+from lockstep.excerpts import as_data, spaced_line
+from lockstep.files import Folder, find_root
+from lockstep.output import json_option, say, say_json
+from lockstep.spec.policy import ALLOW_LISTS, Rules
+from lockstep.spec.request import shown
+from lockstep_runtime.plan import Plan
+
+_Row = tuple[str, str, str]
+_WIDEST_VALUE = 44
+
+
+@click.command("ls")
+@json_option
+def command(as_json: bool) -> None:
+    """Show each strategy's resolved rules and where they came from."""
+    with spec_errors(as_json):
+        resolution = build.resolve(Folder(find_root(Path.cwd())))
+    rules, layers = resolution.rules, [layer.name for layer in resolution.layers]
+    if as_json:
+        say_json(
+            {
+                "strategies": {
+                    n: _summary(plan, resolution.descriptions[n]) for n, plan in resolution.plans.items()
+                },
+                "layers": layers,
+                "rules": {
+                    key: {"value": _plain(rule.value), "from": rule.origin} for key, rule in rules.items()
+                },
+                "diagnostics": [as_data(found) for found in resolution.diagnostics],
+            }
+        )
+        return
+    # The table says what the notes would.
+    show_diagnostics([found for found in resolution.diagnostics if found.severity != "note"])
+    _show("layers", " → ".join(layers), list(_policy_rows(rules)))
+    for name, plan in resolution.plans.items():
+        say()
+        _show(name, resolution.descriptions[name], list(_plan_rows(plan)))
+
+
+def _plain(value: object) -> object:
+    return sorted(value, key=repr) if isinstance(value, frozenset) else value
+
+
+def _summary(plan: Plan, description: str) -> dict[str, Any]:
+    """The plan without its prose."""
+    data: dict[str, Any] = msgspec.to_builtins(plan)
+    for stage in data["stages"]:
+        del stage["prompt"]
+    del data["instructions"], data["version"]
+    names = [skill.name for skill in plan.skills]
+    return data | {"description": description, "network": plan.sandbox.network, "skills": names}
+
+
+def _words(values: Any) -> str:
+    return ", ".join(map(str, values)) or "none"
+
+
+def _policy_rows(rules: Rules) -> Iterator[_Row]:
+    for key in (*ALLOW_LISTS, "require"):
+        if key in rules:
+            yield key, _words(sorted(rules[key].value)), rules[key].origin
+
+
+def _plan_rows(plan: Plan) -> Iterator[_Row]:
+    triggers = [f"label {plan.on.label}"] * bool(plan.on.label) + [
+        f"schedule {cron}" for cron in plan.on.schedule
+    ]
+    triggers += [name for name, on in msgspec.to_builtins(plan.on).items() if on is True]
+    values = {
+        "use": plan.source,
+        "on": _words(triggers),
+        "stages": " → ".join(stage.name for stage in plan.stages),
+        "outputs": _words(plan.outputs),
+        "model": plan.model,
+        "fallback": plan.fallback and _words(plan.fallback),
+        "provider": plan.provider.kind,
+        **{f"limits.{key}": shown(value) for key, value in msgspec.to_builtins(plan.limits).items()},
+        "scan": plan.scan,
+        "mode": plan.mode,
+        "network": plan.sandbox.network,
+        "deny-tools": plan.deny_tools and _words(plan.deny_tools),
+        "ticket-labels": plan.ticket_labels and _words(plan.ticket_labels),
+        "protect": f"{len(plan.protect)} globs (see --json)",
+    }
+    for key, value in values.items():
+        asked = f" (asked for {shown(plan.asked[key])})" if key in plan.asked else ""
+        if value:
+            yield key, value, plan.origins.get(key, "") + asked
+
+
+def _show(title: str, about: str, rows: list[_Row]) -> None:
+    say(f"{click.style(title, bold=True)}  {spaced_line(about)}".rstrip())
+    width = min(_WIDEST_VALUE, max((len(value) for _, value, _ in rows), default=0))
+    for key, value, origin in rows:
+        say(spaced_line(f"  {key:<21}  {value:<{width}}  {origin}").rstrip())

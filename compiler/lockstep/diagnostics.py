@@ -1,0 +1,135 @@
+"""Errors, warnings and notes as data: a place, a cause and a fix."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from lockstep_runtime.errors import BadInput
+
+Severity = Literal["error", "warning", "note"]
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """The characters from `start` to `end` of a file's text."""
+
+    file: str
+    text: str = field(default="", repr=False)
+    start: int = 0
+    end: int = 0
+
+    @property
+    def line(self) -> int:
+        return self.text.count("\n", 0, self.start) + 1
+
+    @property
+    def column(self) -> int:
+        return self.start - self.text.rfind("\n", 0, self.start)
+
+    @property
+    def source_line(self) -> str:
+        return self.text[self.start - self.column + 1 :].partition("\n")[0]
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnostic:
+    severity: Severity
+    place: Place
+    cause: str
+    fix: str = ""
+
+
+class Fault(BadInput):
+    """Bad input, found by code that does not know which line asked for it. `Log.at` adds the place."""
+
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(f"{cause}; {fix}")
+        self.cause, self.fix = cause, fix
+
+
+class SpecError(BadInput):
+    """Everything that is wrong with a spec and the files that it names."""
+
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics = tuple(diagnostics)
+        super().__init__(self.diagnostics)
+
+    def __str__(self) -> str:
+        from lockstep.excerpts import excerpts
+
+        return f"the spec cannot be compiled\n\n{excerpts(self.diagnostics)}"
+
+
+class Log:
+    """Collects diagnostics, so that one compile reports them all."""
+
+    def __init__(self) -> None:
+        self._found: dict[Diagnostic, None] = {}
+        # A value was unreadable and left out, so what now looks missing may only be misspelt.
+        self.incomplete = False
+
+    def add(self, diagnostic: Diagnostic) -> None:
+        self._found[diagnostic] = None
+
+    def error(self, place: Place, cause: str, fix: str) -> None:
+        self.add(Diagnostic("error", place, cause, fix))
+
+    def warning(self, place: Place, cause: str, fix: str) -> None:
+        self.add(Diagnostic("warning", place, cause, fix))
+
+    def note(self, place: Place, cause: str, fix: str = "") -> None:
+        self.add(Diagnostic("note", place, cause, fix))
+
+    def unreadable(self, place: Place, cause: str, fix: str) -> None:
+        self.incomplete = True
+        self.error(place, cause, fix)
+
+    def missing(self, place: Place, cause: str, fix: str, severity: Severity = "error") -> None:
+        if not self.incomplete:
+            self.add(Diagnostic(severity, place, cause, fix))
+
+    @contextlib.contextmanager
+    def at(self, place: Place) -> Iterator[None]:
+        try:
+            yield
+        except Fault as fault:
+            self.unreadable(place, fault.cause, fault.fix)
+
+    @property
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        return tuple(sorted(self._found, key=lambda found: (found.place.file, found.place.start)))
+
+    def failure(self) -> SpecError:
+        return SpecError(found for found in self.diagnostics if found.severity != "note")
+
+    def raise_errors(self) -> None:
+        if any(found.severity == "error" for found in self._found):
+            raise self.failure()
+
+
+def quoted(text: object) -> str:
+    """A user's word inside a message."""
+    shown = str(text)
+    return f"`{shown if len(shown) <= 120 else shown[:119] + '…'}`"
+
+
+def listed(words: Iterable[object]) -> str:
+    return ", ".join(map(quoted, words)) or "none"
+
+
+def closest(word: str, known: Iterable[str]) -> str | None:
+    import difflib
+
+    close = difflib.get_close_matches(word[:100].lower().replace("_", "-"), list(known), n=1, cutoff=0.7)
+    return close[0] if close else None
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The fix for a word that is not among those known."""
+    names = list(known)
+    close = closest(word, names)
+    return f"did you mean {quoted(close)}?" if close else f"choose from {listed(names)}"

@@ -1,0 +1,130 @@
+"""Reading a repository, wherever it is: a folder, a git revision, or memory."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from lockstep.diagnostics import Fault
+
+if TYPE_CHECKING:
+    from lockstep_runtime.git import Git
+
+SPEC = "lockstep.yml"
+MAX_FILE_MB = 16
+
+
+class Files(Protocol):
+    """Paths are normalised, use `/` and start at the repository's root."""
+
+    def read(self, path: str) -> bytes | None:
+        """None if no file is there. Only a folder on this machine has any outside the repository."""
+
+    def under(self, folder: str) -> list[str]:
+        """The path of every file in `folder`, at any depth, sorted."""
+
+
+def is_outside(path: str) -> bool:
+    return path == ".." or path.startswith(("../", "/"))
+
+
+def with_lf(content: bytes) -> bytes:
+    """Text as git holds it, whatever a Windows checkout made of it. Binary content stays as it is."""
+    return content if b"\0" in content else content.replace(b"\r\n", b"\n")
+
+
+def _symlink(path: str) -> Fault:
+    return Fault(f"{path} is a symlink, and lockstep follows none", "use a real file or folder")
+
+
+def _check_size(path: str, size: int) -> None:
+    if size > MAX_FILE_MB << 20:
+        raise Fault(f"{path} is larger than {MAX_FILE_MB} MB", "check that this is the file you mean")
+
+
+@dataclass(frozen=True)
+class Folder:
+    root: Path
+
+    def read(self, path: str) -> bytes | None:
+        file = self.root / path
+        if is_outside(path):
+            if (real := Path(os.path.realpath(file))).is_relative_to(root := self.root.resolve()):
+                inside = real.relative_to(root).as_posix()
+                raise Fault(f"{path} leads back into this repository", f"write `./{inside}`")
+        elif link := self._symlink_in(path):
+            raise _symlink(link)
+        try:
+            if not file.is_file():
+                return None
+            _check_size(path, file.stat().st_size)
+            return file.read_bytes()
+        except OSError as error:
+            raise Fault(f"{path} cannot be read: {error.strerror}", "check its name and owner") from error
+
+    def under(self, folder: str) -> list[str]:
+        if not is_outside(folder) and self._symlink_in(folder):
+            return []
+        top = str(self.root / folder)
+        return sorted(
+            f"{folder}{parent[len(top) :].replace(os.sep, '/')}/{name}".removeprefix("./")
+            for parent, _, names in os.walk(top)
+            for name in names
+        )
+
+    def _symlink_in(self, path: str) -> str | None:
+        while path:
+            if os.path.islink(f"{self.root}/{path}"):  # noqa: PTH114 (Path's raises on an overlong name)
+                return path
+            path = path.rpartition("/")[0]
+        return None
+
+
+class Revision:
+    """One commit of a git repository. Nothing is checked out, and each file is read once."""
+
+    def __init__(self, git: "Git", revision: str) -> None:
+        commit = git.resolve(f"{revision}^{{commit}}")
+        if commit is None:
+            raise Fault(f"this repository has no revision `{revision}`", "check the name, or fetch it first")
+        self.commit = commit
+        self._git = git
+        rows = (
+            row.split(b"\t", 1) for row in git.run("ls-tree", "-rzl", "--full-tree", commit).split(b"\0")[:-1]
+        )
+        self._entries = {os.fsdecode(path): about for about, path in rows if b" blob " in about}
+        self._contents: dict[str, bytes] = {}
+
+    def read(self, path: str) -> bytes | None:
+        if path in self._entries and path not in self._contents:
+            mode, _, blob, size = self._entries[path].decode().split()
+            if mode == "120000":
+                raise _symlink(path)
+            _check_size(path, int(size))
+            self._contents[path] = self._git.run("cat-file", "blob", blob)
+        return self._contents.get(path)
+
+    def under(self, folder: str) -> list[str]:
+        return _within(self._entries, folder)
+
+
+@dataclass(frozen=True)
+class Memory:
+    contents: Mapping[str, bytes]
+
+    def read(self, path: str) -> bytes | None:
+        return self.contents.get(path)
+
+    def under(self, folder: str) -> list[str]:
+        return _within(self.contents, folder)
+
+
+def _within(paths: Mapping[str, bytes], folder: str) -> list[str]:
+    return sorted(path for path in paths if folder == "." or path.startswith(f"{folder}/"))
+
+
+def find_root(start: Path) -> Path:
+    """The repository around `start`: the nearest folder that has a spec or a `.git`."""
+    folders = (start.absolute(), *start.absolute().parents)
+    return next((f for f in folders if (f / SPEC).exists() or (f / ".git").exists()), folders[0])

@@ -1,0 +1,141 @@
+"""Bringing a repository's generated files in line with a compile: all of them, or none."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from lockstep import workflow
+from lockstep.build import SCHEMA
+from lockstep.diagnostics import Diagnostic, Log, Place
+from lockstep.files import Files, with_lf
+from lockstep.spec.remote import LOCK
+from lockstep.spec.sources import is_copy
+from lockstep_runtime.errors import BadInput
+
+_FOLDERS = (".lockstep", *workflow.FOLDERS.values(), workflow.GITEA_FOLDER)
+_PLAN = re.compile(r"\.lockstep/plans/([^/]+)\.json")
+_MARKED = re.compile(r".*/workflows/lockstep-[^/]+\.yml|\.lockstep/([^/]+\.whl|\.gitattributes)")
+
+
+@dataclass(frozen=True)
+class Edit:
+    path: str
+    old: bytes | None
+    new: bytes | None
+
+    @property
+    def action(self) -> str:
+        return "create" if self.old is None else "remove" if self.new is None else "update"
+
+    @property
+    def is_drift(self) -> bool:
+        """False if only line endings differ."""
+        return self.old is None or self.new is None or with_lf(self.old) != self.new
+
+    def as_diagnostic(self, fix: str) -> Diagnostic:
+        """The drift, at the first character that differs."""
+        old, new = (with_lf(side or b"").decode(errors="replace") for side in (self.old, self.new))
+        differing = (at for at, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1])
+        place = Place(self.path, old, next(differing, 0))
+        return Diagnostic("error", place, "this generated file does not match the spec", fix)
+
+
+def edits(files: Files, wanted: Mapping[str, bytes]) -> list[Edit]:
+    """What must change for `files` to hold exactly the generated files in `wanted`."""
+    log, found = Log(), []
+    present = [path for folder in _FOLDERS for path in files.under(folder) if _is_our_name(path)]
+    for path in sorted({*wanted, *present, LOCK}):
+        with log.at(Place(path)):
+            edit = Edit(path, files.read(path), wanted.get(path))
+            # Under .lockstep/ the bytes are pinned by hash, so there line endings are put right too.
+            if edit.old == edit.new or not (edit.is_drift or path.startswith(".lockstep/")):
+                continue
+            if _may_replace(edit):
+                found.append(edit)
+            elif edit.new is not None:
+                fix = "move it away; if it is a damaged copy of lockstep's own, delete it"
+                log.error(Place(path), "lockstep did not generate this file, and will not overwrite it", fix)
+    log.raise_errors()
+    return found
+
+
+def drift(files: Files, wanted: Mapping[str, bytes]) -> list[Edit]:
+    return [edit for edit in edits(files, wanted) if edit.is_drift]
+
+
+def _is_our_name(path: str) -> bool:
+    return path == SCHEMA or is_copy(path) or bool(_PLAN.fullmatch(path) or _MARKED.fullmatch(path))
+
+
+def _may_replace(edit: Edit) -> bool:
+    if edit.old is None:
+        return True
+    if plan := _PLAN.fullmatch(edit.path):
+        # A plan that is still wanted is mended however damaged it is, as after a merge conflict.
+        return edit.new is not None or f'"strategy": "{plan[1]}"'.encode() in edit.old
+    if edit.path.endswith(".whl") and edit.new is not None:
+        return True
+    return not _MARKED.fullmatch(edit.path) or workflow.is_generated(edit.old)
+
+
+def apply(root: Path, changes: Sequence[Edit]) -> None:
+    """Everything is written aside first, so a full disk or a read-only folder changes nothing."""
+    aside = {edit.path: root / f"{edit.path}.{os.getpid()}.new" for edit in changes if edit.new is not None}
+    done: list[Edit] = []
+    try:
+        for edit in changes:
+            if edit.new is not None:
+                aside[edit.path].parent.mkdir(parents=True, exist_ok=True)
+                with aside[edit.path].open("xb") as file:
+                    file.write(edit.new)
+        for edit in changes:
+            if edit.new is None:
+                (root / edit.path).unlink()
+            else:
+                aside[edit.path].replace(root / edit.path)
+            done.append(edit)
+    except BaseException as error:
+        _undo(root, done, aside)
+        if isinstance(error, OSError):
+            raise BadInput(
+                f"{edit.path} cannot be written ({error.strerror}), so nothing was changed"
+            ) from error
+        raise
+    finally:
+        for edit in changes:
+            if not (root / edit.path).exists():
+                _prune(root, edit.path)
+
+
+def _undo(root: Path, done: Sequence[Edit], aside: Mapping[str, Path]) -> None:
+    for file in aside.values():
+        with contextlib.suppress(OSError):
+            file.unlink()
+    for edit in done:
+        if edit.old is None:
+            (root / edit.path).unlink()
+        else:
+            (root / edit.path).write_bytes(edit.old)
+
+
+def _prune(root: Path, path: str) -> None:
+    """An empty .forgejo/workflows would still hide the workflows in .github."""
+    for folder in Path(path).parents[:-1]:
+        with contextlib.suppress(OSError):
+            (root / folder).rmdir()
+
+
+def diff_lines(edit: Edit) -> Iterator[str]:
+    """From what is there to what a compile would write."""
+    import difflib
+
+    if edit.old is None or edit.new is None:
+        yield f"{edit.path} is {'missing' if edit.old is None else 'no longer needed'}"
+    elif b"\0" in edit.old + edit.new:
+        yield f"{edit.path} differs"
+    else:
+        old, new = (with_lf(side).decode(errors="replace").split("\n") for side in (edit.old, edit.new))
+        yield from difflib.unified_diff(old, new, f"a/{edit.path}", f"b/{edit.path}", lineterm="")

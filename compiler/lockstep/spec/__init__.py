@@ -1,0 +1,1 @@
+"""From a spec, its policies and its strategies to plans."""

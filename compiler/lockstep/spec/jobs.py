@@ -1,0 +1,138 @@
+"""The jobs' surroundings: the only text of a spec that a forge evaluates, and the secrets that it names."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from lockstep.spec.models import MODEL_KEY
+from lockstep.spec.reading import Node
+from lockstep.spec.request import Request
+from lockstep_runtime.plan import ForgeKind, Identity, Jobs, PinnedRuntime, Plan
+
+RUNNERS = {"github": "ubuntu-24.04", "forgejo": "docker"}
+# The only expressions that a spec may hold. Any other could reach the model key, or a stranger's text.
+_LOOKUP = re.compile(r"\$\{\{ *(secrets|vars)\.([A-Za-z_]\w*) *\}\}", re.ASCII)
+_FORGE_TOKEN = re.compile(r"(GITHUB|GITEA|FORGEJO)_.*")
+_JOB_VARIABLE = re.compile(r"(LOCKSTEP|IN_LOCKSTEP|ANTHROPIC|ACTIONS|RUNNER|LD)_.*|PATH|HOME|BASH_ENV")
+_CACHE_ACTION = re.compile(r"(^|/)(actions/cache(/save)?|swatinem/rust-cache)@", re.IGNORECASE)
+_CACHE_INPUTS = ("cache", "enable-cache", "bundler-cache", "package-manager-cache")
+
+
+def jobs_of(request: Request, forge: ForgeKind, runtime: PinnedRuntime | None) -> Jobs:
+    node = request.node
+    for step in node.each("before"):
+        _check_step(request, step)
+    runs_on = node.of("runs-on", (RUNNERS[forge],))
+    return Jobs(
+        runs_on=runs_on,
+        write_runs_on=node.of("write-runs-on", runs_on),
+        container=_container(node.of("container")) if node.get("container") else None,
+        services={name: _container(service) for name, service in sorted(node.of("services", {}).items())},
+        before=node.of("before", ()),
+        identity=_identity(request, forge),
+        runtime=runtime,
+    )
+
+
+def _container(value: str | dict[str, Any]) -> dict[str, Any]:
+    if isinstance(value, str):
+        return {"image": value}
+    return {key: list(item) if isinstance(item, tuple) else item for key, item in value.items()}
+
+
+def _check_step(request: Request, step: Node) -> None:
+    uses = step.get("uses")
+    if bool(uses) == bool(step.get("run")):
+        request.log.missing(step.place, "a step has either `uses` or `run`", "give it exactly one of them")
+    for key in ("shell", "working-directory") if uses else ("with",):
+        if stray := step.get(key):
+            request.log.missing(
+                stray.key, f"a `{'uses' if uses else 'run'}` step takes no `{key}`", "remove it"
+            )
+    if uses is None:
+        return
+    action = uses.value.rpartition("@")[0]
+    request.check_allowed("allow-actions", "action", uses, action, uses.value)
+    inputs = step.get("with") or step.holding({})
+    caching = [
+        found
+        for key in _CACHE_INPUTS
+        if (found := inputs.get(key)) and found.value.lower() not in ("", "false")
+    ]
+    cause = "this saves a cache after the model's code has run, and other workflows would restore it"
+    if _CACHE_ACTION.search(uses.value):
+        request.error(uses, cause, "use `actions/cache/restore`, which only reads")
+    elif caching:
+        request.error(caching[0], cause, "set it to `false`")
+    elif action.lower().endswith("actions/setup-go") and not inputs.get("cache"):
+        request.log.warning(uses.place, f"by default, {cause}", "add `with: {cache: false}`")
+
+
+def _identity(request: Request, forge: ForgeKind) -> Identity | None:
+    node = request.node.get("identity")
+    if node is None or not node.value:
+        return None
+    if node.value.keys() not in ({"app-id", "key-secret"}, {"token-secret"}):
+        fix = "give `app-id` and `key-secret`, or `token-secret` alone"
+        request.log.missing(node.place, "an identity is a GitHub App or a bot's token", fix)
+    elif forge != "github" and node.get("app-id"):
+        request.error(node, "only GitHub has Apps", "give `token-secret`, with a bot account's token")
+    return msgspec.convert(node.data, Identity)
+
+
+def guarded_secrets(plans: Iterable[Plan]) -> dict[str, str]:
+    """The secrets that have one use and must get no other, in any entry, with what each is."""
+    guarded = {MODEL_KEY: "the model key"}
+    for plan in plans:
+        identity = plan.jobs.identity or Identity()
+        for name in filter(None, (identity.key_secret, identity.token_secret)):
+            guarded.setdefault(name, "the write job's credential")
+        if plan.provider.secret:
+            guarded.setdefault(plan.provider.secret, "the model key")
+    return guarded
+
+
+def check_secrets(request: Request, guarded: dict[str, str]) -> None:
+    def check(node: Node, name: str, use: str | None = None) -> None:
+        if guarded.get(name, use) != use:
+            request.error(
+                node, f"{name} is {guarded[name]}, and nothing else may get it", "use another secret"
+            )
+        elif name != MODEL_KEY:  # `allow-providers` decides on that one
+            request.check_allowed("allow-secrets", "secret", node, name)
+
+    named: list[tuple[Node, str | None]] = [(item, None) for item in request.node.each("setup-secrets")]
+    for table, key, use in (
+        ("provider", "secret", "the model key"),
+        ("identity", "key-secret", "the write job's credential"),
+        ("identity", "token-secret", "the write job's credential"),
+    ):
+        if (found := request.node.get(table)) and isinstance(found.value, dict) and key in found.value:
+            named.append((found.value[key], use))
+    for item, purpose in named:
+        if _FORGE_TOKEN.fullmatch(item.value):
+            request.error(item, f"the forge keeps names such as {item.value} for itself", "use another name")
+        elif purpose is None and item.value not in guarded and _JOB_VARIABLE.fullmatch(item.value):
+            request.error(
+                item, f"a secret named {item.value} would change how the job runs", "use another name"
+            )
+        else:
+            check(item, item.value, purpose)
+    for key in ("before", "container", "services"):
+        for text in _texts(request.node.get(key)):
+            if "${{" in _LOOKUP.sub(" ", text.value):
+                cause = "this expression could reach the model key, or text that a stranger wrote"
+                request.error(text, cause, "write a fixed value, `${{ secrets.NAME }}` or `${{ vars.NAME }}`")
+            for context, name in _LOOKUP.findall(text.value):
+                if context == "secrets":
+                    check(text, name.upper())
+
+
+def _texts(node: Node | None) -> Iterator[Node]:
+    if node and isinstance(node.value, str):
+        yield node
+    elif node:
+        for child in node.value.values() if isinstance(node.value, dict) else node.value:
+            yield from _texts(child)

@@ -1,0 +1,296 @@
+"""Every key of a spec, a strategy and a policy. The validator and the JSON Schema both come from here."""
+
+import functools
+import re
+from typing import Literal, get_args
+
+from lockstep.diagnostics import Log
+from lockstep.spec import reading, shapes
+from lockstep.spec import words as w
+from lockstep.spec.reading import Node
+from lockstep.spec.shapes import Choice, Either, Flag, Keys, Many, Named, Number, Schema, Table
+from lockstep_runtime.plan import ForgeKind, Network, Output, Until
+
+VERSION = 1
+Kind = Literal["spec", "strategy", "policy"]
+
+_COUNT, _COUNT_OR_ZERO = Number(whole=True), Number(whole=True, zero=True)
+_DOLLARS = Number(zero=True)
+_OUTPUT = Choice("an output", *get_args(Output))
+_NETWORK = Choice("a network", *get_args(Network))
+_PROVIDER_KIND = Choice("a kind of provider", "anthropic", "bedrock", "vertex", "compatible")
+
+
+def _is_table(value: object) -> bool:
+    return isinstance(value, dict)
+
+
+def _is_bare_word(value: object) -> bool:
+    return isinstance(value, str) and value.strip().isalpha()
+
+
+LIMITS = Table(
+    {
+        "turns": (_COUNT, "Model calls in one run."),
+        "idle-turns": (_COUNT, "Turns in a row that make no progress."),
+        "budget-usd": (_DOLLARS, "US dollars for one run."),
+        "daily-usd": (_DOLLARS, "US dollars for the repository in one UTC day."),
+        "minutes": (Number(), "Time for one run."),
+        "attempts": (_COUNT_OR_ZERO, "Tickets that a failing fix may file."),
+        "files": (_COUNT_OR_ZERO, "Files in one change."),
+        "patch-kb": (_COUNT_OR_ZERO, "Size of the files in one change."),
+        "approval-hours": (Number(), "How long a label counts as approval."),
+    }
+)
+_TRIGGERS = Table(
+    {
+        "label": (w.LABEL, "Someone with write access puts this label on."),
+        "pull-request": (Flag(), "Anyone opens or updates a pull request."),
+        "issue": (Flag(), "Anyone opens an issue."),
+        "schedule": (Many(w.CRON, empty=False, commas=True), "Cron schedules, in UTC."),
+        "manual": (Flag(), "Someone starts the workflow by hand."),
+    }
+)
+_BARE_TRIGGERS = Many(Choice("a trigger that needs no value", "pull-request", "issue", "manual"), empty=False)
+_WRITE = Either(
+    _is_bare_word, Choice("a kind of file", "none", "tests", "source", "any"), Many(w.GLOB, empty=False)
+)
+_STAGE = Table(
+    {
+        "name": (w.NAME, "What logs and records call the stage."),
+        "prompt": (w.TEXT, "What the model is asked to do."),
+        "write": (_WRITE, "The files that it may change: none, tests, source, any, or a list of globs."),
+        "until": (Choice("a check", *get_args(Until)), "What must hold when the model stops."),
+        "model": (w.MODEL, "A model for this stage alone."),
+        "tools": (Many(w.TOOL), "Offer only these tools."),
+        "checks": (Many(w.COMMAND, commas=True), "Commands that must pass, such as a linter."),
+    },
+    required=("prompt",),
+)
+_MCP_SERVER = Table(
+    {
+        "command": (w.COMMAND, "Starts the server, in the sandbox."),
+        "tools": (Many(w.SERVER_TOOL, empty=False), "The tools that the model may call."),
+        "env": (Named(w.VARIABLE, w.LITERAL), "Plain variables."),
+    },
+    required=("command", "tools"),
+)
+_PRICE = Table(
+    {
+        "input": (_DOLLARS, "US dollars per million input tokens."),
+        "output": (_DOLLARS, "US dollars per million output tokens."),
+        "cache-read": (_DOLLARS, "Per million tokens read from the cache."),
+        "cache-write": (_DOLLARS, "Per million tokens written to the cache."),
+        "context-tokens": (_COUNT, "The size of the model's context."),
+        "output-tokens": (_COUNT, "The longest reply to ask for."),
+    },
+    required=("input", "output"),
+)
+_PROVIDER = Table(
+    {
+        "kind": (_PROVIDER_KIND, "Who serves the model."),
+        "url": (w.URL, "compatible: the endpoint's address."),
+        "secret": (w.SECRET, "anthropic, compatible: the secret that holds the key."),
+        "region": (w.SETTING, "bedrock, vertex: the region."),
+        "role": (w.SETTING, "bedrock: the IAM role that the job assumes."),
+        "project": (w.SETTING, "vertex: the project."),
+        "identity-provider": (w.SETTING, "vertex: the workload identity provider's full name."),
+        "service-account": (w.SETTING, "vertex, anthropic: the account that the job acts as."),
+        "federation-rule": (w.SETTING, "anthropic: the rule that trades the job's identity for a token."),
+        "organization": (w.SETTING, "anthropic: the organisation of that rule."),
+        "prices": (Named(w.MODEL, _PRICE), "Prices of models that lockstep does not know."),
+    }
+)
+_LOGIN: Keys = {"username": (w.LINE, "The user."), "password": (w.LINE, "A `secrets.` expression.")}
+_CONTAINER_KEYS = Table(
+    {
+        "image": (w.LINE, "The image."),
+        "credentials": (Table(_LOGIN, required=tuple(_LOGIN)), "The registry's login."),
+        "env": (Named(w.VARIABLE, w.VERBATIM), "The container's variables."),
+        "ports": (Many(w.LINE), "Ports to publish."),
+        "volumes": (Many(w.LINE), "Volumes to mount."),
+        "options": (w.TEXT, "Further flags for `docker create`."),
+    },
+    required=("image",),
+)
+_CONTAINER = Either(_is_table, _CONTAINER_KEYS, w.LINE)
+_STEP = Table(
+    {
+        "name": (w.LINE, "The step's title."),
+        "uses": (w.ACTION, "An action, pinned to a commit."),
+        "with": (Named(w.IDENTIFIER, w.VERBATIM), "The action's inputs."),
+        "run": (w.TEXT, "A script."),
+        "shell": (w.LINE, "The script's shell."),
+        "working-directory": (w.LINE, "The script's folder."),
+        "env": (Named(w.VARIABLE, w.VERBATIM), "The step's variables."),
+    },
+    misplaced=dict.fromkeys(["if", "id"], "remove it; every step runs, and none reads another's outputs"),
+)
+_SANDBOX = Table(
+    {
+        "network": (_NETWORK, "What commands can reach."),
+        "read": (Many(w.READABLE), "Further paths that they can read, such as ~/.m2."),
+    }
+)
+_IDENTITY = Table(
+    {
+        "app-id": (w.SETTING, "A GitHub App's client id."),
+        "key-secret": (w.SECRET, "The secret that holds the App's private key."),
+        "token-secret": (w.SECRET, "The secret that holds a bot account's token."),
+    }
+)
+_RUNTIME: Keys = {"url": (w.URL, "Where the archive is."), "sha256": (w.SHA256, "The archive's digest.")}
+_TICKET_LABEL = Either(
+    _is_table, Table({"id": (w.VERBATIM, "Its id on Forgejo.")}, required=("id",)), w.LABEL
+)
+
+_VERSION: Keys = {"version": (_COUNT, "The version of this language: 1.")}
+_FORGE: Keys = {"forge": (Choice("a forge", *get_args(ForgeKind), "gitea"), "Where the workflows run.")}
+# Only a repository, or its policy's defaults, decides these. A strategy's file cannot.
+_SURROUNDINGS: Keys = {
+    "setup": (w.COMMAND, "Installs what the tests need. Trusted: it has the network, and no secrets."),
+    "test": (w.COMMAND, "Runs the test suite."),
+    "dir": (w.FOLDER, "Where `setup` and `test` run."),
+    "env": (Named(w.VARIABLE, w.LITERAL), "Plain variables for `setup` and `test`."),
+    "test-files": (Many(w.GLOB, empty=False), "Globs of the files that are tests."),
+    "reports": (Many(w.REPORT), "Globs of the JUnit XML that `test` writes."),
+    "setup-secrets": (Many(w.SECRET), "Secrets that `setup` alone gets."),
+    "sandbox": (_SANDBOX, "What the model's commands can reach."),
+    "runs-on": (Many(w.RUNNER, empty=False), "The runner's labels."),
+    "write-runs-on": (Many(w.RUNNER, empty=False), "The write job's runner, if it is another."),
+    "container": (_CONTAINER, "The work job's container."),
+    "services": (Named(w.IDENTIFIER, _CONTAINER), "Containers beside the work job."),
+    "before": (Many(_STEP), "Pinned steps that start the work job, such as a toolchain."),
+    "provider": (Either(_is_table, _PROVIDER, _PROVIDER_KIND), "Who serves the model."),
+    "identity": (_IDENTITY, "Who the write job acts as, so that proposals start CI."),
+}
+_PREFERENCES: Keys = {
+    "model": (w.MODEL, "The model."),
+    "fallback": (Many(w.MODEL), "Models to try, in order, when it is unavailable."),
+    "instructions": (w.TEXT, "Added to every stage's prompt."),
+    "skills": (Many(w.SOURCE), "Folders that hold a SKILL.md."),
+    "score": (w.COMMAND, "Prints the number that `until: score-improves` compares."),
+    "score-goal": (Choice("a direction", "higher", "lower"), "Which way is better."),
+}
+_BOUNDS: Keys = {
+    "limits": (LIMITS, "Ceilings in a policy or at the top of a spec; elsewhere, what is asked for."),
+    "scan": (Choice("a scan level", "warn", "block"), "What a suspected prompt injection does."),
+    "mode": (Choice("a mode", "live", "shadow"), "A shadow run writes nothing but the ledger."),
+}
+_PROHIBITIONS: Keys = {
+    "deny-tools": (Many(w.TOOL), "Tools that no stage gets."),
+    "protect": (Many(w.PROTECTED), "Globs of files that no change may touch."),
+    "ticket-labels": (Many(_TICKET_LABEL), "Labels on every ticket that lockstep files."),
+}
+_CEILINGS: Keys = {
+    "network": (_NETWORK, "The most network that a sandbox may have."),
+    "models": (Many(w.MODEL), "The only models allowed."),
+    "allow-providers": (Many(_PROVIDER_KIND), "The only kinds of provider allowed."),
+    "allow-outputs": (Many(_OUTPUT), "The only outputs allowed."),
+    "allow-actions": (Many(w.ACTION_NAME), "The only actions allowed under `before`."),
+    "allow-secrets": (Many(w.SECRET), "The only secrets that a spec may name."),
+    "allow-mcp": (Many(w.MCP_TOOL), "The only MCP tools allowed, each as SERVER__TOOL."),
+    "require": (Many(w.SOURCE), "Strategies that the spec must use, by source."),
+    "runtime": (
+        Table(_RUNTIME, required=tuple(_RUNTIME)),
+        "Where jobs get lockstep, if not from .lockstep/.",
+    ),
+}
+_WORK: Keys = {
+    "description": (w.TEXT, "What the strategy is for."),
+    "on": (Either(_is_table, _TRIGGERS, _BARE_TRIGGERS), "What starts a run."),
+    "stages": (Many(_STAGE, empty=False), "The steps of the work, in order."),
+    "outputs": (Many(_OUTPUT), "What a run may write to the forge."),
+    "labels": (Many(w.LABEL), "The labels that the `labels` output may apply."),
+    "mcp": (Named(w.SERVER, _MCP_SERVER), "MCP servers, by name."),
+}
+
+_AT_THE_TOP = dict.fromkeys(_CEILINGS, "it is a ceiling: put it in a policy, or at the top of lockstep.yml")
+_IN_AN_ENTRY = dict.fromkeys([*_WORK, "use"], "put it in an entry under `strategies`")
+_ENTRY = Table(
+    {
+        "use": (w.SOURCE, "A built-in's name, a path or URL//path@ref. The entry's name if left out."),
+        **_WORK,
+        **_PREFERENCES,
+        **_BOUNDS,
+        **_PROHIBITIONS,
+        **_SURROUNDINGS,
+    },
+    misplaced=_AT_THE_TOP
+    | {"network": "indent it under `sandbox:`"}
+    | dict.fromkeys(["forge", "policy"], "put it at the top of lockstep.yml")
+    | dict.fromkeys(["prompt", "write", "until", "tools", "checks"], "put it in a stage under `stages`"),
+)
+_DEFAULTS = Table(
+    {**_FORGE, **_SURROUNDINGS, **_PREFERENCES, **_BOUNDS},
+    misplaced=_IN_AN_ENTRY
+    | dict.fromkeys([*_CEILINGS, *_PROHIBITIONS], "it is a rule: move it out of `defaults`"),
+)
+DOCUMENTS: dict[Kind, Table] = {
+    "spec": Table(
+        {
+            **_FORGE,
+            **_VERSION,
+            "policy": (Many(w.SOURCE), "Policies to obey: paths, or URL//path@ref."),
+            "strategies": (Named(w.STRATEGY_NAME, _ENTRY), "The strategies to run, by name, such as `fix:`."),
+            **_SURROUNDINGS,
+            **_PREFERENCES,
+            **_BOUNDS,
+            **_PROHIBITIONS,
+            **_CEILINGS,
+        },
+        required=("strategies",),
+        misplaced=_IN_AN_ENTRY | {"extends": "a spec names its policies under `policy`"},
+    ),
+    "strategy": Table(
+        {**_WORK, **_VERSION, **_PREFERENCES, **_BOUNDS, **_PROHIBITIONS},
+        required=("stages",),
+        misplaced=_AT_THE_TOP
+        | dict.fromkeys(_SURROUNDINGS, "only the repository decides this: set it in lockstep.yml")
+        | {"name": "remove it; the entry that uses a strategy names it"},
+    ),
+    "policy": Table(
+        {
+            "name": (w.NAME, "What notes and records call this policy."),
+            **_VERSION,
+            "extends": (Many(w.SOURCE), "Policies that this one tightens."),
+            **_BOUNDS,
+            **_PROHIBITIONS,
+            **_CEILINGS,
+            "defaults": (_DEFAULTS, "Spec keys that a repository may override."),
+        },
+        required=("name",),
+        misplaced=dict.fromkeys([*_FORGE, *_SURROUNDINGS, *_PREFERENCES], "indent it under `defaults:`")
+        | {"model": "list the allowed ones under `models`, or indent it under `defaults:`"},
+    ),
+}
+
+
+def load(kind: Kind, file: str, content: bytes, log: Log) -> Node | None:
+    """A file's valid keys. What is invalid is logged and left out."""
+    node, found = _checked(kind, file, content)
+    for diagnostic in found.diagnostics:
+        log.add(diagnostic)
+    log.incomplete |= found.incomplete
+    return node
+
+
+@functools.lru_cache(maxsize=128)
+def _checked(kind: Kind, file: str, content: bytes) -> tuple[Node | None, Log]:
+    log = Log()
+    text = reading.decode(file, content, log)
+    root = None if text is None else reading.parse(file, text, log)
+    if root is None:
+        return None, log
+    # A later version's keys are unknown here, and errors about them would mislead.
+    version = root.get("version") if _is_table(root.value) else None
+    if version and re.fullmatch(r"[0-9]{1,9}(\.0)?", said := str(version.value)) and float(said) > VERSION:
+        cause = f"this {kind} is version {said}, and this lockstep reads version {VERSION}"
+        log.unreadable(version.place, cause, "upgrade lockstep")
+        return None, log
+    return shapes.read(DOCUMENTS[kind], root, log), log
+
+
+def schema(kind: Kind) -> Schema:
+    header = {"$schema": "http://json-schema.org/draft-07/schema#", "title": f"lockstep {kind}"}
+    return header | shapes.without_repeats(DOCUMENTS[kind].schema(), "#", {})

@@ -1,0 +1,105 @@
+"""An entry's provider, and the models that it names with their prices."""
+
+import functools
+import tomllib
+from typing import Any
+
+import msgspec
+
+from lockstep.bundled import DATA
+from lockstep.diagnostics import closest, quoted
+from lockstep.spec.reading import Node
+from lockstep.spec.request import Request
+from lockstep_runtime.plan import Model, Price, Provider
+
+MODEL_KEY = "ANTHROPIC_API_KEY"
+UNKNOWN_CONTEXT_TOKENS = 200_000
+# For each kind: the keys that it needs, and those that it may have besides. Only `compatible` takes
+# an address, or `allow-providers: [anthropic]` would not say where the code is sent.
+_KEYS = {
+    "anthropic": ((), ("secret", "federation-rule", "organization", "service-account")),
+    "bedrock": (("region",), ("role",)),
+    "vertex": (("region", "project"), ("identity-provider", "service-account")),
+    "compatible": (("url",), ("secret",)),
+}
+
+
+class Catalogue(msgspec.Struct, frozen=True):
+    default: str
+    models: dict[str, Model]
+
+
+@functools.cache
+def catalogue() -> Catalogue:
+    return msgspec.convert(tomllib.loads((DATA / "specs/models.toml").read_text("utf-8")), Catalogue)
+
+
+def _provider_node(request: Request) -> Node:
+    node = request.node.get("provider") or request.entry.holding({})
+    return node.holding({"kind": node}) if isinstance(node.value, str) else node
+
+
+def provider_of(request: Request) -> Provider:
+    node = _provider_node(request)
+    given = {key: value for key, value in node.data.items() if key != "prices"}
+    kind = given.setdefault("kind", "anthropic")
+    request.check_allowed("allow-providers", "provider", node.get("kind"), kind)
+    needed, optional = _KEYS[kind]
+    federated = kind == "anthropic" and given.keys() & {"federation-rule", "organization", "service-account"}
+    for key in ("federation-rule", "organization") if federated else needed:
+        if key not in given:
+            request.log.missing(node.place, f"this `{kind}` provider needs `{key}`", f"add `{key}`")
+    for key in [key for key in given if key not in ("kind", *needed, *optional)]:
+        fix = "remove it, or set `kind: compatible`" if key == "url" else "remove it, or change `kind`"
+        request.log.missing(node.value[key].key, f"a provider of kind `{kind}` takes no `{key}`", fix)
+    if federated and "secret" in given:
+        request.error(node.get("secret"), "a key would be used in place of federation", "keep one of the two")
+    given.setdefault("secret", MODEL_KEY if kind == "anthropic" and not federated else None)
+    return msgspec.convert(given, Provider)
+
+
+def model_of(request: Request) -> str:
+    return str(request.node.of("model", catalogue().default))
+
+
+def models_of(request: Request) -> dict[str, Model]:
+    """Every model that a run could call."""
+    node, known = request.node, catalogue().models
+    prices = _provider_node(request).get("prices") or node.holding({})
+    others = [*node.each("fallback"), *filter(None, (stage.get("model") for stage in node.each("stages")))]
+    models = {}
+    for name, item in [(model_of(request), node.get("model")), *((item.value, item) for item in others)]:
+        request.check_allowed("models", "model", item, name)
+        if stated := prices.get(name):
+            models[name] = _priced(request, name, stated, known.get(name))
+        elif name in known:
+            models[name] = known[name]
+        else:
+            close = closest(name, [*known, *prices.value])
+            fix = f"give its price under `provider`, as `prices: {{{name}: {{input: 3, output: 15}}}}`"
+            cause = f"the model {quoted(name)} has no price, so no budget could hold"
+            report = request.log.missing if node.get("provider") else request.log.error
+            report(request.place(item), cause, f"did you mean `{close}`? If not, {fix}" if close else fix)
+    return dict(sorted(models.items()))
+
+
+def _priced(request: Request, name: str, node: Node, known: Model | None) -> Model:
+    stated: dict[str, Any] = {"input": 0.0, "output": 0.0} | node.data
+    if known is None:
+        # Where the cache's prices are not given, assume no discount and the usual surcharge.
+        cache = stated.get("cache-read", stated["input"]), stated.get("cache-write", stated["input"] * 1.25)
+        context = stated.get("context-tokens", UNKNOWN_CONTEXT_TOKENS)
+        reply = stated.get("output-tokens", max(1, min(32_000, context // 4)))
+        return Model(Price(stated["input"], stated["output"], *cache), context, reply)
+    # A lower price would stretch every budget, so a known model only gets dearer.
+    usual = msgspec.to_builtins(known.price)
+    if any(stated.get(key, price) < price for key, price in usual.items()):
+        request.log.note(node.place, f"{name} is counted at no less than its list price")
+    scale = max(1.0, stated["input"] / known.price.input)
+    dearer = {key: max(price, stated.get(key, price * scale)) for key, price in usual.items()}
+    return msgspec.structs.replace(
+        known,
+        price=msgspec.convert(dearer, Price),
+        context_tokens=stated.get("context-tokens", known.context_tokens),
+        output_tokens=stated.get("output-tokens", known.output_tokens),
+    )

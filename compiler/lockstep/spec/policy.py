@@ -1,0 +1,146 @@
+"""Policy layers, and how they combine. No combination is looser than any of its parts."""
+
+import functools
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from lockstep.diagnostics import Log, Place, quoted
+from lockstep.spec.language import LIMITS
+from lockstep.spec.reading import Node
+from lockstep.spec.sources import Address, Sources
+from lockstep.spec.strategy import required_source
+
+MAX_POLICIES = 32
+FLOOR = Address("floor.yml", built_in=True)
+# From loosest to strictest.
+SCALES = {"scan": ("warn", "block"), "mode": ("live", "shadow"), "network": ("host", "loopback", "none")}
+CEILINGS = (*(f"limits.{key}" for key in LIMITS.keys), *SCALES)
+ALLOW_LISTS = ("models", "allow-providers", "allow-outputs", "allow-actions", "allow-secrets", "allow-mcp")
+UNIONS = ("deny-tools", "protect", "ticket-labels", "require")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A combined value and the layers that decided it. Two rules are equal if their values are."""
+
+    value: Any
+    layers: tuple[str, ...] = field(compare=False)
+
+    @property
+    def origin(self) -> str:
+        return ", ".join(self.layers)
+
+
+# By key, such as "limits.turns" or "models". An absent key restricts nothing; lists are frozensets.
+Rules = Mapping[str, Rule]
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    address: Address
+    node: Node
+    rules: Rules
+
+
+def is_looser(key: str, value: Any, than: Any) -> bool:
+    """Whether `value` allows something that `than` does not."""
+    if key in SCALES:
+        return SCALES[key].index(value) < SCALES[key].index(than)
+    if key in ALLOW_LISTS:
+        return not set(value) <= set(than)
+    return bool(value > than) if key in CEILINGS else not set(value) >= set(than)
+
+
+def combine(outer: Rules, inner: Rules) -> Rules:
+    rules = dict(outer)
+    for key, rule in inner.items():
+        held = rules.get(key)
+        if held is None:
+            rules[key] = rule
+        elif not is_looser(key, held.value, rule.value):
+            continue  # on a tie the outer layer is named, since dropping the inner would change nothing
+        elif key in CEILINGS:
+            rules[key] = rule
+        else:
+            value = held.value & rule.value if key in ALLOW_LISTS else held.value | rule.value
+            rules[key] = Rule(value, tuple(dict.fromkeys(held.layers + rule.layers)))
+    return rules
+
+
+def rules_of(layers: Iterable[Layer]) -> Rules:
+    return functools.reduce(combine, (layer.rules for layer in layers), {})
+
+
+def ceiling_at(node: Node, key: str) -> Node | None:
+    """The node of a key such as "scan" or "limits.turns"."""
+    first, _, second = key.partition(".")
+    found = node.get(first)
+    return found.get(second) if found and second else found
+
+
+def prohibitions(name: str, node: Node, log: Log) -> dict[str, Rule]:
+    """The rules that a strategy or an entry may add, as a policy does."""
+    values = {key: node.of(key) for key in ("deny-tools", "protect")}
+    values["ticket-labels"] = [
+        label for item in node.each("ticket-labels") if (label := ticket_label(item, log))
+    ]
+    return {key: Rule(frozenset(value), (name,)) for key, value in values.items() if value}
+
+
+def ticket_label(item: Node, log: Log) -> str | int | None:
+    if isinstance(item.value, str):
+        return item.value
+    number = item.get("id")
+    if number and re.fullmatch(r"[0-9]{1,18}", number.value.strip()) and int(number.value):
+        return int(number.value)
+    if number:
+        cause = f"{quoted(number.value)} is not a label's id, so this entry applies nothing"
+        log.warning(number.place, cause, "write a whole number above 0, or the label's name")
+    return None
+
+
+def layer_of(name: str, address: Address, node: Node, sources: Sources) -> Layer:
+    values = {key: found.value for key in CEILINGS if (found := ceiling_at(node, key))}
+    values |= {key: frozenset(node.of(key)) for key in ALLOW_LISTS if node.get(key)}
+    if required := {source for item in node.each("require") if (source := required_source(item, sources))}:
+        values["require"] = frozenset(required)
+    rules = {key: Rule(value, (name,)) for key, value in values.items()}
+    return Layer(name, address, node, rules | prohibitions(name, node, sources.log))
+
+
+def load_layers(wanted: Iterable[tuple[Address, Place]], sources: Sources) -> list[Layer]:
+    """Each policy once, after all that it extends."""
+    layers: dict[Address, Layer | None] = {}
+
+    def visit(address: Address, asked_at: Place, chain: tuple[Address, ...]) -> None:
+        problem: tuple[str, str] | None = None
+        if address in chain:
+            circle = " → ".join(map(str, (*chain[chain.index(address) :], address)))
+            problem = f"these policies extend each other: {circle}", "remove one `extends`"
+        elif address in layers:
+            return
+        elif len(layers) + len(chain) > MAX_POLICIES:
+            problem = f"there are more than {MAX_POLICIES} policies", "merge some"
+        if problem:
+            sources.log.unreadable(asked_at, *problem)
+            return
+        node = sources.load("policy", address, asked_at)
+        for reference in node.each("extends") if node else ():
+            if parent := sources.locate(reference):
+                visit(parent, reference.place, (*chain, address))
+        layers[address] = layer_of(node.of("name", str(address)), address, node, sources) if node else None
+
+    for address, asked_at in wanted:
+        visit(address, asked_at, ())
+    return [layer for layer in layers.values() if layer]
+
+
+def forbidders(layers: Iterable[Layer], key: str, *names: str) -> str:
+    """The layers whose allow-list `key` holds none of `names`; empty if it is allowed."""
+    found = (
+        layer.name for layer in layers if key in layer.rules and layer.rules[key].value.isdisjoint(names)
+    )
+    return ", ".join(dict.fromkeys(found))

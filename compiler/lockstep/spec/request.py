@@ -1,0 +1,110 @@
+"""What one entry asks for, and what is left of that under the ceilings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from lockstep.diagnostics import Log, Place, listed, quoted
+from lockstep.files import SPEC
+from lockstep.spec import policy
+from lockstep.spec.policy import Layer, Rules
+from lockstep.spec.reading import Node
+from lockstep.spec.strategy import INLINE, Strategy
+from lockstep_runtime.plan import Limits
+
+DEFAULT = "default"
+_MERGED = ("limits", "env", "sandbox", "services", "mcp")
+_ADDED = ("skills",)
+_UNSET = {f"limits.{key}": value for key, value in msgspec.to_builtins(Limits()).items()}
+_UNSET |= {"scan": "warn", "mode": "live", "network": "loopback"}
+# A strategy that is silent about the others takes their ceilings, so there is nothing to lower.
+_ALWAYS_ASKED = {
+    f"limits.{k}" for k in ("turns", "idle-turns", "budget-usd", "daily-usd", "minutes", "attempts")
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    name: str
+    strategy: Strategy | None
+    entry: Node
+    node: Node  # the strategy, then the policies' defaults, the top of the spec and the entry
+    instructions: str
+    layers: Sequence[Layer]
+    rules: Rules
+    origins: dict[str, str]  # by file
+    log: Log
+
+    @property
+    def source(self) -> str:
+        return self.strategy.source if self.strategy else INLINE
+
+    def origin(self, node: Node | None) -> str:
+        return self.origins[node.place.file] if node else DEFAULT
+
+    def place(self, node: Node | None) -> Place:
+        """Where to point. Nobody can edit a built-in or a default, so for those it is the entry."""
+        built_in = self.strategy and self.strategy.address.built_in and str(self.strategy.address)
+        return node.place if node and node.place.file != built_in else self.entry.key
+
+    def error(self, node: Node | None, cause: str, fix: str) -> None:
+        self.log.error(self.place(node), cause, fix)
+
+    def check_allowed(self, key: str, what: str, node: Node | None, *names: str) -> None:
+        if layers := policy.forbidders(self.layers, key, *names):
+            allowed = listed(sorted(self.rules[key].value))
+            cause = f"{layers} does not allow the {what} {quoted(names[0])}"
+            report = self.log.error if node and self.place(node) == node.place else self.log.missing
+            report(self.place(node), cause, f"`{key}` allows {allowed}; change `{self.name}` to fit")
+
+
+def request_of(
+    name: str, entry: Node, strategy: Strategy | None, layers: Sequence[Layer], log: Log
+) -> Request:
+    """`layers` ends with the spec's own."""
+    *policies, own = layers
+    parts = [(f"strategy {strategy.source}", strategy.node)] if strategy else []
+    parts += [(f"{layer.name} defaults", node) for layer in policies if (node := layer.node.get("defaults"))]
+    # At the top of a spec these are ceilings, and reach the entry as rules.
+    top = {key: node for key, node in own.node.value.items() if key not in ("limits", *policy.SCALES)}
+    parts += [(SPEC, own.node.holding(top)), (SPEC, entry)]
+
+    merged: dict[str, Node] = {}
+    for _, part in parts:
+        for key, node in part.value.items():
+            if key in merged and key in _MERGED:
+                node = node.holding(merged[key].value | node.value)
+            elif key in merged and key in _ADDED:
+                node = node.holding(merged[key].value + node.value)
+            merged[key] = node
+    rules = policy.rules_of(layers)
+    for origin, part in parts:
+        rules = policy.combine(rules, policy.prohibitions(origin, part, log))
+    instructions = "\n\n".join(text for _, part in parts if (text := part.of("instructions")))
+    origins = {part.place.file: origin for origin, part in parts}
+    return Request(name, strategy, entry, entry.holding(merged), instructions, layers, rules, origins, log)
+
+
+def shown(value: object) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def under_ceilings(request: Request) -> tuple[dict[str, Any], dict[str, str], dict[str, Any]]:
+    """For each ceiling's key: the value, who set it, and what was asked if that was lowered."""
+    values, origins, lowered = {}, {}, {}
+    for key in policy.CEILINGS:
+        node = policy.ceiling_at(request.node, "sandbox.network" if key == "network" else key)
+        asked, ceiling = node.value if node else _UNSET[key], request.rules[key]
+        is_asked = node is not None or key in _ALWAYS_ASKED
+        if policy.is_looser(key, asked, ceiling.value) or (not is_asked and asked == ceiling.value):
+            values[key], origins[key] = ceiling.value, ceiling.origin
+        else:
+            values[key], origins[key] = asked, request.origin(node)
+        if is_asked and values[key] != asked:
+            lowered[key] = asked
+            cause = f"{request.name} asks for {key} {shown(asked)}; {ceiling.origin} "
+            verb = "tightens" if key in policy.SCALES else "lowers"
+            request.log.note(request.place(node), f"{cause}{verb} it to {shown(ceiling.value)}")
+    return values, origins, lowered

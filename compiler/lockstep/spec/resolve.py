@@ -1,0 +1,218 @@
+"""A spec and its layers to plans."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from lockstep.diagnostics import Log, Place, quoted
+from lockstep.files import SPEC, is_outside
+from lockstep.spec import jobs, models, policy, stages, strategy
+from lockstep.spec.policy import Layer
+from lockstep.spec.reading import Node
+from lockstep.spec.request import Request, request_of, shown, under_ceilings
+from lockstep.spec.skills import skills_of
+from lockstep.spec.sources import Address, Sources
+from lockstep_runtime.plan import (
+    ForgeKind,
+    Limits,
+    PinnedRuntime,
+    Plan,
+    Project,
+    SandboxRules,
+    Skill,
+)
+
+TEST_FILES = (
+    *("test/", "tests/", "testdata/", "__tests__/", "__snapshots__/", "__mocks__/"),
+    *("test_*.py", "*_test.py", "tests.py", "*_test.go", "tests.rs", "*_spec.rb"),
+    *("*.test.*", "*.spec.[jt]s", "*.spec.[jt]sx", "*.spec.[cm][jt]s", "*_test.[jt]s", "test.[jt]s"),
+    *("**/src/*Test/", "**/src/testFixtures/"),
+)
+_TRACED = ("on", "model", "fallback", "outputs", "provider")
+
+
+def requests_of(layers: Sequence[Layer], sources: Sources) -> list[Request]:
+    """`layers` runs from the floor to the spec's own."""
+    entries = layers[-1].node.get("strategies")
+    requests = []
+    for name, entry in entries.value.items() if entries else ():
+        use = entry.get("use")
+        if use is None and name not in strategy.built_ins() and entry.get("stages"):
+            requests.append(request_of(name, entry, None, layers, sources.log))
+        elif use is None and name not in strategy.built_ins() and entry.value and sources.log.incomplete:
+            continue  # its `use` or `stages` may be what could not be read
+        elif found := strategy.load(use.value if use else name, use.place if use else entry.key, sources):
+            requests.append(request_of(name, entry, found, layers, sources.log))
+    return requests
+
+
+def plans_of(requests: Sequence[Request], layers: Sequence[Layer], sources: Sources) -> dict[str, Plan]:
+    log = sources.log
+    forge: ForgeKind = "github" if named_forge(layers, log) == "github" else "forgejo"
+    runtime = _runtime(layers, log)
+    skills = {request.name: skills_of(request, sources) for request in requests}
+    # No strategy may change what any plan was built from.
+    inputs = {_anchored(address) for address in sources.addresses.values()}
+    inputs |= {_anchored(folder, "/") for found in skills.values() for folder in found}
+    protect = inputs - {"", f"/{SPEC}"}
+    plans = {r.name: _plan(r, forge, runtime, skills[r.name].values(), protect) for r in requests}
+    guarded = jobs.guarded_secrets(plans.values())
+    for request in requests:
+        jobs.check_secrets(request, guarded)
+    _check_labels(requests, plans, forge, log)
+    _check_required(requests, layers, log)
+    _note_idle_ceilings(layers, log)
+    return plans
+
+
+def _anchored(address: Address, suffix: str = "") -> str:
+    """The glob for exactly this path; empty if it is not in the repository."""
+    if address.url or address.built_in or is_outside(address.path):
+        return ""
+    return "**" if address.path == "." else "/" + re.sub(r"([*?\[\]\\])", r"\\\1", address.path) + suffix
+
+
+def named_forge(layers: Sequence[Layer], log: Log) -> str:
+    spec = layers[-1].node
+    tables = [spec, *(found for layer in reversed(layers) if (found := layer.node.get("defaults")))]
+    forges: list[str] = [table.of("forge") for table in tables if table.get("forge")]
+    if not forges:
+        log.missing(
+            spec.place, "`forge` is missing", "add `forge: github`, `forge: forgejo` or `forge: gitea`"
+        )
+    return forges[0] if forges else "github"
+
+
+def _runtime(layers: Sequence[Layer], log: Log) -> PinnedRuntime | None:
+    named = [
+        (layer, node) for layer in layers if (node := layer.node.get("runtime")) and len(node.value) == 2
+    ]
+    for _, node in named[1:]:
+        if node.data != named[0][1].data:
+            log.error(node.place, f"{named[0][0].name} already names another runtime", "remove this one")
+    return PinnedRuntime(**named[0][1].data) if named else None
+
+
+def _plan(
+    request: Request,
+    forge: ForgeKind,
+    runtime: PinnedRuntime | None,
+    skills: Iterable[Skill],
+    inputs: set[str],
+) -> Plan:
+    node, rules = request.node, request.rules
+    values, origins, asked = under_ceilings(request)
+    origins |= {key: request.origin(node.get(key)) for key in _TRACED}
+    origins |= {key: rules[key].origin for key in ("deny-tools", "protect", "ticket-labels") if key in rules}
+    limits = {
+        key.removeprefix("limits."): value for key, value in values.items() if key.startswith("limits.")
+    }
+    on = stages.triggers_of(request)
+    outputs = stages.outputs_of(request, on)
+    servers = stages.servers_of(request, on)
+    planned = stages.stages_of(request, on, outputs, servers)
+    offered = {tool for stage in planned for tool in stage.tools}
+    usable = ([t for t in server.tools if f"{server.name}__{t}" in offered] for server in servers)
+    model = models.model_of(request)
+
+    def union(key: str) -> list[Any]:
+        return sorted(rules[key].value, key=repr) if key in rules else []
+
+    plan = Plan(
+        strategy=request.name,
+        source=request.source,
+        forge=forge,
+        policies=tuple(layer.name for layer in request.layers[1:-1]),
+        on=on,
+        mode=values["mode"],
+        scan=values["scan"],
+        limits=msgspec.convert(limits, Limits),
+        model=model,
+        fallback=tuple(name for name in dict.fromkeys(node.of("fallback", ())) if name != model),
+        models=models.models_of(request),
+        allow_models=tuple(sorted(rules["models"].value)) if "models" in rules else None,
+        provider=models.provider_of(request),
+        outputs=outputs,
+        labels=tuple(dict.fromkeys(node.of("labels", ()))) if "labels" in outputs else (),
+        ticket_labels=tuple(
+            label for label in union("ticket-labels") if forge == "forgejo" or isinstance(label, str)
+        ),
+        deny_tools=tuple(union("deny-tools")),
+        protect=tuple(sorted({*union("protect"), *inputs})),
+        project=_project(node),
+        sandbox=SandboxRules(values["network"], node.of("sandbox", {}).get("read", ())),
+        instructions=request.instructions,
+        stages=planned,
+        skills=tuple(skills),
+        mcp=tuple(
+            replace(server, tools=tuple(tools))
+            for server, tools in zip(servers, usable, strict=True)
+            if tools
+        ),
+        jobs=jobs.jobs_of(request, forge, runtime),
+        origins=origins,
+        asked=asked,
+    )
+    if plan.runs_commands:
+        return plan
+    # A run that executes nothing has no use for `setup`, so its job is not handed those secrets.
+    return replace(plan, project=replace(plan.project, setup=None, setup_secrets=()))
+
+
+def _project(node: Node) -> Project:
+    keys = ("setup", "test", "score", "score-goal", "dir", "test-files", "reports")
+    given: dict[str, Any] = {"test-files": TEST_FILES} | {key: node.of(key) for key in keys if node.get(key)}
+    given["env"] = dict(sorted(node.of("env", {}).items()))
+    given["setup-secrets"] = sorted(set(node.of("setup-secrets", ())))
+    return msgspec.convert(given, Project)
+
+
+def _check_labels(requests: Sequence[Request], plans: Mapping[str, Plan], forge: ForgeKind, log: Log) -> None:
+    starts: dict[str, str] = {}  # forges ignore a label's case
+    for request in requests:
+        label, on = plans[request.name].on.label, request.node.get("on")
+        if on and label and (first := starts.setdefault(label.casefold(), request.name)) != request.name:
+            cause = f"the label {quoted(label)} starts both `{first}` and `{request.name}`"
+            log.missing(request.place(on.get("label")), cause, "give one its own, as `on: {label: NAME}`")
+    for request in requests:
+        tables = [layer.node for layer in request.layers] + [request.entry]
+        tables += [request.strategy.node] if request.strategy else []
+        items = [item for table in tables for item in table.each("ticket-labels")] + request.node.each(
+            "labels"
+        )
+        for item in items:
+            if isinstance(item.value, str) and (started := starts.get(item.value.casefold())):
+                cause = f"{quoted(item.value)} starts `{started}`, and only a person may put such a label on"
+                request.error(item, cause, "remove it here, or change that trigger")
+            elif isinstance(item.value, dict) and forge == "github":
+                cause = "GitHub takes labels by name, so this entry applies nothing"
+                log.missing(request.place(item), cause, "write the label's name", "warning")
+
+
+def _check_required(requests: Sequence[Request], layers: Sequence[Layer], log: Log) -> None:
+    entries = layers[-1].node.get("strategies")
+    place = entries.key if entries else Place(SPEC)
+    for layer in layers:
+        for source in sorted(layer.rules["require"].value) if "require" in layer.rules else ():
+            users = [request for request in requests if strategy.satisfies(request.source, source)]
+            cause = f"{layer.name} requires the strategy {quoted(source)}"
+            if not users:
+                log.missing(place, cause, f"add an entry with `use: {source}`")
+            elif all(request.entry.get("stages") for request in users):
+                replaced = users[0].entry.value["stages"].key
+                log.error(
+                    replaced, f"{cause}, and these stages replace it", "remove them; use `instructions`"
+                )
+
+
+def _note_idle_ceilings(layers: Sequence[Layer], log: Log) -> None:
+    """The top of a spec looks like a place to raise a limit, and is not."""
+    outer = policy.rules_of(layers[:-1])
+    for key in policy.CEILINGS:
+        node = policy.ceiling_at(layers[-1].node, key)
+        if node and policy.is_looser(key, node.value, outer[key].value):
+            held = f"{outer[key].origin} holds it at {shown(outer[key].value)}"
+            log.note(node.place, f"{key} {shown(node.value)} has no effect: {held}")

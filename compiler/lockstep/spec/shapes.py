@@ -1,0 +1,258 @@
+"""The shapes that values take. Each checks a node and describes itself as JSON Schema, so the two agree."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+from lockstep.diagnostics import Fault, Log, closest, listed, quoted, suggest
+from lockstep.spec.reading import QUOTE_IT, Node
+
+Schema = dict[str, Any]
+
+_NUMBER = re.compile(r"[+-]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_CUT = re.compile(r" #[^\s#].*")
+_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+class Shape(Protocol):
+    def read(self, node: Node, log: Log) -> Node:
+        """The node with its value typed and normalised. Raises Fault if nothing of it is usable."""
+
+    def schema(self) -> Schema: ...
+
+
+def read(shape: Shape, node: Node, log: Log) -> Node | None:
+    try:
+        return shape.read(node, log)
+    except Fault as fault:
+        log.unreadable(node.place, fault.cause, fault.fix)
+        return None
+
+
+def _scalar(node: Node, wanted: str) -> str:
+    if node.value is None:
+        if re.match(r":? +#\S", node.place.text[node.place.end : node.place.end + 80]):
+            raise Fault("YAML reads `#` as the start of a comment, so there is no value here", QUOTE_IT)
+        raise Fault("there is no value here", f"write {wanted}, or remove the line")
+    if not isinstance(node.value, str):
+        found = "a list" if isinstance(node.value, list) else "keys and values"
+        raise Fault(f"expected {wanted}, found {found}", f"write {wanted}; {QUOTE_IT}")
+    return node.value
+
+
+class Text:
+    """`clean` normalises the text, or raises Fault. Only `verbatim` text may be empty or padded."""
+
+    def __init__(self, clean: Callable[[str], str] = str, *, verbatim: bool = False) -> None:
+        self.clean, self.verbatim = clean, verbatim
+
+    def read(self, node: Node, log: Log) -> Node:
+        text = _scalar(node, "text")
+        if node.plain and (cut := _CUT.match(node.place.text, node.place.end)):
+            cause = f"YAML cut this text at `#`, and reads {quoted(cut[0].strip())} as a comment"
+            log.warning(node.place, cause, "put the text in quotes; for a comment, put a space after `#`")
+        if node.plain and text[0] in "\u201c\u2018" and text[-1] in "\u201d\u2019":
+            raise Fault("YAML keeps curly quotes as part of the text", 'use straight ones: "')
+        if not self.verbatim and not (text := text.strip()):
+            raise Fault("this text is empty", "write some, or remove the line")
+        return node.holding(self.clean(text))
+
+    def schema(self) -> Schema:
+        return {"type": ["string", "number", "boolean"]}
+
+
+class Word(Text):
+    """Text that matches a pattern."""
+
+    def __init__(self, pattern: str, what: str, fix: str, clean: Callable[[str], str] = str) -> None:
+        self.pattern, self.what, self.fix, self.then = pattern, what, fix, clean
+        super().__init__(self._check)
+
+    def _check(self, text: str) -> str:
+        if not re.fullmatch(self.pattern, text, re.ASCII):
+            raise Fault(f"{quoted(text)} is not {self.what}", self.fix)
+        return self.then(text)
+
+    def schema(self) -> Schema:
+        return {"type": ["string", "number"], "pattern": f"^(?:{self.pattern})$"}
+
+
+class Choice:
+    def __init__(self, what: str, *words: str) -> None:
+        self.what, self.words = what, words
+
+    def read(self, node: Node, log: Log) -> Node:
+        word = _scalar(node, f"one of {listed(self.words)}").strip()
+        if word.lower() not in self.words:
+            raise Fault(f"{quoted(word)} is not {self.what}", suggest(word, self.words))
+        return node.holding(word.lower())
+
+    def schema(self) -> Schema:
+        return {"enum": list(self.words)}
+
+
+class Flag:
+    """A key with no value is on, as under a workflow's `on`."""
+
+    def read(self, node: Node, log: Log) -> Node:
+        word = "true" if node.value in (None, {}) else _scalar(node, "`true` or `false`").strip().lower()
+        if word not in _FLAGS:
+            raise Fault(f"{quoted(word)} is neither true nor false", "write `true` or `false`")
+        return node.holding(_FLAGS[word])
+
+    def schema(self) -> Schema:
+        return {"type": ["boolean", "null"]}
+
+
+class Number:
+    def __init__(self, *, whole: bool = False, zero: bool = False) -> None:
+        self.whole, self.zero = whole, zero
+
+    def read(self, node: Node, log: Log) -> Node:
+        text = _scalar(node, "a number").strip()
+        if not _NUMBER.fullmatch(text) or not math.isfinite(number := float(text)):
+            fix = f"write digits with no unit or separator, such as {'40' if self.whole else '2.5'}"
+            raise Fault(f"{quoted(text)} is not a finite number", fix)
+        if number < 0 or (number == 0 and not self.zero):
+            fix = "write 0 or more" if self.zero else "write a number above 0"
+            raise Fault(f"{quoted(text)} is negative" if number else "no run could work with 0 here", fix)
+        if self.whole and not number.is_integer():
+            raise Fault(f"{quoted(text)} is not a whole number", f"write {math.ceil(number)}")
+        return node.holding(int(number) if self.whole else abs(number))
+
+    def schema(self) -> Schema:
+        return {
+            "type": "integer" if self.whole else "number",
+            "minimum" if self.zero else "exclusiveMinimum": 0,
+        }
+
+
+class Many:
+    """A list. One item needs no brackets; `commas` says that such an item may hold a comma."""
+
+    def __init__(self, item: Shape, *, empty: bool = True, commas: bool = False) -> None:
+        self.item, self.empty, self.commas = item, empty, commas
+
+    def read(self, node: Node, log: Log) -> Node:
+        if node.value is None or (node.value == [] and not self.empty and not log.incomplete):
+            fix = "list some, write `[]` for none, or remove the key" if self.empty else "list at least one"
+            raise Fault("this list has no items", fix)
+        if node.plain and not self.commas and (", " in node.value or node.value.startswith("-")):
+            raise Fault("this is read as one item, not as a list", "write `[a, b]`, or `- a` on each line")
+        items = node.value if isinstance(node.value, list) else [node]
+        return node.holding([good for item in items if (good := read(self.item, item, log))])
+
+    def schema(self) -> Schema:
+        item = self.item.schema()
+        return {"anyOf": [{"type": "array", "items": item, "minItems": int(not self.empty)}, item]}
+
+
+def _pairs(node: Node, example: str) -> dict[str, Node]:
+    if node.value is None:
+        return {}
+    if not isinstance(node.value, dict):
+        found = "a list" if isinstance(node.value, list) else quoted(node.value)
+        raise Fault(
+            f"expected keys and values, found {found}", f"write lines such as `{example}: …` below it"
+        )
+    return node.value
+
+
+class Named:
+    """Values of one shape, under names that the user chooses."""
+
+    def __init__(self, name: Text, item: Shape) -> None:
+        self.name, self.item = name, item
+
+    def read(self, node: Node, log: Log) -> Node:
+        found = {}
+        for key, value in sorted(_pairs(node, "NAME").items()):
+            name, item = read(self.name, Node(key, value.key, value.key), log), read(self.item, value, log)
+            if name and item:
+                found[key] = item
+        return node.holding(found)
+
+    def schema(self) -> Schema:
+        names = self.name.schema() | {"type": "string"}
+        return {
+            "type": ["object", "null"],
+            "propertyNames": names,
+            "additionalProperties": self.item.schema(),
+        }
+
+
+Keys = Mapping[str, tuple[Shape, str]]
+
+
+class Table:
+    """Known keys, each with its shape and its meaning. `misplaced` says where a key belongs instead."""
+
+    def __init__(
+        self, keys: Keys, *, required: tuple[str, ...] = (), misplaced: Mapping[str, str] | None = None
+    ) -> None:
+        self.keys, self.required, self.misplaced = keys, required, misplaced or {}
+
+    def read(self, node: Node, log: Log) -> Node:
+        pairs = _pairs(node, next(iter(self.keys)))
+        unknown = [key for key in pairs if key not in self.keys]
+        for key in unknown:
+            log.unreadable(pairs[key].key, *self._unknown(key))
+        for key in self.required:
+            if key not in pairs and not any(closest(other, [key]) for other in unknown):
+                log.unreadable(node.place, f"`{key}` is missing", f"add `{key}`. {self.keys[key][1]}")
+        # In the table's order, so that the order of a file's keys does not reach the plan.
+        found = {key: read(shape, pairs[key], log) for key, (shape, _) in self.keys.items() if key in pairs}
+        return node.holding({key: value for key, value in found.items() if value})
+
+    def _unknown(self, key: str) -> tuple[str, str]:
+        if key in self.misplaced:
+            return f"`{key}` does not belong here", self.misplaced[key]
+        if not key.isprintable():
+            return f"the key {key[:60]!a} holds an invisible character", "retype it, and indent with spaces"
+        if ":" in key:
+            return f"unknown key {quoted(key)}", "put a space after the colon"
+        for parent, (shape, _) in self.keys.items():
+            if parent in ("limits", "on", "sandbox") and key in shape.schema().get("properties", ()):
+                return f"`{key}` does not belong here", f"indent it under `{parent}:`"
+        return f"unknown key {quoted(key)}", suggest(key, self.keys)
+
+    def schema(self) -> Schema:
+        properties = {
+            key: {"description": about, **shape.schema()} for key, (shape, about) in self.keys.items()
+        }
+        kind = (
+            {"type": "object", "required": list(self.required)}
+            if self.required
+            else {"type": ["object", "null"]}
+        )
+        return {**kind, "properties": properties, "additionalProperties": False}
+
+
+class Either:
+    """One of two shapes; `is_first` tells from the raw value which was meant."""
+
+    def __init__(self, is_first: Callable[[Any], bool], first: Shape, second: Shape) -> None:
+        self.is_first, self.first, self.second = is_first, first, second
+
+    def read(self, node: Node, log: Log) -> Node:
+        return (self.first if self.is_first(node.value) else self.second).read(node, log)
+
+    def schema(self) -> Schema:
+        return {"anyOf": [self.first.schema(), self.second.schema()]}
+
+
+def without_repeats(schema: Schema, pointer: str, seen: dict[str, str]) -> Schema:
+    """The same schema, where a key that is described twice refers to the first time."""
+    if "description" in schema and (first := seen.setdefault(repr(schema), pointer)) != pointer:
+        return {"$ref": first}
+    short = dict(schema)
+    for word, part in schema.items():
+        at = f"{pointer}/{word}"
+        if word == "properties":
+            short[word] = {key: without_repeats(child, f"{at}/{key}", seen) for key, child in part.items()}
+        elif word == "anyOf":
+            short[word] = [without_repeats(child, f"{at}/{n}", seen) for n, child in enumerate(part)]
+        elif word in ("items", "additionalProperties") and part:
+            short[word] = without_repeats(part, at, seen)
+    return short

@@ -1,0 +1,192 @@
+"""The files that a spec names. Those from beyond the repository are copied into it, so CI has them."""
+
+import functools
+import posixpath
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from lockstep.bundled import DATA
+from lockstep.diagnostics import Fault, Log, Place, closest, quoted
+from lockstep.files import SPEC, Files, Folder, is_outside, with_lf
+from lockstep.spec import language
+from lockstep.spec.reading import Node
+from lockstep.spec.remote import LOCK, Fetch, Lock, Pin, Snapshot, read_pins
+from lockstep_runtime.formats import digest, encode
+
+COPIES = ".lockstep/sources"
+_URL_START = re.compile(r"[A-Za-z][\w+.-]*://|[\w.-]+@[\w.-]+:|[\w.-]{2,}:")
+_REMOTE = re.compile(
+    r"(?P<url>(?:(?:https?|ssh)://\w|file:///|(?:\w[\w.-]*@)?\w[\w.-]*:(?![:]|//))[^\s]*?)"
+    r"//(?P<path>[^@]*)@(?P<ref>\w[\w./+@-]*)"
+)
+
+
+@dataclass(frozen=True)
+class Address:
+    """A path in this repository or beside it, in a remote one, or among lockstep's own `specs/`."""
+
+    path: str
+    url: str = ""
+    ref: str = ""
+    built_in: bool = False
+
+    def __str__(self) -> str:
+        if self.url:
+            return f"{self.url}//{self.path}@{self.ref}"
+        return f"(built in)/{self.path}" if self.built_in else self.path
+
+    @property
+    def pin(self) -> str:
+        return f"{self.url}@{self.ref}"
+
+    def child(self, name: str) -> "Address":
+        return replace(self, path=posixpath.normpath(f"{self.path}/{name}"))
+
+    @property
+    def copy(self) -> str:
+        """Where the repository keeps a file that is not its own."""
+        if self.url:
+            name = re.sub(r"[^A-Za-z0-9_-]", "", re.split("[/:]", self.url)[-1].removesuffix(".git"))[:40]
+            return f"{COPIES}/{name}-{digest(self.pin.encode())[:8]}/{self.path}"
+        parts = self.path.strip("/").split("/")
+        return "/".join([f"{COPIES}/outside-{parts.count('..')}", *parts[parts.count("..") :]])
+
+
+ROOT = Address(SPEC)
+
+
+def is_copy(path: str) -> bool:
+    return bool(re.match(rf"{re.escape(COPIES)}/(outside-\d+|[\w-]*-[0-9a-f]{{8}})/", path))
+
+
+def locate(reference: str, base: Address = ROOT) -> Address:
+    """What `reference` means when the file at `base` says it."""
+    if not _URL_START.match(reference):
+        address = replace(
+            base, path=posixpath.normpath(posixpath.join(posixpath.dirname(base.path), reference))
+        )
+    elif re.match(r"https?://[^/]*@|ssh://[^/]*:[^/]*@", reference):
+        fix = "remove it; git's own credentials are used"
+        raise Fault("this address holds a login, which would be committed", fix)
+    elif found := _REMOTE.fullmatch(reference):
+        address = Address(posixpath.normpath(found["path"]), found["url"], found["ref"])
+    else:
+        fix = "write URL//path@ref, such as https://github.com/acme/standards//policy.yml@v1"
+        raise Fault(f"{quoted(reference)} is not a file in a git repository", fix)
+    if (address.url or address.built_in) and (
+        is_outside(address.path) or ".git" in address.path.lower().split("/")
+    ):
+        raise Fault(
+            f"{quoted(reference)} leaves the files of its repository", "name a path inside it, or a URL"
+        )
+    if address.url.startswith("file:") and base.url and not base.url.startswith("file:"):
+        raise Fault("a remote file cannot name a repository on this machine", "use an https or ssh address")
+    return address
+
+
+@functools.cache
+def _built_in(path: str) -> bytes | None:
+    return Folder(DATA / "specs").read(path)
+
+
+class Sources:
+    """Reads addresses for one compile, and remembers what the repository must keep and protect."""
+
+    def __init__(
+        self, files: Files, fetch: Fetch, log: Log, update: Callable[[str], bool] = lambda pin: False
+    ) -> None:
+        self._files, self._fetch, self.log = files, fetch, log
+        self._copies: dict[str, bytes] = {}
+        self.pins: dict[str, Pin] = {}
+        self.addresses: dict[str, Address] = {}  # of each file loaded, by the name in its places
+        self.old_pins: dict[str, Pin] = {}
+        with log.at(Place(LOCK)):
+            self.old_pins = read_pins(files.read(LOCK))
+        log.raise_errors()  # going on would fetch every source afresh
+        self._held = {source: pin for source, pin in self.old_pins.items() if not update(source)}
+
+    def load(self, kind: language.Kind, address: Address, asked_at: Place) -> Node | None:
+        with self.log.at(asked_at):
+            content = self.read(address, asked_at)
+            if content is None:
+                raise Fault(f"there is no {kind} at {quoted(address)}", self._near(address))
+            self.addresses[str(address)] = address
+            return language.load(kind, str(address), content, self.log)
+        return None
+
+    def locate(self, reference: Node) -> Address | None:
+        with self.log.at(reference.place):
+            return locate(reference.value, self.addresses[reference.place.file])
+        return None
+
+    def read(self, address: Address, asked_at: Place) -> bytes | None:
+        if address.built_in:
+            return _built_in(address.path)
+        if address.url:
+            return self._read_remote(address)
+        content = self._files.read(address.path)
+        if is_outside(address.path):
+            if content is None and (content := self._files.read(address.copy)) is not None:
+                cause = f"files outside the repository are missing here, so their copies in {COPIES} are used"
+                self.log.note(asked_at, cause)
+            if content is not None:
+                self._copies[address.copy] = with_lf(content)
+        return content
+
+    def under(self, folder: Address, landmark: str) -> list[str]:
+        """The names of the files in a folder that holds the file `landmark`. Ask before reading that."""
+        top, mark = folder.path, folder.child(landmark).path
+        if folder.built_in:
+            paths = Folder(DATA / "specs").under(top)
+        elif folder.url:
+            pin = self._held.get(folder.pin)
+            paths = sorted(pin.files) if pin and mark in pin.files else self._snapshot(folder).under(top)
+        elif is_outside(top) and self._files.read(mark) is None:
+            paths = self._files.under(top := folder.copy)
+        else:
+            paths = self._files.under(top)
+        prefix = "" if top == "." else f"{top}/"
+        return [path.removeprefix(prefix) for path in paths if path.startswith(prefix)]
+
+    def kept(self) -> dict[str, bytes]:
+        """The copies and the lock file."""
+        pins = {
+            name: Pin(pin.commit, dict(sorted(pin.files.items()))) for name, pin in sorted(self.pins.items())
+        }
+        return self._copies | ({LOCK: encode(Lock(sources=pins))} if pins else {})
+
+    def _snapshot(self, address: Address) -> Snapshot:
+        pin = self._held.get(address.pin)
+        return self._fetch(address.url, pin.commit if pin else address.ref)
+
+    def _read_remote(self, address: Address) -> bytes | None:
+        pin = self._held.get(address.pin)
+        pinned = pin.files.get(address.path) if pin else None
+        content = self._files.read(address.copy) if pinned else None
+        if pin and content is not None:
+            commit, fix = pin.commit, f"delete {address.copy} and compile again, or run `lockstep update`"
+        else:
+            snapshot = self._snapshot(address)
+            content, commit, fix = snapshot.read(address.path), snapshot.commit, "run `lockstep update`"
+            if content is None:
+                return None
+        content = with_lf(content)
+        if pinned and digest(content) != pinned:
+            raise Fault(f"the copy of {address} does not match its digest in {LOCK}", fix)
+        self.pins.setdefault(address.pin, Pin(commit, {})).files[address.path] = digest(content)
+        self._copies[address.copy] = content
+        return content
+
+    def _near(self, address: Address) -> str:
+        if address.url:
+            held = address.pin in self._held
+            return "check the path" + ("; if the file is newer than the pin, run `lockstep update`" * held)
+        if is_outside(address.path):
+            return "check the path; it starts at the folder of the file that names it"
+        close = closest(address.path, self._files.under(posixpath.dirname(address.path) or ".")[:2000])
+        return (
+            f"did you mean {quoted(close)}?"
+            if close
+            else "check the path; it starts at the file that names it"
+        )

@@ -1,0 +1,172 @@
+"""An entry's triggers, outputs and stages, and the tools that follow from them."""
+
+import msgspec
+
+from lockstep.diagnostics import quoted, suggest
+from lockstep.spec.reading import Node
+from lockstep.spec.request import Request
+from lockstep_runtime.plan import (
+    COMMAND_TOOLS,
+    EDITING_TOOLS,
+    OUTPUT_TOOLS,
+    TOOLS,
+    McpServer,
+    Output,
+    Stage,
+    Triggers,
+)
+
+_STRANGERS = "anyone can open an issue or a pull request, so a strategy that starts on one"
+_USE_A_LABEL = "remove it, or start the strategy with `on: {label: NAME}` alone"
+
+
+def triggers_of(request: Request) -> Triggers:
+    on = request.node.of("on", {})
+    triggers = msgspec.convert(on if isinstance(on, dict) else dict.fromkeys(on, True), Triggers)
+    if triggers == Triggers():
+        fix = "add `on:` with a `label`, `pull-request`, `issue`, `schedule` or `manual`"
+        request.log.missing(request.place(request.node.get("on")), f"nothing starts `{request.name}`", fix)
+    return triggers
+
+
+def outputs_of(request: Request, on: Triggers) -> tuple[Output, ...]:
+    node, log = request.node, request.log
+    if not node.get("outputs"):
+        fix = "add one such as `outputs: [comment]`, or `outputs: []` for the ledger alone"
+        log.missing(request.entry.key, f"`{request.name}` lists no outputs", fix)
+    outputs = {item.value: item for item in node.each("outputs")}
+    for output, item in outputs.items():
+        request.check_allowed("allow-outputs", "output", item, output)
+    if on.open_to_strangers and "pull-request" in outputs:
+        request.error(
+            outputs["pull-request"], f"{_STRANGERS} cannot have the `pull-request` output", _USE_A_LABEL
+        )
+    if "labels" in outputs and not node.each("labels"):
+        cause = "the `labels` output has no labels to choose from"
+        log.missing(request.place(outputs["labels"]), cause, "list them, as in `labels: [bug, question]`")
+    if "labels" not in outputs and (unused := request.entry.get("labels")) and unused.value:
+        log.missing(unused.key, "no run can apply these labels", "add `labels` to `outputs`", "warning")
+    return tuple(outputs)
+
+
+def servers_of(request: Request, on: Triggers) -> tuple[McpServer, ...]:
+    servers = []
+    listed = request.node.get("mcp")
+    for name, server in sorted(listed.value.items()) if listed else ():
+        if on.open_to_strangers:
+            request.error(server, f"{_STRANGERS} cannot have an MCP server", _USE_A_LABEL)
+        for tool in server.each("tools"):
+            request.check_allowed("allow-mcp", "MCP tool", tool, f"{name}__{tool.value}")
+            if len(f"{name}__{tool.value}") > 64:
+                request.error(tool, "SERVER__TOOL is longer than 64 characters", "shorten the server's name")
+        tools = tuple(dict.fromkeys(server.of("tools", ())))
+        servers.append(McpServer(name, server.of("command", ""), tools, server.of("env", {})))
+    return tuple(servers)
+
+
+def stages_of(
+    request: Request, on: Triggers, outputs: tuple[Output, ...], servers: tuple[McpServer, ...]
+) -> tuple[Stage, ...]:
+    known = (*TOOLS, *(f"{server.name}__{tool}" for server in servers for tool in server.tools))
+    stages: list[Stage] = []
+    for number, node in enumerate(request.node.each("stages"), 1):
+        stage = msgspec.convert({"name": f"stage-{number}", "prompt": ""} | node.data, Stage)
+        tools = _tools(request, node, known, _withheld(request, stage, on, outputs))
+        stage = msgspec.structs.replace(stage, tools=tools)
+        _check_order(request, node, stage, stages)
+        _check_commands(request, node, stage, on)
+        _check_writing(request, node, stage, outputs)
+        stages.append(stage)
+    if "pull-request" in outputs and all(stage.write == "none" for stage in stages):
+        cause = f"no stage of `{request.name}` may change a file, so there is never a pull request"
+        request.log.missing(request.entry.key, cause, "give a stage `write`, or drop that output", "warning")
+    return tuple(stages)
+
+
+def _withheld(
+    request: Request, stage: Stage, on: Triggers, outputs: tuple[Output, ...]
+) -> dict[str, tuple[str, str]]:
+    """The tools that this stage cannot have, each with the reason and the fix."""
+    withheld = {
+        tool: (f"`{tool}` needs the `{output}` output", f"add `{output}` to `outputs`")
+        for tool, output in OUTPUT_TOOLS.items()
+        if output not in outputs
+    }
+    if stage.write == "none":
+        withheld |= dict.fromkeys(EDITING_TOOLS, ("this stage may change no file", "give it `write`"))
+    if not request.node.get("test"):
+        withheld["run_tests"] = ("`run_tests` has no suite to run", "add `test: COMMAND` to the spec")
+    if not request.node.each("skills"):
+        withheld["read_skill"] = ("`read_skill` has no skill to read", "list some under `skills`")
+    if not (on.label or on.manual):
+        withheld["ask_person"] = ("nothing could resume a parked run", "add a `label` or `manual` trigger")
+    if on.open_to_strangers:
+        withheld |= dict.fromkeys(COMMAND_TOOLS, (f"{_STRANGERS} cannot run commands", _USE_A_LABEL))
+    return withheld
+
+
+def _tools(
+    request: Request, node: Node, known: tuple[str, ...], withheld: dict[str, tuple[str, str]]
+) -> tuple[str, ...]:
+    denied = request.rules.get("deny-tools")
+    for item in node.each("tools"):
+        place = request.place(item)
+        if item.value not in known:
+            request.log.missing(
+                place, f"no server under `mcp` lists {quoted(item.value)}", suggest(item.value, known)
+            )
+        elif denied and item.value in denied.value:
+            request.log.note(
+                place, f"{request.name} asks for the tool {item.value}; {denied.origin} denies it"
+            )
+        elif item.value in withheld:
+            cause, fix = withheld[item.value]
+            (request.log.error if fix == _USE_A_LABEL else request.log.missing)(place, cause, fix)
+    asked = node.of("tools", known)
+    return tuple(t for t in known if t in asked and t not in withheld and not (denied and t in denied.value))
+
+
+def _check_order(request: Request, node: Node, stage: Stage, earlier: list[Stage]) -> None:
+    if any(other.name == stage.name for other in earlier):
+        request.error(node.get("name") or node, f"two stages are named {quoted(stage.name)}", "rename one")
+    if stage.until == "tests-fail" and any(other.until == "tests-fail" for other in earlier):
+        request.error(
+            node.get("until"), "a proof has one `tests-fail` stage, and this is a second", "merge them"
+        )
+
+
+def _check_commands(request: Request, node: Node, stage: Stage, on: Triggers) -> None:
+    until = node.get("until")
+    if on.open_to_strangers:
+        if stage.checks:
+            request.error(node.get("checks"), f"{_STRANGERS} cannot run `checks`", _USE_A_LABEL)
+        if stage.until != "answer":
+            request.error(until, f"{_STRANGERS} cannot run the tests or a score", _USE_A_LABEL)
+        return
+    needs = {"answer": (), "score-improves": ("test", "score")}.get(stage.until, ("test",))
+    for key in needs:
+        if not request.node.get(key):
+            cause = f"`{request.name}` has a stage that runs `{key}`, and the spec sets none"
+            request.log.missing(
+                request.entry.key, cause, f"add `{key}: COMMAND` at the top, or in this entry"
+            )
+
+
+def _check_writing(request: Request, node: Node, stage: Stage, outputs: tuple[Output, ...]) -> None:
+    log, place = request.log, request.place(node.get("write") or node)
+    if stage.until == "tests-fail" and stage.write in ("none", "source"):
+        log.missing(
+            place, "this stage must make a test fail, and may write no test", "give it `write: tests`"
+        )
+    elif stage.until == "score-improves" and stage.write == "none":
+        log.missing(
+            place, "this stage must improve the score, and may change no file", "give it `write: source`"
+        )
+    if stage.write == "none":
+        return
+    if "pull-request" not in outputs:
+        cause = f"`{request.name}` changes files but has no `pull-request` output, so the change is dropped"
+        log.missing(place, cause, "add `pull-request` to `outputs`, or use `write: none`", "warning")
+    if not {*EDITING_TOOLS, "run"} & set(stage.tools):
+        cause = f"the stage {quoted(stage.name)} may change files but has no tool that can"
+        log.missing(place, cause, "check its `tools` and the policy's `deny-tools`", "warning")

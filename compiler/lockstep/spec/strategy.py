@@ -1,0 +1,71 @@
+"""Finding the strategy that an entry uses."""
+
+import functools
+from dataclasses import dataclass, replace
+
+from lockstep.bundled import DATA
+from lockstep.diagnostics import Fault, Place, quoted, suggest
+from lockstep.files import is_outside
+from lockstep.spec.reading import Node
+from lockstep.spec.sources import ROOT, Address, Sources, locate
+
+FILE = "strategy.yml"
+INLINE = "inline"
+# No branch can have this name. It stands in while a source that gives no ref is compared.
+_ANY_REF = "any..ref"
+
+
+@dataclass(frozen=True)
+class Strategy:
+    source: str  # as plans and `require` spell it
+    address: Address
+    node: Node
+
+
+@functools.cache
+def built_ins() -> tuple[str, ...]:
+    return tuple(sorted(file.parent.name for file in (DATA / "specs/strategies").glob(f"*/{FILE}")))
+
+
+def find(use: str, base: Address = ROOT) -> Address:
+    """The file that `use` names: a built-in's, itself, or the one in a folder."""
+    if not any(mark in use for mark in "/.:"):
+        if use not in built_ins():
+            fix = f"{suggest(use, built_ins())} For your own, give `stages`, or `use: ./PATH`"
+            raise Fault(f"{quoted(use)} is not a built-in strategy", fix.replace("` For", "`. For"))
+        return Address(f"strategies/{use}/{FILE}", built_in=True)
+    address = locate(use, base)
+    return address if address.path.endswith((".yml", ".yaml")) else address.child(FILE)
+
+
+def source_of(address: Address) -> str:
+    """One spelling for each strategy, however it was named."""
+    path = "." if address.path == FILE else address.path.removesuffix(f"/{FILE}")
+    if address.built_in:
+        return path.removeprefix("strategies/")
+    if address.url:
+        return str(replace(address, path=path, url=address.url.removesuffix(".git")))
+    return path if is_outside(path) or path == "." else f"./{path}"
+
+
+def load(use: str, asked_at: Place, sources: Sources) -> Strategy | None:
+    with sources.log.at(asked_at):
+        address = find(use)
+        node = sources.load("strategy", address, asked_at)
+        return Strategy(source_of(address), address, node) if node else None
+    return None
+
+
+def required_source(item: Node, sources: Sources) -> str | None:
+    """An item of `require`. A remote source has a ref only if the item spells one out."""
+    with sources.log.at(item.place):
+        repository, remote, path = item.value.rpartition("//")
+        has_ref = bool(remote and "@" in path)
+        text = f"{item.value}@{_ANY_REF}" if remote and ":" in repository and not has_ref else item.value
+        address = find(text, sources.addresses[item.place.file])
+        return source_of(address) if has_ref else source_of(address).removesuffix(f"@{address.ref}")
+    return None
+
+
+def satisfies(source: str, required: str) -> bool:
+    return source == required or ("//" in required and source.startswith(f"{required}@"))

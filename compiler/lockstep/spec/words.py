@@ -1,0 +1,168 @@
+"""The kinds of text in a spec, and what makes each valid."""
+
+import posixpath
+import re
+
+from lockstep.diagnostics import Fault, quoted, suggest
+from lockstep.files import is_outside
+from lockstep.spec.shapes import Text, Word
+from lockstep_runtime.plan import TOOLS
+
+_MCP_TOOL = r"[A-Za-z][A-Za-z0-9-]*__[\w-]+"
+_CRON_FIELDS = (
+    ("minute", 0, 59, ""),
+    ("hour", 0, 23, ""),
+    ("day", 1, 31, ""),
+    ("month", 1, 12, "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"),
+    ("weekday", 0, 6, "SUN MON TUE WED THU FRI SAT"),
+)
+
+
+def _one_line(text: str) -> str:
+    if re.search(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", text):
+        raise Fault("this must be one line, with no control character", "retype it on one line")
+    return text
+
+
+def _literal(text: str) -> str:
+    if "${{" in text:
+        fix = "write the value itself; a secret that `setup` needs goes under `setup-secrets`"
+        raise Fault("`${{ … }}` is never evaluated here", fix)
+    return text
+
+
+def _short(text: str) -> str:
+    if len(text) > 50:
+        raise Fault(f"this name has {len(text)} characters", "shorten it to 50")
+    return _literal(_one_line(text))
+
+
+def _label(text: str) -> str:
+    if re.fullmatch(r"ai-parked|ai-attempt-\d+", text, re.IGNORECASE):
+        raise Fault(f"lockstep keeps the label {quoted(text)} for itself", "choose another")
+    return _short(text)
+
+
+def _path(text: str) -> str:
+    if "\\" in _one_line(text):
+        raise Fault(f"{quoted(text)} holds a backslash", "separate folders with `/`")
+    return text
+
+
+def _inside(text: str) -> str:
+    if is_outside(path := posixpath.normpath(_literal(_path(text)))) or path.startswith("~"):
+        raise Fault(f"{quoted(text)} is outside the repository", "give a path from the repository's root")
+    return path
+
+
+def _glob(text: str) -> str:
+    if re.search(r"\{.*,.*\}", _path(text)):
+        raise Fault("globs are those of .gitignore, which has no `{a,b}`", "list each glob on its own")
+    if text[0] == "#" or ".." in text.split("/") or not text.strip("!/."):
+        raise Fault(f"{quoted(text)} matches no file", "write a glob as in .gitignore; `**` is everything")
+    for inside in re.findall(r"\[([^\]]*)\]", text):
+        if any(low > high for low, high in re.findall(r"(?=(.)-(.))", inside)):
+            raise Fault(f"the range [{inside}] runs backwards", "write it as in `[a-z]`")
+    return re.sub(r"^(!?)\./", r"\1/", text)
+
+
+def _protected(text: str) -> str:
+    if text.startswith("!"):
+        raise Fault(
+            "`!` would lift a protection, and rules only tighten", "remove it, and list narrower globs"
+        )
+    return _glob(text)
+
+
+def _report(text: str) -> str:
+    if _path(text).startswith(("/", "~")):
+        raise Fault(f"{quoted(text)} is outside the repository", "give a glob that starts at `dir`")
+    return text.removeprefix("./")
+
+
+def _readable(text: str) -> str:
+    if not _literal(_path(text)).startswith(("/", "~/")):
+        raise Fault(f"{quoted(text)} is not a full path", "start it with `/` or `~/`")
+    path = posixpath.normpath(re.sub("^/+", "/", text))
+    if ".." in text.split("/") or path in ("/", "~") or re.match(r"/(proc|sys|dev)(/|$)", path):
+        raise Fault(f"{quoted(text)} could show the job's secrets", "name the one folder, such as `~/.m2`")
+    return path
+
+
+def _tool(text: str) -> str:
+    if text not in TOOLS and not re.fullmatch(_MCP_TOOL, text, re.ASCII):
+        raise Fault(f"{quoted(text)} is not a tool", suggest(text, TOOLS))
+    return text
+
+
+def _strategy_name(text: str) -> str:
+    owners = {"check": "the workflow that checks for drift", "ledger": "the branch that holds the records"}
+    if text in owners:
+        raise Fault(f"the name `{text}` belongs to {owners[text]}", "choose another")
+    return text
+
+
+def _cron(text: str) -> str:
+    fields = text.upper().split()
+    if len(fields) != len(_CRON_FIELDS):
+        fix = 'give minute, hour, day, month and weekday in UTC, such as "17 3 * * 1"'
+        raise Fault(f"{quoted(text)} is not a cron schedule", fix)
+    for field, (what, low, high, names) in zip(fields, _CRON_FIELDS, strict=True):
+        values = {spelt: n for n in range(low, high + 1) for spelt in (str(n), f"{n:02}")}
+        values |= {name: n for n, name in enumerate(names.split(), low)}
+        for part in field.split(","):
+            found = re.fullmatch(r"(?:\*|(\w+)(?:-(\w+))?)(?:/[1-9][0-9]?)?", part)
+            ends = [values.get(end, -1) for end in found.groups() if end] if found else [-1]
+            if -1 in ends or ends != sorted(ends):
+                raise Fault(f"{quoted(part)} is not a {what} in a schedule", f"use {low} to {high}, or `*`")
+    return " ".join(fields)
+
+
+def _pinned(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.:/-]*@[0-9a-f]{40}|docker://\w[\w.:/-]*@sha256:[0-9a-f]{64}", text, re.ASCII):
+        fix = "write OWNER/NAME@ and the commit's 40 digits; `git ls-remote URL TAG` prints them"
+        raise Fault(f"the action {quoted(text)} is not pinned to a commit", fix)
+    return text
+
+
+TEXT = Text()
+VERBATIM = Text(verbatim=True)
+LINE = Text(_one_line)
+COMMAND = Text(_literal)
+LITERAL = Text(_literal, verbatim=True)
+NAME = Text(_short)
+LABEL = Text(_label)
+SOURCE = Text(_path)
+FOLDER = Text(_inside)
+GLOB = Text(_glob)
+PROTECTED = Text(_protected)
+REPORT = Text(_report)
+READABLE = Text(_readable)
+TOOL = Text(_tool)
+CRON = Text(_cron)
+ACTION = Text(_pinned)
+STRATEGY_NAME = Word(
+    r"[a-z][a-z0-9_-]{0,39}",
+    "a name that files, branches and jobs can carry",
+    "use up to 40 lower-case letters, digits, `-` and `_`, and start with a letter",
+    _strategy_name,
+)
+IDENTIFIER = Word(r"[A-Za-z_][\w-]{0,63}", "a usable name", "use letters, digits, `-` and `_`")
+SERVER = Word(r"[A-Za-z][A-Za-z0-9-]{0,29}", "a server's name", "use up to 30 letters, digits and `-`")
+SERVER_TOOL = Word(r"[\w-]{1,64}", "a tool's name", "name each tool; there are no wildcards")
+MCP_TOOL = Word(_MCP_TOOL, "an MCP tool", "write SERVER__TOOL, with two underscores and no wildcard")
+VARIABLE = Word(r"[A-Za-z_]\w*", "a variable's name", "use letters, digits and `_`")
+# Both forges ignore the case of a secret's name.
+SECRET = Word(r"[A-Za-z_]\w*", "a secret's name", "write the name alone, such as NPM_TOKEN", str.upper)
+MODEL = Word(r"[\w][\w.:/@+-]*", "a model's id", "write the exact id; there are no wildcards")
+ACTION_NAME = Word(r"\w[\w.:/@-]*", "an action's name", "write OWNER/NAME; there are no wildcards")
+SETTING = Word(r"[\w][\w.:/@+=,-]*", "a plain id", "write the value itself, with no spaces or expression")
+RUNNER = Word(r"[\w][\w .:/@+=-]*", "a runner's label", "write the label itself, with no expression")
+SHA256 = Word(
+    r"[0-9a-fA-F]{64}", "a SHA-256 digest", "write the 64 digits that `sha256sum` prints", str.lower
+)
+URL = Word(
+    r"https?://[\w.:\[\]-]+(/[\w.~%+=&?:@,/-]*)?",
+    "a plain web address",
+    "write https://HOST/PATH, with no user or password",
+)
