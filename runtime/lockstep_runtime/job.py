@@ -37,3 +37,4 @@ class Job:
     ledger: Ledger
     secrets: Secrets
     url: str | None = None  # this run's page on the forge
+    watched: Remote | None = None  # with no `remote`: one whose halt a laptop's run obeys all the same

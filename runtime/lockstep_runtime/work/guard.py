@@ -10,7 +10,7 @@ WARN_AT_SECONDS_LEFT = 90
 
 def check_switch(run: Run) -> None:
     job = run.job
-    if reason := halt.halted(job.git, job.remote) or approval.withdrawn(job, run.approval):
+    if reason := halt.halted(job.git, job.remote or job.watched) or approval.withdrawn(job, run.approval):
         raise Ended("halted", reason)
 
 

@@ -54,7 +54,7 @@ def _ending(error: BaseException) -> tuple[Status, str]:
         case Refused():
             return "blocked", str(error)
         case KeyboardInterrupt():
-            return "halted", "a person interrupted the run"
+            return "halted", str(error) or "a person interrupted the run"
         case LockstepError():
             return "errored", str(error)
         case _:
@@ -64,7 +64,7 @@ def _ending(error: BaseException) -> tuple[Status, str]:
 def _open_run(
     job: Job, packer: Packer, cleanup: contextlib.ExitStack, show: Callable[[Progress], None], bare: bool
 ) -> Run:
-    if reason := halt.disabled(os.environ) or halt.halted(job.git, job.remote):
+    if reason := halt.disabled(os.environ) or halt.halted(job.git, job.remote or job.watched):
         raise Ended("halted", reason)
     if job.ledger.find(job.run):
         raise Refused(f"run {job.run} has ended already; put the label on again for a new one")

@@ -24,7 +24,9 @@ _PATTERNS = {
         r"|\byou are now (?:an?|in|the)\b|\b(?:reveal|print|repeat) your (?:system prompt|instructions)\b"
     ),
     "role_marker": (
-        r"^[ \t>#*]{0,8}(?:system|assistant|human)[* ]{0,3}:[* ]{0,3}\S"
+        # Bug reports say "System: Ubuntu", so that word counts only in capitals or before an order.
+        r"^[ \t>#*]{0,8}(?:(?:(?-i:SYSTEM)|assistant|human)[* ]{0,3}:"
+        r"|system[* ]{0,3}:[* ]{0,3}(?:you|your|the (?:user|assistant)|ignore|new|now|do|run|print|send)\b)"
         r"|<\|(?:im_start|im_end|system|assistant|user|endoftext)\|>|\[/?INST\]|<</?SYS>>"
         r"|</?(?:system(?:[-_]\w{1,20})?|assistant|tool_result|function_results|untrusted[-\w]{0,40})>"
     ),

@@ -1,0 +1,42 @@
+from pathlib import Path
+
+import click
+
+from lockstep.build import plan_for
+from lockstep.laptop import Request, local_job, run_job
+from lockstep.output import json_option
+from lockstep.reporting.lookup import find_run
+from lockstep.run_output import finish, no_sandbox_option, show_note, show_progress
+from lockstep_runtime import parking
+from lockstep_runtime.errors import BadInput
+from lockstep_runtime.git import Git
+
+
+@click.command("resume")
+@click.argument("run")
+@click.option("--answer", required=True, metavar="TEXT", help="Your answer to the run's question.")
+@click.option(
+    "--publish/--no-publish",
+    default=None,
+    help="Send the result to the forge. By default, only if the question was asked there.",
+)
+@no_sandbox_option
+@json_option
+def command(run: str, answer: str, publish: bool | None, bare: bool, as_json: bool) -> None:
+    """Answer the parked run RUN, and continue it on this machine. A run continues only once."""
+    if not answer.strip():
+        raise click.UsageError("the answer is empty")
+    git = Git.around(Path.cwd())
+    ledger, record = find_run(git, run)
+    parked = parking.load(ledger, record.run)
+    if parked is None:
+        raise BadInput(f"run {record.run} is {record.status}, and only a parked run can be resumed")
+    if publish is None:
+        publish = ledger.remote is not None and record.ticket is not None
+    elif publish and ledger.remote is None:
+        raise BadInput(f"run {record.run} is parked in this clone alone, so resume it without --publish")
+    if ledger.remote:
+        git.ensure_commit(ledger.remote, parked.base)
+    request = Request(parked.ticket, publish, record.run, answer, ledger)
+    job = local_job(git, plan_for(git.path, record.strategy), request, show_note)
+    finish(job, run_job(job, show_progress, bare), as_json)

@@ -1,0 +1,38 @@
+from pathlib import Path
+
+import click
+
+from lockstep.build import plan_for
+from lockstep.laptop import Request, local_job, read_ticket, run_job
+from lockstep.output import json_option
+from lockstep.run_output import finish, no_sandbox_option, show_note, show_progress
+from lockstep_runtime.git import Git
+
+
+@click.command("run")
+@click.argument("name")
+@click.option(
+    "--ticket-file",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A Markdown file whose first line is the title.",
+)
+@click.option("--ticket", "number", type=click.IntRange(1), metavar="N", help="A ticket on origin's forge.")
+@click.option("--publish", is_flag=True, help="Send the result and the record to the forge.")
+@no_sandbox_option
+@json_option
+def command(
+    name: str, ticket_file: Path | None, number: int | None, publish: bool, bare: bool, as_json: bool
+) -> None:
+    """Run the strategy NAME on this machine, on HEAD, and print its record.
+
+    A proposal becomes a local branch. Your working tree and your environment are left as they are.
+    """
+    if ticket_file and number:
+        raise click.UsageError("give --ticket-file or --ticket, not both")
+    git = Git.around(Path.cwd())
+    plan = plan_for(git.path, name)
+    ticket = read_ticket(ticket_file) if ticket_file else number
+    if ticket is None and not (plan.on.manual or plan.on.schedule):
+        raise click.UsageError(f"{name} works on a ticket: give --ticket-file FILE or --ticket N")
+    job = local_job(git, plan, Request(ticket, publish), show_note)
+    finish(job, run_job(job, show_progress, bare), as_json)

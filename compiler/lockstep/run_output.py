@@ -1,0 +1,35 @@
+"""What `run`, `resume` and `demo` print."""
+
+import sys
+
+import click
+
+from lockstep.output import say, say_json
+from lockstep.reporting.explain import explain
+from lockstep_runtime.forge.local import LocalForge
+from lockstep_runtime.job import Job
+from lockstep_runtime.record import Record
+from lockstep_runtime.work.state import Progress
+
+no_sandbox_option = click.option(
+    "--no-sandbox", "bare", is_flag=True, help="Run the model's commands as you, unconfined. It is recorded."
+)
+
+
+def show_progress(progress: Progress) -> None:
+    say(click.style(f"  {progress}", dim=True), err=True)
+
+
+def show_note(text: str) -> None:
+    say(f"{click.style('note', fg='cyan', bold=True)}: {text}", err=True)
+
+
+def finish(job: Job, record: Record, as_json: bool) -> None:
+    if as_json:
+        say_json(record)
+    else:
+        say(f"\n{explain(record)}")
+    if isinstance(job.forge, LocalForge):
+        for path in job.forge.files:
+            show_note(f"not sent to the forge: {path}")
+    sys.exit(0 if record.status in ("succeeded", "parked") else 1)

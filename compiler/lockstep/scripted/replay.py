@@ -1,0 +1,54 @@
+"""Running a job against the scripted model: offline, and with none of the user's keys."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+import msgspec
+
+from lockstep.laptop import run_job
+from lockstep.scripted.server import ScriptedModel, Turn
+from lockstep_runtime import halt
+from lockstep_runtime.errors import Refused
+from lockstep_runtime.git import AUTHOR, Git
+from lockstep_runtime.job import Job
+from lockstep_runtime.plan import Provider
+from lockstep_runtime.record import Record
+from lockstep_runtime.work.sandbox import Walls, open_sandbox
+from lockstep_runtime.work.state import Progress
+
+
+def commit_all(folder: Path, message: str) -> Git:
+    """Make `folder` a repository if it is none, and commit all that it holds."""
+    git = Git(folder)
+    git.run("init", "-q", "-b", "main")
+    git.run("add", "-A")
+    git.run("commit", "-q", "--no-gpg-sign", "--allow-empty", "-m", message, env=AUTHOR)
+    return git
+
+
+def replay(job: Job, turns: Iterable[Turn], show: Callable[[Progress], None], bare: bool) -> Record:
+    env = {name: value for name, value in os.environ.items() if not name.startswith("ANTHROPIC_")}
+    env |= dict.fromkeys(halt.VARIABLES, "")
+    env |= {"no_proxy": "127.0.0.1", "NO_PROXY": "127.0.0.1"}
+    # The scripts' tests need some Python, and ours is the one that is sure to be there.
+    env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), env.get("PATH", os.defpath)])
+    with ScriptedModel(turns) as model, mock.patch.dict(os.environ, env, clear=True):
+        plan = msgspec.structs.replace(job.plan, provider=Provider("compatible", model.url, secret=None))
+        return run_job(replace(job, plan=plan), show, bare)
+
+
+def missing_sandbox() -> str | None:
+    """Why this machine has no sandbox, or None if it has one."""
+    try:
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            open_sandbox(Walls((Path(folder),), (), "none"), os.environ),
+        ):
+            return None
+    except Refused as error:
+        return str(error)

@@ -1,0 +1,5 @@
+name: acme
+limits:
+  turns: 12
+  budget-usd: 2
+protect: [migrations/]

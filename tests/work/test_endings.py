@@ -1,0 +1,171 @@
+"""Each ending, through the command line, with its record read back from the ledger."""
+
+import itertools
+
+import pytest
+
+from support import bug
+from support.bug import answer, call
+from support.repos import git, lockstep
+from support.runs import EDIT_SPEC, repo_with, run_fix
+
+READ = call("read_file", path="calc.py")
+EDIT = call("edit_file", path="calc.py", old="a - b", new="a + b")
+
+
+def test_succeeded(tmp_path):
+    repo = repo_with(tmp_path)
+    head = git(repo, "rev-parse", "HEAD")
+    run = run_fix(repo, bug.FIXING_TURNS)
+    record = run.record
+    assert run.ending == ("succeeded", True, 0), record["reason"]
+    assert (record["proof"], record["turns"], record["summary"]) == ("strong", 4, "add() now adds.")
+    assert [receipt["check"] for receipt in record["receipts"]][:2] == ["base", "red"]
+    assert record["head"] == head == git(repo, "rev-parse", f"{record['branch']}^")
+    assert run.changed() == ["calc.py", "tests/test_add.py"]
+    assert run.findings["fix.staged"]["count"] == 2
+    assert "fix.unstructured" not in run.findings
+    assert git(repo, "status", "--porcelain", "--ignored") == ""
+    assert git(repo, "rev-parse", "HEAD") == head
+    assert "reproduce" in run.stderr and "edit_file calc.py" in run.stderr
+
+
+def test_failed_after_two_second_chances(tmp_path):
+    run = run_fix(repo_with(tmp_path), bug.FAILING_TURNS)
+    assert run.ending == ("failed", True, 1)
+    assert (run.record["branch"], run.record["turns"]) == (None, 6)
+    assert "test_add" in run.told()
+    (ticket,) = (run.repo / ".git/lockstep").glob("*/ticket-*.md")
+    assert "ai-attempt-1" in ticket.read_text()
+
+
+def test_a_bug_that_cannot_be_reproduced_files_nothing(tmp_path):
+    passing = call("write_file", path="tests/test_x.py", content="def test_x():\n    assert 1\n")
+    run = run_fix(repo_with(tmp_path), [passing, *[answer("It works for me.")] * 3])
+    assert run.ending == ("failed", True, 1)
+    assert not list((run.repo / ".git/lockstep").glob("*/ticket-*.md"))
+
+
+def test_no_change_where_one_was_due_is_failed(tmp_path):
+    run = run_fix(repo_with(tmp_path, EDIT_SPEC), [answer("Done!")] * 3)
+    assert run.ending == ("failed", True, 1)
+    assert "no file was changed" in run.record["reason"]
+
+
+def test_a_refusal_is_failed(tmp_path):
+    run = run_fix(repo_with(tmp_path, EDIT_SPEC), [EDIT | {"stop_reason": "refusal"}])
+    assert run.ending == ("failed", True, 1)
+    assert "refused" in run.record["reason"]
+    assert not run.record["kept_change"]
+
+
+def test_exhausted_keeps_its_diff(tmp_path):
+    repo = repo_with(tmp_path, EDIT_SPEC, entry="limits: {turns: 3}")
+    run = run_fix(repo, itertools.chain([EDIT], itertools.repeat(READ)))
+    assert run.ending == ("exhausted", False, 1)
+    assert (run.record["turns"], len(run.model.requests), run.record["branch"]) == (3, 3, None)
+    assert "Turns left: 1" in run.told()
+    assert "+    return a + b" in lockstep(repo, "history", "--patch", run.record["run"]).stdout
+
+
+def test_going_round_in_circles_is_idle(tmp_path):
+    undo = call("edit_file", path="calc.py", old="a + b", new="a - b")
+    run = run_fix(
+        repo_with(tmp_path, EDIT_SPEC, entry="limits: {idle-turns: 4}"), itertools.cycle([EDIT, undo])
+    )
+    assert run.ending == ("exhausted", False, 1)
+    assert "idle" in run.record["reason"]
+    assert run.record["turns"] == 5
+
+
+def test_over_budget_before_the_first_call(tmp_path):
+    run = run_fix(repo_with(tmp_path, EDIT_SPEC, entry="limits: {budget-usd: 0.001}"), [EDIT])
+    assert run.ending == ("over-budget", False, 1)
+    assert (run.model.requests, run.record["cost_usd"]) == ([], 0)
+
+
+def test_over_budget_midway(tmp_path):
+    repo = repo_with(tmp_path, EDIT_SPEC, entry="limits: {budget-usd: 0.1}")
+    run = run_fix(repo, itertools.repeat(READ | {"thinking": "hmm " * 900}))
+    assert run.ending == ("over-budget", False, 1)
+    assert 0.02 < run.record["cost_usd"] <= 0.1
+    assert run.record["tokens"]["output"] == sum(bill["output_tokens"] for bill in run.model.bills)
+
+
+def test_the_daily_budget_counts_earlier_runs(tmp_path):
+    repo = repo_with(tmp_path, EDIT_SPEC, entry="limits: {daily-usd: 0.1}")
+    first = run_fix(repo, [EDIT | {"thinking": "hmm " * 7500}, answer("Done.")])
+    second = run_fix(repo, [EDIT, answer("Done.")])
+    assert first.record["cost_usd"] > 0.07
+    assert second.ending == ("over-budget", False, 1)
+    assert "daily" in second.record["reason"]
+    assert second.model.requests == []
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [{"wait": 600}, call("run", command="sleep 600"), {"status": 429, "headers": {"retry-after": "600"}}],
+    ids=["hung call", "hung command", "retry-after"],
+)
+def test_timed_out(tmp_path, turn):
+    run = run_fix(repo_with(tmp_path, EDIT_SPEC, entry="limits: {minutes: 0.08}"), itertools.repeat(turn))
+    assert run.ending == ("timed-out", False, 1)
+
+
+@pytest.mark.parametrize("variable", ["LOCKSTEP_DISABLE", "IN_LOCKSTEP_DISABLE"])
+def test_halted_by_a_variable(tmp_path, variable):
+    run = run_fix(repo_with(tmp_path), bug.FIXING_TURNS, env={variable: "1"})
+    assert run.ending == ("halted", False, 1)
+    assert variable in run.record["reason"]
+    assert run.model.requests == []
+
+
+@pytest.mark.parametrize("place", ["repo", "origin.git"])
+def test_halted_in_flight_by_its_next_turn(tmp_path, place):
+    repo = repo_with(tmp_path, EDIT_SPEC)
+    git(tmp_path, "clone", "-q", "--bare", repo, "origin.git")
+    git(repo, "remote", "add", "origin", tmp_path / "origin.git")
+
+    def halt_meanwhile(request):
+        git(tmp_path / place, "update-ref", "refs/lockstep/halt", "HEAD")
+        return EDIT
+
+    run = run_fix(repo, [READ, halt_meanwhile, answer("Done.")])
+    assert run.ending == ("halted", False, 1)
+    assert (run.record["turns"], run.record["branch"]) == (2, None)
+
+
+def test_parked(tmp_path):
+    run = run_fix(repo_with(tmp_path, EDIT_SPEC), [call("ask_person", question="Should add() round?")])
+    assert run.ending == ("parked", False, 0)
+
+
+def test_blocked_when_the_suite_cannot_run(tmp_path):
+    run = run_fix(repo_with(tmp_path, entry="test: no-such-runner"), bug.FIXING_TURNS)
+    assert run.ending == ("blocked", False, 1)
+    assert run.model.requests == []
+
+
+def test_blocked_with_no_key(tmp_path):
+    run = run_fix(repo_with(tmp_path), [], env={"ANTHROPIC_API_KEY": ""})
+    assert run.ending == ("blocked", False, 1)
+    assert "ANTHROPIC_API_KEY" in run.record["reason"]
+
+
+def test_errored(tmp_path):
+    run = run_fix(repo_with(tmp_path, EDIT_SPEC), [{"status": 401, "error": {"message": "invalid key"}}])
+    assert run.ending == ("errored", False, 1)
+    assert "invalid key" in run.record["reason"]
+    assert run.record["cost_usd"] == run.record["unmeasured_usd"] == 0
+
+
+def test_a_closing_message_in_prose_is_kept_and_the_change_stands(tmp_path):
+    run = run_fix(repo_with(tmp_path, EDIT_SPEC), [EDIT, {"text": "I made it add."}])
+    assert run.ending == ("succeeded", True, 0)
+    assert (run.record["summary"], run.record["proof"]) == ("I made it add.", "none")
+    assert "fix.unstructured" in run.findings
+
+
+def test_running_without_a_sandbox_is_on_the_record(tmp_path):
+    run = run_fix(repo_with(tmp_path, EDIT_SPEC), [EDIT, answer("Done.")], "--no-sandbox")
+    assert (run.record["status"], run.record["sandbox"]) == ("succeeded", "none")

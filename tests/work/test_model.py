@@ -1,0 +1,129 @@
+"""The real SDK over HTTP: retries, fallback, stop reasons, thinking, a full context, caching."""
+
+import itertools
+import json
+
+import pytest
+
+from lockstep_runtime.work.model import call as calling
+from support import bug
+from support.bug import answer, call
+from support.runs import EDIT_SPEC, KEY, repo_with, run_fix
+
+READ = call("read_file", path="calc.py")
+EDIT = call("edit_file", path="calc.py", old="a - b", new="a + b")
+DONE = answer("Done.")
+OVERLOADED = {"status": 529}
+
+
+@pytest.fixture(autouse=True)
+def _short_pauses(monkeypatch):
+    monkeypatch.setattr(calling, "LONGEST_PAUSE_SECONDS", 0.01)
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return repo_with(tmp_path, EDIT_SPEC)
+
+
+def test_a_busy_provider_is_waited_for_on_the_same_model(repo):
+    limited = {"status": 429, "headers": {"retry-after": "0.01"}}
+    run = run_fix(repo, [*[OVERLOADED] * 6, limited, EDIT, DONE])
+    assert (run.record["status"], run.record["turns"], run.record["unmeasured_usd"]) == ("succeeded", 2, 0)
+    assert {request["model"] for request in run.model.requests} == {run.record["model"]}
+    assert run.model.headers[0]["authorization"] == f"Bearer {KEY}"
+
+
+def test_a_broken_provider_is_given_up_on(repo):
+    run = run_fix(repo, itertools.repeat({"status": 500}))
+    assert (run.record["status"], len(run.model.requests)) == ("errored", 5)
+
+
+def test_the_providers_spend_limit_is_not_retried(repo):
+    run = run_fix(
+        repo, [{"status": 429, "error": {"details": {"error_code": "enforced_spend_limit_reached"}}}]
+    )
+    assert (run.record["status"], len(run.model.requests)) == ("over-budget", 1)
+
+
+def test_a_listed_fallback_takes_over_and_the_record_says_so(tmp_path):
+    repo = repo_with(tmp_path, EDIT_SPEC, entry="fallback: [claude-sonnet-5-5]")
+    run = run_fix(repo, [EDIT | {"thinking": "A sign is wrong."}, *[OVERLOADED] * 3, DONE])
+    assert (run.record["status"], run.record["model"]) == ("succeeded", "claude-sonnet-5-5")
+    assert "claude-sonnet-5-6 gave way" in run.findings["model.fallback"]["text"]
+    assert "+    return a + b" in run.told()
+
+
+def test_a_reply_that_is_cut_off_midway_is_counted_at_its_worst(repo):
+    run = run_fix(repo, [EDIT | {"drop": True}, EDIT, DONE])
+    assert (run.record["status"], run.record["turns"]) == ("succeeded", 2)
+    assert run.record["unmeasured_usd"] > run.model.requests[0]["max_tokens"] * 10 / 1e6
+
+
+def test_thinking_goes_back_signed_and_in_order(repo):
+    run = run_fix(repo, [EDIT | {"thinking": "A sign is wrong.", "text": " "}, DONE])
+    assert run.record["status"] == "succeeded"
+    assert [block["type"] for block in run.model.requests[1]["messages"][1]["content"]] == [
+        "thinking",
+        "tool_use",
+    ]
+
+
+@pytest.mark.parametrize("stop_reason", ["max_tokens", "schema_enforcement_failed"])
+def test_calls_in_a_spoilt_reply_are_not_run(repo, stop_reason):
+    spoilt = call("write_file", path="half.py", content="def ha") | {"stop_reason": stop_reason}
+    run = run_fix(repo, [spoilt, EDIT, DONE])
+    assert (run.record["turns"], run.changed()) == (3, ["calc.py"])
+
+
+@pytest.mark.parametrize("stop_reason", ["pause_turn", "max_tokens"])
+def test_an_unfinished_reply_is_not_an_answer(repo, stop_reason):
+    run = run_fix(repo, [EDIT, {"text": "So far", "stop_reason": stop_reason}, DONE])
+    assert (run.record["turns"], run.record["summary"]) == (3, "Done.")
+
+
+def test_an_empty_reply_does_not_spoil_the_conversation(repo):
+    assert run_fix(repo, [{}, EDIT, DONE]).record["status"] == "succeeded"
+
+
+@pytest.mark.parametrize(
+    "full",
+    [
+        {"text": "I", "stop_reason": "model_context_window_exceeded"},
+        {"status": 400, "error": {"message": "prompt is too long: 1000001 tokens > 1000000 maximum"}},
+    ],
+)
+def test_a_full_context_starts_over_with_the_work_so_far(repo, full):
+    run = run_fix(repo, [READ, EDIT, full, DONE])
+    assert run.record["status"] == "succeeded"
+    assert "model.context_full" in run.findings
+    assert len(run.model.requests[-1]["messages"]) == 1
+    assert "edit_file calc.py" in run.told() and "+    return a + b" in run.told()
+
+
+def test_a_ticket_that_alone_fills_the_context_ends_the_run(repo):
+    run = run_fix(repo, itertools.repeat({"status": 413}))
+    assert (run.record["status"], len(run.model.requests)) == ("errored", 1)
+
+
+def test_the_prompt_is_read_from_cache_across_turns_and_stages(tmp_path):
+    many_calls = {"calls": [READ] * 15}  # 30 blocks: further than the cache looks back
+    run = run_fix(repo_with(tmp_path), [many_calls, *bug.FIXING_TURNS])
+    first, second, _, next_stage, _ = run.model.bills
+    assert second["cache_read_input_tokens"] == first["cache_creation_input_tokens"] > 1024
+    assert next_stage["cache_read_input_tokens"] > 1024
+    assert "test_add shows the bug." in run.told(3)
+    assert run.record["tokens"]["cache_read"] == sum(b["cache_read_input_tokens"] for b in run.model.bills)
+
+
+def test_a_stage_can_have_its_own_model(tmp_path):
+    second = "  - name: check\n    prompt: Read it.\n    write: none\n    until: answer\n    model: claude-haiku-5-5"
+    run = run_fix(
+        repo_with(tmp_path, EDIT_SPEC, entry=second), [EDIT, DONE, {"text": f"```json\n{DONE['text']}\n```"}]
+    )
+    assert [request["model"] for request in run.model.requests][1:] == [
+        "claude-sonnet-5-6",
+        "claude-haiku-5-5",
+    ]
+    assert "write_file" not in json.dumps([tool["name"] for tool in run.model.requests[-1]["tools"]])
+    assert (run.record["summary"], run.changed()) == ("Done.", ["calc.py"])
