@@ -6,20 +6,21 @@ from contextlib import contextmanager
 
 from lockstep_runtime.errors import BadInput, Refused
 from lockstep_runtime.work.sandbox import selftest
-from lockstep_runtime.work.sandbox.base import Sandbox, Unusable
+from lockstep_runtime.work.sandbox.base import Bare, Sandbox, Unusable
 from lockstep_runtime.work.sandbox.bubblewrap import Bubblewrap
+from lockstep_runtime.work.sandbox.landlock import Landlock
 from lockstep_runtime.work.sandbox.process import Result
 from lockstep_runtime.work.sandbox.view import Walls
 
 __all__ = ["BACK_ENDS", "Result", "Sandbox", "Walls", "open_sandbox"]
 
-BACK_ENDS: dict[str, type[Sandbox]] = {"bubblewrap": Bubblewrap}
+BACK_ENDS: dict[str, type[Sandbox]] = {"bubblewrap": Bubblewrap, "landlock": Landlock}
 
 
 @contextmanager
 def open_sandbox(walls: Walls, env: Mapping[str, str], *, bare: bool = False) -> Iterator[Sandbox]:
     """The first back end that passes its self-test. `env` is the job's own: it names the toolchain."""
-    sandbox = (Sandbox if bare else _choose(walls, env))(walls, env)
+    sandbox = (Bare if bare else _choose(walls, env))(walls, env)
     try:
         yield sandbox
     finally:

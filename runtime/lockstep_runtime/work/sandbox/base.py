@@ -1,31 +1,33 @@
-"""What every back end shares. On its own, this is the sandbox with no walls."""
+"""What every back end shares, and the sandbox with no walls."""
 
 import shutil
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
 
 from lockstep_runtime.work.sandbox import process, toolchain
 from lockstep_runtime.work.sandbox.process import Result
-from lockstep_runtime.work.sandbox.view import Walls
+from lockstep_runtime.work.sandbox.view import View, Walls, view_of
 
 
 class Unusable(Exception):
     """Why a back end cannot hold a command on this machine."""
 
 
-class Sandbox:
-    name = "none"
-    mend = ""
+class Sandbox(ABC):
+    name: str
+    mend: str  # what to do when its self-test fails
 
     def __init__(self, walls: Walls, env: Mapping[str, str]) -> None:
         self.walls = walls
-        self.network = walls.network if self.name != "none" else "host"
+        self.network = walls.network
         self._job_env = dict(env)
 
     @property
     def readable(self) -> tuple[Path, ...]:
         """Every file and folder that a command started now could read."""
-        return (Path("/"),)
+        view = self._view()
+        return view.read + view.write
 
     @property
     def toolchain_env(self) -> dict[str, str]:
@@ -44,11 +46,28 @@ class Sandbox:
         variables = [f"{name}={value}" for name, value in env.items()]
         return self._confine(["/usr/bin/env", "-i", "--", *variables, bash, "-c", "--", command], cwd)
 
-    def adopt(self, path: Path) -> None:
+    def adopt(self, path: Path) -> None:  # noqa: B027
         """Let commands change what the host has just put at `path`, under a writable folder."""
 
-    def close(self) -> None:
+    def close(self) -> None:  # noqa: B027
         """Undo whatever opening the sandbox did."""
+
+    def _view(self) -> View:
+        return view_of(self.walls, self._job_env)
+
+    @abstractmethod
+    def _confine(self, argv: list[str], cwd: Path) -> list[str]: ...
+
+
+class Bare(Sandbox):
+    name = "none"
+
+    def __init__(self, walls: Walls, env: Mapping[str, str]) -> None:
+        super().__init__(walls, env)
+        self.network = "host"
+
+    def _view(self) -> View:
+        return View(read=(), write=(Path("/"),), links={})
 
     def _confine(self, argv: list[str], cwd: Path) -> list[str]:
         return process.launch(argv, cwd=[cwd.absolute()])

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from lockstep_runtime.work.sandbox import process
 from lockstep_runtime.work.sandbox.base import Sandbox, Unusable
-from lockstep_runtime.work.sandbox.view import Walls, view_of
+from lockstep_runtime.work.sandbox.launcher import rules
+from lockstep_runtime.work.sandbox.view import Walls
 
 
 class Bubblewrap(Sandbox):
@@ -25,13 +26,8 @@ class Bubblewrap(Sandbox):
             raise Unusable("bwrap is not installed")
         self._program = program
 
-    @property
-    def readable(self) -> tuple[Path, ...]:
-        view = view_of(self.walls, self._job_env)
-        return view.read + view.write
-
     def _confine(self, argv: list[str], cwd: Path) -> list[str]:
-        view = view_of(self.walls, self._job_env)
+        view = self._view()
         options = ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
         if self.network == "host":
             options += ["--share-net"]
@@ -45,5 +41,9 @@ class Bubblewrap(Sandbox):
         if os.geteuid() == 0:
             options += ["--remount-ro", "/proc"]  # root owns the kernel's files even with no capability
         return process.launch(
-            [self._program, *options, "--", *argv], cwd=["/"], guard=[self.name], network=[self.network]
+            [self._program, *options, "--", *argv],
+            cwd=["/"],
+            guard=[self.name],
+            network=[self.network],
+            abi=[rules.version()],
         )

@@ -15,7 +15,7 @@ from lockstep_runtime.work.sandbox.view import Walls
 
 _TIMEOUT_SECONDS = 60
 _FINISHED = "the probe finished"
-# Prints what it managed to do. Each target is the self-test's own, and /dev/null keeps the mode it has.
+# Prints what it managed to do. Each target is the self-test's own.
 _PROBE = f"""
 import _socket as net, os, sys
 canary, port, address, runtime, pids, network = sys.argv[1:]
@@ -66,16 +66,12 @@ def _probe(back_end: type[Sandbox], walls: Walls, env: Mapping[str, str], stack:
     abstract.listen()
 
     python = Path(sys.executable).resolve()
-    needs = (python, *Path(sys.base_prefix).glob("lib*"))
+    needs = (*walls.read, python, *Path(sys.base_prefix).glob("lib*"))
     sandbox = stack.enter_context(closing(back_end(replace(walls, write=(inside,), read=needs), env)))
     facts = (canary, port, folder.name, os.getpid(), Path("/proc/self/ns/pid").readlink(), sandbox.network)
     command = join([str(python), "-I", "-S", "-c", _PROBE, *map(str, facts)])
-    result = sandbox.run(
-        command,
-        cwd=inside,
-        env={"LD_LIBRARY_PATH": env.get("LD_LIBRARY_PATH", "/lib")},
-        timeout=_TIMEOUT_SECONDS,
-    )
+    libraries = {name: value for name, value in env.items() if name == "LD_LIBRARY_PATH"}
+    result = sandbox.run(command, cwd=inside, env=libraries, timeout=_TIMEOUT_SECONDS)
 
     *escapes, last = result.output.strip().splitlines() or ["it printed nothing"]
     if result.exit_code != 0 or last != _FINISHED or not (inside / "inside").exists():

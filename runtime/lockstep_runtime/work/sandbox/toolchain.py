@@ -69,7 +69,7 @@ def paths(env: Mapping[str, str], is_private: IsPrivate, is_written: IsPrivate) 
         for program in _programs_elsewhere(real, real.stat().st_mtime_ns):
             if not is_written(program):
                 yield program
-                folders.add(program.resolve().parent)
+                folders |= {program.parent.resolve(), program.resolve().parent}
     for folder in folders:
         yield from _around(folder, is_private)
 
@@ -90,18 +90,18 @@ def _is_program(path: Path) -> bool:
 
 @functools.cache
 def _programs_elsewhere(folder: Path, _changed: int) -> tuple[Path, ...]:
-    """The folder's links, and its scripts' interpreters, that lead out of it and out of /usr."""
+    """The folder's links that lead out of it, and its scripts' interpreters."""
+    from_system = str(folder) in ("/usr/bin", "/usr/sbin")
+    near = "/usr/" if from_system else f"{folder}/"
     found = set()
     for entry in os.scandir(folder):
-        if entry.is_symlink():
+        if entry.is_symlink() and not os.path.realpath(entry).startswith(near):
             found.add(entry.path)
-        if folder.parts[1:2] != ("usr",) and os.access(entry, os.R_OK | os.X_OK) and entry.is_file():
+        if not from_system and os.access(entry, os.R_OK | os.X_OK) and entry.is_file():
             with Path(entry).open("rb") as file:
                 if shebang := _SHEBANG.match(file.read(256)):
                     found.add(os.fsdecode(shebang[1].partition(b"\0")[0]))
-    near = ("/usr/", f"{folder}/")
-    programs = (path for path in sorted(found) if not os.path.realpath(path).startswith(near))
-    return tuple(path for path in map(Path, programs) if _is_program(path))
+    return tuple(path for path in map(Path, sorted(found)) if _is_program(path))
 
 
 def _around(folder: Path, is_private: IsPrivate) -> Iterator[Path]:
@@ -109,7 +109,7 @@ def _around(folder: Path, is_private: IsPrivate) -> Iterator[Path]:
     if "node_modules" in folder.parts:
         yield Path(*folder.parts[: folder.parts.index("node_modules") + 1])
     prefix = folder.parent if folder.name in ("bin", "sbin", "shims", "condabin", "libexec") else folder
-    if not os.access(prefix, os.R_OK | os.X_OK) or prefix == Path("/") or prefix.parts[1] == "usr":
+    if not os.access(prefix, os.R_OK | os.X_OK) or str(prefix) in ("/", "/usr", "/usr/local"):
         return
     if (prefix / "shims").is_dir() and any((prefix / name).is_dir() for name in ("versions", "installs")):
         yield from (prefix / part for part in _MANAGER_PARTS)
@@ -124,6 +124,11 @@ def _base_interpreter(prefix: Path, is_private: IsPrivate) -> Iterator[Path]:
     settings = prefix / "pyvenv.cfg"
     if os.access(settings, os.R_OK):
         home = re.search(r"^home\s*=\s*(/.*?)\s*$", settings.read_text(errors="replace"), re.MULTILINE)
-        if home and (base := Path(home[1])).resolve().parent != prefix and not is_private(base.resolve()):
-            yield base
-            yield from _around(base.resolve(), is_private)
+        base = Path(home[1]).resolve() if home else prefix
+        if (
+            home
+            and not is_private(base)
+            and not any((up / settings.name).exists() for up in (base, base.parent))
+        ):
+            yield Path(home[1])
+            yield from _around(base, is_private)

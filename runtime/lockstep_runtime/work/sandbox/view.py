@@ -33,6 +33,11 @@ class Walls:
     # Left out even where a system folder or the toolchain surrounds it: a checkout in /usr/src/app.
     hide: tuple[Path, ...] = ()
 
+    @property
+    def roots(self) -> tuple[Path, ...]:
+        """`write` without the paths inside another, which a command could replace with a link."""
+        return _outermost(path.absolute() for path in self.write)
+
 
 @dataclass(frozen=True)
 class View:
@@ -44,17 +49,23 @@ class View:
 
 
 def view_of(walls: Walls, env: Mapping[str, str]) -> View:
-    # A command can plant a link anywhere under a writable folder, so no path that leads through one counts.
-    roots = _outermost(path.absolute() for path in walls.write)
-    write = _outermost(path.resolve() for path in roots if path.exists())
+    write = _outermost(path.resolve() for path in walls.roots if path.exists())
 
     def is_written(path: Path) -> bool:
+        """A command can plant a link under a writable folder, so no path that leads through one counts."""
         real, links = _follow(path)
         return any(_within(step, write) for step in (real, *links))
 
     home = Path(env.get("HOME") or "/nonexistent")
     named = [env.get(name) for name in ("RUNNER_TEMP", "GITHUB_WORKSPACE", "TMPDIR")]
-    places = [home, home / ".local", "/tmp", tempfile.gettempdir(), *walls.hide, *filter(None, named)]
+    places: list[Path | str] = [
+        home,
+        home / ".local",
+        "/tmp",
+        tempfile.gettempdir(),
+        *walls.hide,
+        *filter(None, named),
+    ]
     private = {Path(os.path.realpath(place)) for place in places} - {Path("/")}
     holders = {parent for place in private for parent in place.parents}
 
@@ -64,13 +75,18 @@ def view_of(walls: Walls, env: Mapping[str, str]) -> View:
     def without_private(path: Path) -> Iterator[Path]:
         if path in holders and os.access(path, os.R_OK):
             for child in path.iterdir():
-                yield from () if child.is_symlink() else without_private(child)
+                if child.is_symlink():
+                    links[child] = str(child.readlink())
+                else:
+                    yield from without_private(child)
         elif path not in private and path not in holders:
             yield path
 
     read: list[Path] = []
-    links = {link: text for root in roots for link, text in _follow(root)[1].items()}
-    asked = [path.expanduser().absolute() for path in walls.read]
+    links = {link: text for root in walls.roots for link, text in _follow(root)[1].items()}
+    asked = [
+        home.joinpath(*path.parts[1:]) if path.parts[:1] == ("~",) else path.absolute() for path in walls.read
+    ]
     found = [*_system(), *toolchain.paths(env, is_private, is_written)]
     for path in dict.fromkeys([*asked, *found]):
         if os.access(path, os.F_OK) and not is_written(path):

@@ -1,4 +1,3 @@
-# ruff: noqa: PTH
 """Starts one command, and ends all that it started when it exits, on SIGTERM, or when the runtime dies."""
 
 import os
@@ -7,26 +6,9 @@ import signal
 import sys
 
 from . import PASSED, Options, family, kernel
+from .guards import GUARDS, Guard
 
 _LOOK_SECONDS = 0.2
-
-
-class Guard:
-    """What a back end adds to a command's life. This one adds nothing."""
-
-    listener: int | None = None
-
-    def confine(self) -> None:
-        """In the child, before it becomes the command."""
-
-    def watch(self) -> None:
-        """In the launcher, once the child exists."""
-
-    def answer(self) -> None:
-        """In the launcher, when `listener` is readable."""
-
-    def release(self) -> None:
-        """In the launcher, once every process has ended."""
 
 
 def main(arguments: list[str]) -> None:
@@ -43,11 +25,9 @@ def main(arguments: list[str]) -> None:
     os._exit(code)
 
 
-def _guard(options: Options) -> Guard:
-    return Guard()
-
-
 def _keep(options: Options, argv: list[str]) -> int:
+    parent = os.getppid()
+    os.kill(int(options["runtime"][0]), 0)  # raises if the runtime died before we learnt our parent
     if sys.platform == "linux":
         kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
     signals, wake = os.pipe()
@@ -58,25 +38,26 @@ def _keep(options: Options, argv: list[str]) -> int:
     for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(stop, lambda number, _: stops.append(number))
 
-    guard = _guard(options)
+    guard = GUARDS[options.get("guard", ["none"])[0]](options)
     try:
+        guard.prepare()
         if (child := os.fork()) == 0:
             _become(argv, options["cwd"][0], guard)
         try:
             guard.watch()
-            return _wait(child, int(options["runtime"][0]), signals, stops, guard)
+            return _wait(child, parent, signals, stops, guard)
         finally:
             family.end(child)
     finally:
         guard.release()
 
 
-def _wait(child: int, runtime: int, signals: int, stops: list[int], guard: Guard) -> int:
+def _wait(child: int, parent: int, signals: int, stops: list[int], guard: Guard) -> int:
     events = select.poll()
     events.register(signals, select.POLLIN)
     if guard.listener is not None:
         events.register(guard.listener, select.POLLIN)
-    while not stops and os.getppid() == runtime:
+    while not stops and os.getppid() == parent:
         for ready, kind in events.poll(_LOOK_SECONDS * 1000):
             if ready == signals:
                 os.read(signals, 4096)
@@ -101,7 +82,7 @@ def _become(argv: list[str], cwd: str, guard: Guard) -> None:
         if sys.platform == "linux":
             kernel.prctl(kernel.PR_SET_PDEATHSIG, signal.SIGKILL)
         code = 127
-        if "/" in argv[0]:
+        if "/" in argv[0]:  # execvpe imports a module, which the walls may forbid
             os.execve(argv[0], argv, env)
         os.execvpe(argv[0], argv, env)
     except OSError as error:

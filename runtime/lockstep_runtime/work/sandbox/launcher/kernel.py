@@ -8,12 +8,12 @@ PR_CAPBSET_DROP = 24
 PR_SET_CHILD_SUBREAPER = 36
 PR_SET_NO_NEW_PRIVS = 38
 
+DEVICES = [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty")]
+
 _libc = ctypes.CDLL(None, use_errno=True)
 
-Argument = int | bytes | ctypes.Array[ctypes.c_char] | None
 
-
-def call(function: str, *arguments: Argument) -> int:
+def call(function: str, *arguments: int | bytes | None) -> int:
     widened = (ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)
     result: int = getattr(_libc, function)(*widened)
     if result < 0:

@@ -1,0 +1,182 @@
+"""Answers the calls that Landlock cannot judge. It runs in the launcher, with the command's user id.
+
+The caller can rewrite a path after we have read it. So a call that only the broker guards is never passed
+on to the kernel for its path: the broker opens the file, checks where that is, and acts on it itself.
+"""
+
+import errno
+import fcntl
+import os
+import struct
+
+from . import family, kernel
+from .syscalls import NUMBERS
+
+_RECEIVE, _SEND, _ADD_FD, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40182103, 0x40082104
+_NOTICE = struct.Struct("QI4xi12x6Q")
+_NAMES = {number: name for name, number in NUMBERS.items()}
+_CWD, _NO_FOLLOW, _EMPTY_PATH = -100, 0x100, 0x1000
+_SHARED_MEMORY = b"/dev/shm/"
+_PROC_FILES = b"stat statm status maps smaps smaps_rollup cmdline comm auxv cgroup limits mounts mountinfo"
+# What an answer is: the call's result, or None to let the kernel go on with it.
+Answer = int | None
+
+
+class _Opened(int):
+    """A descriptor of ours that becomes the caller's."""
+
+
+def _int(argument: int) -> int:
+    return (argument + 2**31) % 2**32 - 2**31
+
+
+def _error(number: int) -> OSError:
+    return OSError(number, os.strerror(number))
+
+
+class Broker:
+    def __init__(self, listener: int, write: list[str], shared_memory: str) -> None:
+        self._listener = listener
+        self._writable = tuple(os.fsencode(f"{folder}/") for folder in (*write, shared_memory))
+        self._shared = os.open(shared_memory, os.O_PATH)
+        self._caller = 0
+        try:  # noqa: SIM105
+            fcntl.ioctl(listener, _SET_FLAGS, 1)  # hand over on the same processor, since Linux 6.6
+        except OSError:
+            pass
+
+    def answer(self) -> None:
+        notice = bytearray(_NOTICE.size)
+        try:
+            fcntl.ioctl(self._listener, _RECEIVE, notice)
+            key, self._caller, number, *arguments = _NOTICE.unpack(notice)
+            try:
+                result, error = self._decide(_NAMES[number], arguments), 0
+                if isinstance(result, _Opened):
+                    return self._hand_over(key, result)
+            except (OSError, OverflowError, ValueError) as failure:
+                result, error = 0, getattr(failure, "errno", None) or errno.EFAULT
+            fcntl.ioctl(self._listener, _SEND, struct.pack("QqiI", key, result or 0, -error, result is None))
+        except (FileNotFoundError, InterruptedError):
+            pass  # the caller was interrupted or killed meanwhile
+        return None
+
+    def _hand_over(self, key: int, opened: int) -> None:
+        try:
+            fcntl.ioctl(self._listener, _ADD_FD, struct.pack("QIIII", key, 2, opened, 0, os.O_CLOEXEC))
+        finally:
+            os.close(opened)
+
+    def _decide(self, call: str, arguments: list[int]) -> Answer:
+        a, b, c, d, e, _ = arguments
+        match call:
+            case "openat":
+                return self._open(b, _int(c), d)
+            case "open":
+                return self._open(a, _int(b), c)
+            case "unlink" | "unlinkat":
+                return self._unlink(a if call == "unlink" else b)
+            case "link" | "linkat":
+                return self._link(*((a, b) if call == "link" else (b, d)))
+            case "chmod" | "truncate":
+                return self._change(call, (_CWD, a, 0), b)
+            case "fchmod":
+                return self._change("chmod", (a, None, 0), b)
+            case "fchmodat":
+                return self._change("chmod", (a, b, 0), c)
+            case "chown" | "lchown":
+                return self._change("chown", (_CWD, a, _NO_FOLLOW * (call == "lchown")), b, c)
+            case "fchown":
+                return self._change("chown", (a, None, 0), b, c)
+            case "fchownat":
+                return self._change("chown", (a, b, e), c, d)
+            case "utimensat":
+                times = self._memory(c, 32).ljust(32, b"\0") if c else None
+                return self._change(call, (a, b or None, d), times, 0)
+            case "setsid" | "setpgid":
+                return None  # asked only so that no process can change group while they are being ended
+            case _:
+                return self._aim(call, _int(a))
+
+    def _aim(self, call: str, target: int) -> Answer:
+        """A signal or a limit, for one of the command's own processes or groups only."""
+        if target == 0 or family.includes(target) or (call == "kill" and family.has_group(-target)):
+            return None
+        raise _error(errno.EPERM if os.path.exists(f"/proc/{target}") else errno.ESRCH)  # noqa: PTH110
+
+    def _open(self, address: int, flags: int, mode: int) -> Answer:
+        access = flags & os.O_ACCMODE
+        if access == os.O_ACCMODE or (access == os.O_RDONLY and flags & os.O_TRUNC):
+            raise _error(errno.EACCES)  # Landlock misses these, always or on older kernels
+        path = self._hint(address)
+        if name := _shared_name(path):
+            return _Opened(os.open(name, flags | os.O_NOFOLLOW, mode & 0o700, dir_fd=self._shared))
+        if path.startswith(b"/proc/") and access == os.O_RDONLY:
+            process, _, name = path[6:].partition(b"/")
+            own = process in (b"self", b"thread-self")
+            if name in _PROC_FILES.split() and (own or (process.isdigit() and family.includes(int(process)))):
+                pid = family.leader(self._caller) if process == b"self" else self._caller if own else process
+                return _Opened(os.open(b"/proc/%d/%s" % (int(pid), name), os.O_RDONLY))
+        return None
+
+    def _unlink(self, address: int) -> Answer:
+        if name := _shared_name(self._hint(address)):
+            os.unlink(name, dir_fd=self._shared)
+            return 0
+        return None
+
+    def _link(self, old: int, new: int) -> Answer:
+        if (source := _shared_name(self._hint(old))) and (target := _shared_name(self._hint(new))):
+            os.link(source, target, src_dir_fd=self._shared, dst_dir_fd=self._shared)
+            return 0
+        return None
+
+    def _change(self, function: str, where: tuple[int, int | None, int], *values: int | bytes | None) -> int:
+        """Calls the C library's `function` on a file, if that lies under a writable folder."""
+        handle = self._find(*where)
+        try:
+            pinned = b"/proc/self/fd/%d" % handle
+            if not (os.readlink(pinned) + b"/").startswith(self._writable):  # noqa: PTH115
+                raise _error(errno.EPERM)
+            return kernel.call(function, *([_CWD] if function == "utimensat" else []), pinned, *values)
+        finally:
+            os.close(handle)
+
+    def _find(self, folder: int, address: int | None, flags: int) -> int:
+        caller = b"/proc/%d/" % self._caller
+        start = caller + (b"cwd" if _int(folder) == _CWD else b"fd/%d" % _int(folder))
+        path = b"" if address is None else self._text(address)
+        if not path:
+            if address is not None and not flags & _EMPTY_PATH:
+                raise _error(errno.ENOENT)
+            return os.open(start, os.O_PATH)
+        if path.startswith(b"/proc/self/"):
+            path = caller + path.removeprefix(b"/proc/self/")
+        path = path if path.startswith(b"/") else start + b"/" + path
+        return os.open(path, os.O_PATH | (os.O_NOFOLLOW if flags & _NO_FOLLOW else 0))
+
+    def _hint(self, address: int) -> bytes:
+        """The path of a call that Landlock guards anyway, so not being able to read it is no harm."""
+        try:
+            return self._text(address, 300)
+        except (OSError, OverflowError):
+            return b""
+
+    def _text(self, address: int, limit: int = 4096) -> bytes:
+        text, ended, _ = self._memory(address, limit).partition(b"\0")
+        if not ended:
+            raise _error(errno.ENAMETOOLONG)
+        return text
+
+    def _memory(self, address: int, size: int) -> bytes:
+        memory = os.open(b"/proc/%d/mem" % self._caller, os.O_RDONLY)
+        try:
+            return os.pread(memory, size, address)
+        finally:
+            os.close(memory)
+
+
+def _shared_name(path: bytes) -> bytes:
+    """Semaphores and shared memory live in /dev/shm, for which the sandbox has a folder of its own."""
+    name = path.removeprefix(_SHARED_MEMORY)
+    return name if path.startswith(_SHARED_MEMORY) and b"/" not in name and name.strip(b".") else b""

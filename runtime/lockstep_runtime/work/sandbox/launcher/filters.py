@@ -1,0 +1,94 @@
+"""seccomp: the calls that fail, and those that wait for the broker's answer."""
+
+import ctypes
+import errno
+import os
+import struct
+
+from . import kernel, rules
+from .syscalls import ARCHITECTURE, NEWEST, NUMBERS
+
+Code = list[tuple[int, int, int, int]]
+Filter = dict[str, Code]
+
+_LOAD, _AND, _IF_EQUAL, _IF_GREATER, _RETURN = 0x20, 0x54, 0x15, 0x25, 0x06
+_ALLOW: Code = [(_RETURN, 0, 0, 0x7FFF0000)]
+_ASK: Code = [(_RETURN, 0, 0, 0x7FC00000)]
+_DENY: Code = [(_RETURN, 0, 0, 0x50000 | errno.EACCES)]
+_ABSENT: Code = [(_RETURN, 0, 0, 0x50000 | errno.ENOSYS)]
+_UNSUPPORTED: Code = [(_RETURN, 0, 0, 0x50000 | errno.EOPNOTSUPP)]
+
+_UNIX, _INTERNET = [1], [2, 10, 16]  # IPv4, IPv6, and netlink to list addresses
+_STREAM, _SEQPACKET = 1, 5
+_NEW_LISTENER, _WAIT_KILLABLE = 8, 32
+_NEW_USER_NAMESPACE = 0x10000000
+_F_SETOWN = [8, 15]
+_IOCTLS = [
+    *(0x40086602, 0x401C5820, 0x40087602, 0x40806685),  # set a file's flags, through a read-only descriptor
+    *(0x5412, 0x541C),  # type into a terminal
+    *(0x8901, 0x8902),  # have SIGIO sent to another process
+]
+
+
+def _when(argument: int, values: list[int], then: Code, otherwise: Code, mask: int = 0xFFFFFFFF) -> Code:
+    code = [(_LOAD, 0, 0, 16 + 8 * argument), (_AND, 0, 0, mask)]
+    for value in values:
+        code += [(_IF_EQUAL, 0, len(then), value), *then]
+    return code + otherwise
+
+
+def _each(names: str, code: Code) -> Filter:
+    return dict.fromkeys(names.split(), code)
+
+
+def _common(internet: bool, unix: bool) -> Filter:
+    calls = _each("io_uring_setup add_key request_key keyctl bpf perf_event_open syslog", _ABSENT)
+    calls["socket"] = _when(0, _INTERNET * internet + _UNIX * unix, _ALLOW, _DENY)
+    if not unix:  # one of a pair of datagram sockets could still send to any address
+        calls["socketpair"] = _when(0, _UNIX, _when(1, [_STREAM, _SEQPACKET], _ALLOW, _DENY, mask=0xF), _DENY)
+    return calls
+
+
+def for_bubblewrap(unix: bool) -> Filter:
+    """What namespaces leave shared: the key rings, vsock, and on the host's network its abstract sockets."""
+    return _common(internet=True, unix=unix)
+
+
+def for_landlock(abi: int, internet: bool) -> Filter:
+    def opening(flags: int) -> Code:
+        plain = _when(flags, [os.O_WRONLY], _ALLOW, _ASK, mask=os.O_ACCMODE)
+        return _when(flags, [0], plain, _ALLOW, mask=os.O_PATH | os.O_DIRECTORY)
+
+    calls = _common(internet, unix=False)
+    calls |= {"open": opening(1), "openat": opening(2)}
+    calls |= _each("chmod fchmod fchmodat chown fchown lchown fchownat utimensat", _ASK)
+    calls |= _each("link linkat unlink unlinkat setsid setpgid", _ASK)
+    calls |= _each("setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr", _UNSUPPORTED)
+    # Either their arguments are out of a filter's sight, or the C library has a newer call to use.
+    calls |= _each("openat2 clone3 utime utimes futimesat", _ABSENT)
+    calls |= _each("shmget shmat shmctl semget semop semctl semtimedop", _ABSENT)
+    calls |= _each("msgget msgsnd msgrcv msgctl mq_open mq_unlink", _ABSENT)
+    calls |= _each("clone unshare", _when(0, [0], _ALLOW, _DENY, mask=_NEW_USER_NAMESPACE))
+    calls["seccomp"] = _when(1, [0], _ALLOW, _DENY, mask=_NEW_LISTENER)
+    calls["ioctl"] = _when(1, _IOCTLS, _DENY, _ALLOW)
+    calls["prlimit64"] = _when(0, [0], _ALLOW, _ASK)
+    if abi < rules.TRUNCATES:
+        calls["truncate"] = _ASK
+    if abi < rules.SCOPES:
+        calls |= _each("kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo", _ASK)
+        calls["pidfd_send_signal"] = _ABSENT
+        calls["fcntl"] = _when(1, _F_SETOWN, _DENY, _ALLOW)
+    return calls
+
+
+def install(calls: Filter, *, listen: bool) -> int:
+    """With `listen`, returns the descriptor on which the broker hears of calls."""
+    code = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, ARCHITECTURE), *_ABSENT]
+    code += [(_LOAD, 0, 0, 0), (_IF_GREATER, 0, 1, NEWEST), *_ABSENT]
+    for name, verdict in calls.items():
+        if name in NUMBERS:
+            code += [(_IF_EQUAL, 0, len(verdict), NUMBERS[name]), *verdict]
+    code += _ALLOW
+    packed = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in code))
+    program = struct.pack("HP", len(code), ctypes.addressof(packed))
+    return kernel.call("syscall", NUMBERS["seccomp"], 1, (_NEW_LISTENER | _WAIT_KILLABLE) * listen, program)

@@ -1,0 +1,125 @@
+"""What each back end adds to a command's life."""
+
+import _socket
+import os
+import stat
+import struct
+
+from . import Options, filters, kernel, rules
+from .broker import Broker
+from .passage import Passage
+from .syscalls import ARCHITECTURE, NUMBERS
+
+_NEW_MOUNT_NAMESPACE = 0x20000
+_READ_ONLY, _NO_SETUID, _REMOUNT, _BIND, _RECURSIVE, _SLAVE = 1, 2, 32, 1 << 12, 1 << 14, 1 << 19
+
+
+class Guard:
+    """This one adds nothing."""
+
+    listener: int | None = None
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+
+    def prepare(self) -> None:
+        """In the launcher, before the child exists."""
+
+    def confine(self) -> None:
+        """In the child, before it becomes the command."""
+
+    def watch(self) -> None:
+        """In the launcher, once the child exists."""
+
+    def answer(self) -> None:
+        """In the launcher, when `listener` is readable."""
+
+    def release(self) -> None:
+        """In the launcher, once every process has ended."""
+
+
+class BubblewrapGuard(Guard):
+    def confine(self) -> None:
+        if os.lstat(os.devnull).st_uid == os.geteuid():
+            _freeze_devices()
+        kernel.prctl(kernel.PR_SET_NO_NEW_PRIVS, 1)
+        shares_network = self._options["network"] == ["host"]
+        scoped = shares_network and int(self._options["abi"][0]) >= rules.SCOPES
+        if scoped:
+            rules.enforce(rules.scopes_only())
+        if ARCHITECTURE:
+            filters.install(filters.for_bubblewrap(unix=scoped or not shares_network), listen=False)
+
+
+def _freeze_devices() -> None:
+    """bubblewrap mounts the machine's own device files, whose owner could change their modes."""
+    kernel.call("unshare", _NEW_MOUNT_NAMESPACE)
+    kernel.call("mount", None, b"/", None, _RECURSIVE | _SLAVE, None)
+    for device in map(os.fsencode, kernel.DEVICES):
+        kernel.call("mount", device, device, None, _BIND, None)
+        kernel.call("mount", None, device, None, _REMOUNT | _BIND | _READ_ONLY | _NO_SETUID, None)
+
+
+class LandlockGuard(Guard):
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self._read, self._write = options.get("read", []), options.get("write", [])
+        self._user = int(options["user"][0]) if "user" in options else None
+        self._passage = Passage(self._user or 0)
+        self._ours, self._theirs = _socket.socketpair()
+
+    def prepare(self) -> None:
+        if self._user is not None:
+            self._passage.open(self._read, self._write + self._options.get("link", []))
+            os.setgroups([])
+            for stream in (0, 1, 2):  # or the command could not open /dev/stderr
+                if stat.S_ISFIFO(os.fstat(stream).st_mode):
+                    os.fchown(stream, self._user, -1)
+
+    def confine(self) -> None:
+        abi = int(self._options["abi"][0])
+        ruleset = rules.allowing(abi, self._read, self._write)
+        _drop_privileges(self._user)
+        rules.enforce(ruleset)
+        calls = filters.for_landlock(abi, internet=self._options["network"] == ["host"])
+        listener = struct.pack("i", filters.install(calls, listen=True))
+        self._theirs.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, listener)])
+
+    def watch(self) -> None:
+        self._theirs.close()
+        if passed := self._ours.recvmsg(1, _socket.CMSG_LEN(4))[1]:  # else the child has said why not
+            listener: int = struct.unpack("i", passed[0][2])[0]
+            self._broker = Broker(listener, self._write, self._options["shared"][0])
+            self.listener = listener
+            if self._user is not None:
+                os.setegid(self._user)
+                os.seteuid(self._user)
+            else:
+                _drop_capabilities()
+
+    def answer(self) -> None:
+        self._broker.answer()
+
+    def release(self) -> None:
+        os.seteuid(os.getuid())
+        self._passage.close()
+
+
+def _drop_privileges(user: int | None) -> None:
+    kernel.prctl(kernel.PR_SET_NO_NEW_PRIVS, 1)
+    try:
+        for capability in range(64):
+            kernel.prctl(kernel.PR_CAPBSET_DROP, capability)
+    except OSError:
+        pass  # past the last one, or not ours to drop; either way no_new_privs lets none be gained
+    if user is not None:
+        os.setresgid(user, user, user)
+        os.setresuid(user, user, user)
+    _drop_capabilities()
+
+
+def _drop_capabilities() -> None:
+    kernel.call("syscall", NUMBERS["capset"], struct.pack("Ii", 0x20080522, 0), bytes(24))
+
+
+GUARDS = {"none": Guard, "bubblewrap": BubblewrapGuard, "landlock": LandlockGuard}
