@@ -1,0 +1,98 @@
+"""Routes for users, organisations, repositories, their files and their workflows."""
+
+import base64
+
+from support.fake_github import shapes
+from support.fake_github.routing import REPO, Rejected, found, route
+from support.wire import Reply
+
+
+@route("GET", "/user")
+def whoami(request):
+    if request.token.is_app:
+        raise Rejected(403, "Resource not accessible by integration")
+    return shapes.profile(request.hub, request.login)
+
+
+@route("POST", "/graphql")
+def viewer(request):
+    assert request.json["query"] == "{viewer{login}}", "the fake knows one GraphQL query"
+    return {"data": {"viewer": {"login": request.login}}}
+
+
+@route("GET", "/orgs/{org}/repos")
+def list_repos(request):
+    repos = [repo for repo in request.hub.repos if repo.owner.lower() == request.args["org"].lower()]
+    return request.page(found(repos or None), lambda repo: shapes.repository(request.hub, repo))
+
+
+@route("GET", REPO)
+def get_repo(request):
+    return shapes.repository(request.hub, request.repo)
+
+
+@route("PATCH", REPO, "administration", role="admin")
+def edit_repo(request):
+    repo = request.repo
+    if "name" in request.json:
+        repo.former_names.append(repo.full_name)
+    for name in ("name", "archived", "default_branch"):
+        setattr(repo, name, request.json.get(name, getattr(repo, name)))
+    return shapes.repository(request.hub, repo)
+
+
+@route("POST", REPO + "/forks", "administration")
+def fork(request):
+    source = request.repo
+    copy = request.hub.add_repo(request.login, source.name, source.default_branch, {request.login: "admin"})
+    copy.fork = True
+    copy.git("fetch", source.folder, "refs/heads/*:refs/heads/*")
+    return Reply(202, shapes.repository(request.hub, copy))
+
+
+@route("GET", REPO + "/collaborators/{username}/permission")
+def permission(request):
+    login = request.args["username"].lower()
+    found(next((token for token in request.hub.tokens.values() if token.login == login), None))
+    role = request.repo.roles.get(login, "none" if login.endswith("[bot]") else "read")
+    folded = {"triage": "read", "maintain": "write"}.get(role, role)
+    return {
+        "permission": folded,
+        "role_name": role,
+        "user": {**shapes.user(request.hub, login), "role_name": role},
+    }
+
+
+@route("GET", REPO + "/contents/{path}", "contents")
+def get_file(request):
+    repo, path = request.repo, request.args["path"]
+    name = f"{request.call.query.get('ref', repo.default_branch)}:{path}"
+    content = found(repo.git("cat-file", "blob", name))
+    if "raw" in request.call.headers.get("accept", ""):
+        return Reply(200, content)
+    url = request.hub.url + request.call.path
+    return {
+        **dict.fromkeys(("url", "git_url", "html_url", "download_url"), url),
+        "_links": dict.fromkeys(("self", "git", "html"), url),
+        "type": "file",
+        "name": path.rpartition("/")[2],
+        "path": path,
+        "sha": repo.resolve(name),
+        "size": len(content),
+        "encoding": "base64",
+        "content": base64.encodebytes(content).decode(),
+    }
+
+
+@route("GET", REPO + "/actions/permissions/workflow", "administration", role="admin")
+def workflow_settings(request):
+    allowed = request.repo.actions_may_open_pulls
+    return {"default_workflow_permissions": "read", "can_approve_pull_request_reviews": allowed}
+
+
+@route("POST", REPO + "/actions/workflows/{workflow_id}/dispatches", "actions", role="write")
+def dispatch(request):
+    name = f"{request.json['ref']}:.github/workflows/{request.args['workflow_id']}"
+    if b"workflow_dispatch" not in found(request.repo.git("cat-file", "blob", name)):
+        raise Rejected(422, "Workflow does not have 'workflow_dispatch' trigger")
+    return Reply(204)

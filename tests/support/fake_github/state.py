@@ -1,0 +1,117 @@
+"""What the fake GitHub holds."""
+
+import os
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+
+AUTOMATIC = "github-actions[bot]"
+ROLES = ("read", "triage", "write", "maintain", "admin")
+GIT_ENV = {
+    "PATH": os.environ.get("PATH", os.defpath),
+    "GIT_CONFIG_NOSYSTEM": "1",
+    **{f"GIT_{role}_NAME": "GitHub" for role in ("AUTHOR", "COMMITTER")},
+    **{f"GIT_{role}_EMAIL": "github@example.invalid" for role in ("AUTHOR", "COMMITTER")},
+}
+
+
+@dataclass
+class Token:
+    login: str
+    permissions: dict | None = None  # as a workflow writes them; None allows all that the user may do
+    repo: "Repo | None" = None  # the only one that it may write to
+
+    @property
+    def is_app(self):
+        return self.login.endswith("[bot]")
+
+    def allows(self, scope, level):
+        if self.permissions is None or scope == "metadata":
+            return True
+        return self.permissions.get(scope) in (level, "write")
+
+
+@dataclass
+class Post:
+    """A comment, a review, or a review's comment."""
+
+    id: int
+    author: str
+    body: str
+    created: str
+    updated: str
+    extra: dict = field(default_factory=dict)
+
+
+@dataclass
+class Proposal:
+    """The code side of a pull request."""
+
+    source: "Repo"
+    branch: str
+    base: str
+    draft: bool
+    head: str = ""
+    base_commit: str = ""
+    merged_at: str | None = None
+    reviews: list = field(default_factory=list)
+    comments: list = field(default_factory=list)
+
+
+@dataclass
+class Issue:
+    id: int
+    number: int
+    author: str
+    title: str
+    body: str | None
+    created: str
+    updated: str
+    state: str = "open"
+    labels: list = field(default_factory=list)
+    comments: list = field(default_factory=list)
+    events: list = field(default_factory=list)
+    pull: Proposal | None = None
+
+
+@dataclass(eq=False)
+class Repo:
+    id: int
+    owner: str
+    name: str
+    folder: Path
+    default_branch: str
+    roles: dict = field(default_factory=dict)
+    labels: dict = field(default_factory=dict)  # by name in lower case
+    issues: dict = field(default_factory=dict)
+    former_names: list = field(default_factory=list)
+    archived: bool = False
+    fork: bool = False
+    actions_may_open_pulls: bool = True
+    has_drafts: bool = True
+
+    @property
+    def full_name(self):
+        return f"{self.owner}/{self.name}"
+
+    def has_role(self, login, role):
+        held = "write" if login.endswith("[bot]") else self.roles.get(login, "read")
+        return ROLES.index(held) >= ROLES.index(role)
+
+    def git(self, *args, env=None):
+        """Its output as bytes, or None if it failed."""
+        done = subprocess.run(["git", *args], cwd=self.folder, capture_output=True, env=GIT_ENV | (env or {}))
+        return None if done.returncode else done.stdout
+
+    def resolve(self, revision):
+        found = self.git("rev-parse", "--verify", "--quiet", revision)
+        return found and found.decode().strip()
+
+    def follow_branches(self):
+        """Move each open pull request to where its branches are now."""
+        for issue in self.issues.values():
+            if (pull := issue.pull) and issue.state == "open":
+                ref = f"refs/pull/{issue.number}/head"
+                self.git("fetch", "--quiet", pull.source.folder, f"+refs/heads/{pull.branch}:{ref}")
+                pull.head = self.resolve(ref)
+                pull.base_commit = self.resolve(f"refs/heads/{pull.base}") or pull.base_commit

@@ -1,0 +1,137 @@
+"""Fixtures that give a test an organisation or a repository, on the fake GitHub and on a real Gitea.
+
+The code under test reaches the forge through `site.server`, which logs its calls and injects faults.
+The people in a test go round that server, so their calls are neither logged nor spoilt.
+"""
+
+import json
+import secrets
+import time
+from datetime import timedelta
+
+import pytest
+
+from support import gitea as real_gitea
+from support import parts
+from support.fake_github import FakeGitHub
+from support.forge_repo import ForgeRepo
+from support.wire import Call, Server, relay
+
+KINDS = ["github", pytest.param("forgejo", marks=pytest.mark.e2e)]
+README = {"README.md": "# App\n"}
+
+
+class Site:
+    """An organisation, `org`. `maintainer` owns it, `bot` writes, `triager` and `reporter` do not."""
+
+    def __init__(self, kind, folder, server, direct_url, tokens, org):
+        self.kind, self.folder, self.server, self.tokens, self.org = kind, folder, server, tokens, org
+        self.direct_url = direct_url
+        self.web_url = server.url
+        self.api_prefix = "/api/v1" if kind == "forgejo" else ""
+        self.api_url = self.web_url + self.api_prefix
+
+    def api(self, user, method, path, body=None):
+        """A person's call, which must succeed."""
+        headers = {"authorization": f"Bearer {self.tokens[user]}", "content-type": "application/json"}
+        call = Call(
+            method, self.api_prefix + path, headers, b"" if body is None else json.dumps(body).encode()
+        )
+        reply = self.server.answer(call)
+        assert reply.status < 300, f"{call} as {user}: {reply.status} {reply.body}"
+        return json.loads(reply.body or "null") if isinstance(reply.body, bytes) else reply.body
+
+    def repo(self, name, files=README):
+        """A new repository whose default branch is `trunk`. With no files it is empty."""
+        self._create(name)
+        repo = ForgeRepo(self, f"{self.org}/{name}")
+        if files:
+            repo.push(files)
+        return repo
+
+
+class GitHubSite(Site):
+    bot = "github-actions[bot]"
+
+    def __init__(self, folder, hub, direct_url):
+        tokens = {login: hub.add_token(login) for login in real_gitea.USERS}
+        super().__init__("github", folder, hub.server, direct_url, tokens, "acme")
+        self.hub = hub
+
+    def _create(self, name):
+        self.hub.add_repo(self.org, name, roles={"maintainer": "admin", "bot": "write", "triager": "triage"})
+
+    def job_token(self, repo, permissions):
+        return self.hub.add_token(self.bot, dict(permissions), self.hub.repo_named(repo))
+
+    def tick(self):
+        self.hub.skew += timedelta(seconds=1)
+
+
+class GiteaSite(Site):
+    bot = "bot"
+
+    def __init__(self, folder, gitea, server):
+        super().__init__("forgejo", folder, server, gitea.url, gitea.tokens, f"acme-{secrets.token_hex(4)}")
+        self.gitea = gitea
+        self.api("maintainer", "POST", "/orgs", {"username": self.org})
+
+    def _create(self, name):
+        self.api("maintainer", "POST", f"/orgs/{self.org}/repos", {"name": name, "default_branch": "trunk"})
+        self.api("maintainer", "PUT", f"/repos/{self.org}/{name}/collaborators/bot", {"permission": "write"})
+
+    def job_token(self, repo, permissions):
+        """Like Forgejo's automatic token, it writes whatever the permissions say, and is no administrator."""
+        return self.tokens["bot"]
+
+    def tick(self):
+        time.sleep(1.05 - time.time() % 1)
+
+
+@pytest.fixture(scope="session")
+def gitea():
+    with real_gitea.running() as server:
+        yield server
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The seconds that the forge client would have slept in this process. It does not sleep."""
+    asked = []
+    monkeypatch.setattr("lockstep_runtime.forge.http.sleep", asked.append)
+    return asked
+
+
+@pytest.fixture
+def github_site(request, tmp_path_factory):
+    if request.node.get_closest_marker("e2e"):
+        parts.require("github-openapi")
+    folder = tmp_path_factory.mktemp("github")
+    with FakeGitHub(folder / "server") as hub, Server(hub.answer) as direct:
+        yield GitHubSite(folder, hub, direct.url)
+
+
+@pytest.fixture
+def forgejo_site(gitea, tmp_path_factory):
+    with Server(relay(gitea.url)) as server:
+        yield GiteaSite(tmp_path_factory.mktemp("forgejo"), gitea, server)
+
+
+@pytest.fixture(params=KINDS)
+def forge_site(request):
+    return request.getfixturevalue(f"{request.param}_site")
+
+
+@pytest.fixture
+def forge_repo(forge_site, waits):
+    return forge_site.repo("app")
+
+
+@pytest.fixture
+def github_repo(github_site, waits):
+    return github_site.repo("app")
+
+
+@pytest.fixture
+def forgejo_repo(forgejo_site, waits):
+    return forgejo_site.repo("app")
