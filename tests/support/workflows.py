@@ -66,7 +66,14 @@ SHAPES = {
         "jobs": Jobs(
             runs_on=("ubuntu-22.04",),
             write_runs_on=("ubuntu-24.04",),
-            container={"image": f"node:22@sha256:{'1' * 64}", "options": "--cpus 2"},
+            container={
+                "image": f"node:22@sha256:{'1' * 64}",
+                "options": "--cpus 2",
+                "credentials": {
+                    "username": "${{ vars.REGISTRY_USER }}",
+                    "password": "${{ secrets.REGISTRY_TOKEN }}",
+                },
+            },
             services={
                 "db": {
                     "image": f"postgres:17@sha256:{'2' * 64}",

@@ -25,11 +25,19 @@ def evaluated(data):
 @given(texts)
 @example("a\n\n b\n")
 @example("a \nb")
-@example("echo ${{ secrets.X }}\nls")
+@example("echo ${{ github.event.issue.title }}\nls")
 @example("$${{{")
 def test_any_text_stays_that_text(text):
     steps = [{"run": text, "with": {text: [text]}, "env": {}}]
     assert evaluated(parsed(f"steps:\n{quoting.block(steps, 2)}\nnext: x\n")) == {"steps": steps, "next": "x"}
+
+
+def test_only_a_plain_lookup_in_a_block_stays_live():
+    steps = [{"run": "${{ secrets.A }} ${{vars.B}} ${{ secrets.A || 1 }} ${{ toJSON(secrets) }}"}]
+    assert parsed(quoting.block(steps, 0))[0]["run"] == (
+        "${{ secrets.A }} ${{vars.B}} ${{ '$' }}{{ secrets.A || 1 }} ${{ '$' }}{{ toJSON(secrets) }}"
+    )
+    assert evaluated(parsed(quoting.value("${{ secrets.A }}"))) == "${{ secrets.A }}"
 
 
 @pytest.mark.parametrize("text", ["yes", "Off", "null", "3.10", "0o7", "1e3", ".inf", "22:22", "2026-01-01"])

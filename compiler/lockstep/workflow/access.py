@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from lockstep.workflow.quoting import LOOKUP
 from lockstep_runtime.plan import Identity, Plan
 
 
@@ -18,8 +19,10 @@ def permissions(plan: Plan) -> dict[str, dict[str, str]]:
 
 def secrets(plan: Plan) -> dict[str, list[str]]:
     proposer = identity(plan) or Identity()
+    surroundings = str((plan.jobs.container, plan.jobs.services, plan.jobs.before))
+    looked_up = {name.upper() for context, name in LOOKUP.findall(surroundings) if context == "secrets"}
     return {
-        "work": sorted(set(work_secrets(plan).values())),
+        "work": sorted({*work_secrets(plan).values(), *looked_up}),
         "write": [name for name in (proposer.key_secret, proposer.token_secret) if name],
     }
 

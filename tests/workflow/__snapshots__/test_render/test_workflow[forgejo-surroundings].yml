@@ -41,6 +41,9 @@ jobs:
     container:
       image: node:22@sha256:1111111111111111111111111111111111111111111111111111111111111111
       options: "--cpus 2"
+      credentials:
+        username: "${{ vars.REGISTRY_USER }}"
+        password: "${{ secrets.REGISTRY_TOKEN }}"
     services:
       db:
         image: postgres:17@sha256:2222222222222222222222222222222222222222222222222222222222222222
