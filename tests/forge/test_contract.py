@@ -187,6 +187,8 @@ def test_a_strangers_pull_request_is_not_taken_for_ours(forge_repo):
     forge_repo.fork().push({"theirs": "x"}, BRANCH, "reporter")
     from_fork = forge_repo.open_pull(f"reporter:{BRANCH}", user="reporter")
     commit = forge_repo.push(CODE, BRANCH)
+    if forge_repo.kind == "forgejo":
+        forge_repo.api("maintainer", "PUT", "/collaborators/reporter", {"permission": "read"})
     on_our_branch = forge_repo.open_pull(BRANCH, user="reporter")
     with pytest.raises(ForgeError, match="already exists"):
         forge_repo.forge().open_pull(BRANCH, "trunk", "Fix it", "", False)

@@ -4,7 +4,7 @@ import contextlib
 import json
 import secrets
 import time
-from itertools import count
+from itertools import count, takewhile
 from urllib.parse import quote
 
 from lockstep_runtime.forge import payloads
@@ -244,11 +244,8 @@ class ForgeRepo:
         return next((label for label in self._all("/labels", "") if label["name"] == name), None)
 
     def _all(self, path, query="state=all&"):
-        found = []
-        for page in count(1):
-            if not (items := self.api("maintainer", "GET", f"{path}?{query}page={page}")):
-                return found
-            found += items
+        pages = (self.api("maintainer", "GET", f"{path}?{query}page={page}") for page in count(1))
+        return [item for page in takewhile(bool, pages) for item in page]
 
     def _direct(self, user="maintainer"):
         return Remote(f"{self.site.direct_url}/{self.name}.git", self.tokens[user])

@@ -24,8 +24,8 @@ class Unanswered(ForgeError):
 class RateLimited(ForgeError):
     """The forge asks for a longer wait than the caller would give."""
 
-    def __init__(self, message: str, status: int, seconds: float) -> None:
-        super().__init__(message, status)
+    def __init__(self, message: str, seconds: float) -> None:
+        super().__init__(message, 429)  # also where GitHub said 403, which otherwise means "never"
         self.seconds = seconds
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 from urllib.parse import quote
 
-from lockstep_runtime.forge import Comment, ForgeError, Pull
+from lockstep_runtime.forge import Comment, ForgeError, Pull, PullRequestsOff
 from lockstep_runtime.forge.http import Params
 from lockstep_runtime.forge.payloads import Label, Review, User, comment_from, labels_from, parse, ticket_from
 from lockstep_runtime.forge.rest import LOOK_BACK, RestForge, fit_title, segment
@@ -29,7 +29,7 @@ class Forgejo(RestForge):
             if error.status != 403:
                 raise
             # Only an administrator may ask that. The automatic token can ask who may be assigned, which
-            # is every writer, and also the members of a team that may read this repository's pull requests.
+            # is every writer, and also the members of a team that only reads. Nothing open to it parts them.
             assignees = parse(self.api.get(f"{self.path}/assignees") or [], list[User])
             return user.lower() in {assignee.login.lower() for assignee in assignees}
         return parse(reply or {}, dict[str, Any]).get("permission") in ("owner", "admin", "write")
@@ -91,7 +91,17 @@ class Forgejo(RestForge):
 
     def _create_pull(self, fields: dict[str, str], draft: bool) -> Any:
         title = fit_title(DRAFT_PREFIX + fields["title"]) if draft else fields["title"]
-        return self.api.send("POST", f"{self.path}/pulls", {**fields, "title": title})
+        try:
+            return self.api.send("POST", f"{self.path}/pulls", {**fields, "title": title})
+        except ForgeError as error:
+            # Gitea 1.25 says these to its automatic token, in a public and in a private repository.
+            if "must be a collaborator" in str(error) or "Can't read pulls" in str(error):
+                raise PullRequestsOff(
+                    "this server does not let the job's token open pull requests; give the write job the "
+                    "token of a bot account that has write access",
+                    403,
+                ) from error
+            raise
 
     def _review_lines(self, pull: Pull, comments: Sequence[ReviewComment]) -> list[dict[str, object]]:
         # A call that failed halfway leaves its comments in a pending review, which the next call submits.

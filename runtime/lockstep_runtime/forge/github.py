@@ -6,7 +6,7 @@ from typing import Any
 
 from lockstep_runtime.forge import Comment, ForgeError, Pull, PullRequestsOff
 from lockstep_runtime.forge.payloads import Label, Review, User, comment_from, parse
-from lockstep_runtime.forge.rest import RestForge, segment
+from lockstep_runtime.forge.rest import RestForge, fit_title, segment
 from lockstep_runtime.handoff import ReviewComment
 
 
@@ -77,13 +77,13 @@ class GitHub(RestForge):
                     "Actions, General, in the repository and in its organisation",
                     403,
                 ) from error
-            # Some plans have no drafts in private repositories. The body still says what is in doubt.
+            # Some plans have no drafts in private repositories.
             if (
                 draft
                 and error.status == 422
                 and "draft pull requests are not supported" in str(error).lower()
             ):
-                return self._create_pull(fields, draft=False)
+                return self._create_pull({**fields, "title": fit_title(f"Draft: {fields['title']}")}, False)
             raise
 
     def _review_lines(self, pull: Pull, comments: Sequence[ReviewComment]) -> list[dict[str, object]]:

@@ -1,5 +1,6 @@
 """The one HTTP client for forges: time-outs, safe retries, rate limits and paging."""
 
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from itertools import count
@@ -76,8 +77,7 @@ class Api:
             seen.update(fresh)
             yield from fresh.values()
             if following := reply.links.get("next"):
-                # Only the link's query is used: its host may be one that must not see the token.
-                query = {**query, **httpx2.URL(following["url"]).params}
+                query = _next_query(path, query, following["url"])
             elif self.kind == "forgejo" and fresh and not reply.links:
                 # Several of Forgejo's lists send no links, and a short page need not be the last.
                 query = {**query, "page": page + 1}
@@ -138,16 +138,22 @@ class Api:
         self, method: str, url: httpx2.URL, body: object, headers: Mapping[str, str]
     ) -> httpx2.Response:
         call = f"{method} {url.path}"
+        # Escaped to ASCII: Gitea garbles a raw UTF-8 character that straddles its read buffer.
+        content = None if body is None else json.dumps(body)
+        headers = {**headers, "Content-Type": "application/json"} if content else headers
         for redirects in count():
             try:
-                reply = self._client.request(method, url, json=body, headers=headers)
+                reply = self._client.request(method, url, content=content, headers=headers)
             except httpx2.RequestError as error:
                 cause = str(error) or type(error).__name__
                 raise Unanswered(f"{call} got no answer from {url.netloc.decode()}: {cause}") from error
             if not reply.has_redirect_location:
                 break
             # A renamed repository redirects. Followed here, so that a POST stays a POST.
-            url = url.join(reply.headers["Location"])
+            try:
+                url = url.join(reply.headers["Location"])
+            except (httpx2.InvalidURL, ValueError) as error:
+                raise ForgeError(f"{call} was redirected to no valid address", reply.status_code) from error
             if _origin(str(url)) != self._origin:
                 raise ForgeError(
                     f"{call} was redirected to {url.scheme}://{url.netloc.decode()}, which is not given the "
@@ -158,6 +164,17 @@ class Api:
         if not reply.is_success:
             raise _failure(call, reply)
         return reply
+
+
+def _next_query(path: str, query: Params, link: str) -> Params:
+    """Only the link's query is used: its host may be one that must not see the token."""
+    try:
+        following = {**query, **httpx2.URL(link).params}
+    except httpx2.InvalidURL as error:
+        raise ForgeError(f"GET {path} links to a next page that cannot be followed: {error}") from error
+    if httpx2.QueryParams(following) == httpx2.QueryParams(query):
+        raise ForgeError(f"GET {path} never ends: a page links to itself")
+    return following
 
 
 def _origin(address: str) -> tuple[str, bytes] | None:
@@ -180,7 +197,7 @@ def _failure(call: str, reply: httpx2.Response) -> ForgeError:
     status, said = reply.status_code, _said(reply)
     message = f"{call} answered {status}: {said}"
     if (seconds := _rate_limit_wait(reply, said)) is not None:
-        return RateLimited(f"{message} (the rate limit lifts in {seconds:.0f} s)", status, seconds)
+        return RateLimited(f"{message} (the rate limit lifts in {seconds:.0f} s)", seconds)
     if status >= 500 or status == 408:
         return Unanswered(message, status)
     return ForgeError(message + _advice(reply), status)

@@ -132,7 +132,9 @@ class RestForge(ABC):
         reply = self.api.send("POST", f"{self.path}/issues/{number}/labels", fields, repeatable=True)
         applied = {label.name for label in payloads.labels_from(reply)}
         if dropped := [label.name for label in labels if label.name not in applied]:
-            raise ForgeError(f"the forge did not put {', '.join(dropped)} on #{number}, and gave no reason")
+            raise ForgeError(
+                f"the forge did not put {', '.join(dropped)} on #{number}, and gave no reason", 422
+            )
 
     def remove_label(self, number: int, name: str) -> None:
         # Forgejo allows several labels of one name.
@@ -150,7 +152,9 @@ class RestForge(ABC):
         wanted = [entry for entry in wanted if isinstance(entry, str) or entry > 0]
         known = self.labels() if wanted else []
         if unknown := [entry for entry in wanted if isinstance(entry, int) and not _pick(known, entry)]:
-            raise ForgeError(f"{self.repo} has no label with the id {unknown[0]}; correct `ticket-labels`")
+            raise ForgeError(
+                f"{self.repo} has no label with the id {unknown[0]}; correct `ticket-labels`", 422
+            )
         return list(dict.fromkeys(_pick(known, entry) or self._make_label(str(entry)) for entry in wanted))
 
     def open_pull(self, branch: str, base_branch: str, title: str, body: str, draft: bool) -> Pull:
@@ -169,7 +173,7 @@ class RestForge(ABC):
         path = f"{self.path}/pulls/{pull.number}/reviews"
         fields = {"event": "COMMENT", "commit_id": pull.head, "body": marker.marked(body, key)}
         self.api.once(
-            lambda: self._ours(self.api.pages(path), key),
+            lambda: self._ours((each for each in self.api.pages(path) if parse(each, Review).submitted), key),
             lambda: self.api.send("POST", path, {**fields, "comments": self._review_lines(pull, comments)}),
         )
 
@@ -212,7 +216,8 @@ class RestForge(ABC):
                 outcome = "was closed"
             raise ForgeError(
                 f"the forge filed #{number} without {', '.join(sorted(dropped))}, so it {outcome}. "
-                "Setting labels takes a token with write access to issues."
+                "Setting labels takes a token with write access to issues.",
+                422,
             )
 
 

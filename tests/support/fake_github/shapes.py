@@ -7,8 +7,8 @@ _USER_LINKS = (
 )
 _REPO_LINKS = """archive assignees blobs branches collaborators comments commits compare contents contributors
     deployments downloads events forks git_commits git_refs git_tags git hooks issue_comment issue_events
-    issues keys labels languages merges milestones notifications pulls releases ssh stargazers statuses subscribers
-    subscription svn tags teams trees"""
+    issues keys labels languages merges milestones notifications pulls releases ssh stargazers statuses
+    subscribers subscription svn tags teams trees"""
 _REPO_COUNTS = """forks forks_count network_count open_issues open_issues_count size stargazers_count
     subscribers_count watchers watchers_count"""
 _REPO_FLAGS = "disabled has_discussions has_downloads has_pages has_projects has_wiki private"

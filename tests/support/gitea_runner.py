@@ -1,0 +1,35 @@
+"""Just enough of an Actions runner to be handed a job by Gitea, with its automatic token and its event."""
+
+import secrets
+import time
+
+WORKFLOW = """on:
+  issues: {types: [labeled]}
+  workflow_dispatch:
+    inputs:
+      ticket: {required: false}
+jobs:
+  work:
+    runs-on: probe
+    steps: [{run: "true"}]
+"""
+
+
+class Runner:
+    def __init__(self, repo, label="probe"):
+        self._gitea, self._headers = repo.site.gitea, {}
+        token = repo.api("maintainer", "POST", "/actions/runners/registration-token")["token"]
+        runner = self._call("Register", name=secrets.token_hex(4), token=token, labels=[label])["runner"]
+        self._headers = {"x-runner-uuid": runner["uuid"], "x-runner-token": runner["token"]}
+
+    def take_job(self):
+        """The `github` context of the next queued job. Its token works while the job is left running."""
+        deadline = time.monotonic() + 60
+        while not (task := self._call("FetchTask").get("task")):
+            assert time.monotonic() < deadline, "Gitea queued no job"
+            time.sleep(0.2)
+        return task["context"]
+
+    def _call(self, method, **fields):
+        url = f"{self._gitea.url}/api/actions/runner.v1.RunnerService/{method}"
+        return self._gitea.client.post(url, json=fields, headers=self._headers).raise_for_status().json()
