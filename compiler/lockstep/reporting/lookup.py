@@ -52,12 +52,10 @@ def pick(history: History, wanted: str) -> tuple[Ledger, Record]:
         return started[0]
     if started:
         raise BadInput(_ambiguous(wanted, [record for _, record in started]))
-    if not entries:
-        raise BadInput(f"there is no run `{inert_line(wanted)}`: the ledger has no records")
     names = {name for _, record in entries for name in (record.run, record.strategy)}
     close = difflib.get_close_matches(wanted, names, n=1)
     hint = f"did you mean `{inert_line(close[0])}`?" if close else "`lockstep history` lists them"
-    raise BadInput(f"no run or strategy in the ledger matches `{inert_line(wanted)}`; {hint}")
+    raise BadInput(f"no run or strategy matches `{inert_line(wanted)}`; {hint}")
 
 
 def find_run(git: Git, wanted: str) -> tuple[Ledger, Record]:
