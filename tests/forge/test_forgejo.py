@@ -45,6 +45,8 @@ def test_the_real_automatic_token_can_do_all_but_open_a_pull_request(repo, priva
     assert [event.actor for event in forge.label_events(number)] == ["maintainer", *["gitea-actions"] * 2]
     assert (len(forge.comments(number)), len(repo.tickets()), len(repo.pulls())) == (1, 2, 1)
     assert len(forge.review_comments(pull.number)) == 2
+    forge.remove_label(number, "parked")
+    assert repo.ticket(number).labels == ()
     assert "+x" in forge.pull_diff(pull.number)
     assert runner.take_job()["event"]["inputs"] == {"ticket": str(filed.number)}
 

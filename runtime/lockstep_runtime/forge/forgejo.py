@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 from urllib.parse import quote
 
-from lockstep_runtime.forge import Comment, ForgeError, Pull, PullRequestsOff
+from lockstep_runtime.forge import Comment, ForgeError, Pull, PullRequestsOff, Unanswered
 from lockstep_runtime.forge.http import Params
 from lockstep_runtime.forge.payloads import Label, Review, User, comment_from, labels_from, parse, ticket_from
 from lockstep_runtime.forge.rest import LOOK_BACK, RestForge, fit_title, segment
@@ -29,7 +29,7 @@ class Forgejo(RestForge):
             if error.status != 403:
                 raise
             # Only an administrator may ask that. The automatic token can ask who may be assigned, which
-            # is every writer, and also the members of a team that only reads. Nothing open to it parts them.
+            # is every writer, and also the members of a team that only reads.
             assignees = parse(self.api.get(f"{self.path}/assignees") or [], list[User])
             return user.lower() in {assignee.login.lower() for assignee in assignees}
         return parse(reply or {}, dict[str, Any]).get("permission") in ("owner", "admin", "write")
@@ -78,6 +78,16 @@ class Forgejo(RestForge):
     def _label_reference(self, label: Label) -> int:
         return label.id
 
+    def _take_off(self, number: int, label: Label) -> None:
+        path = f"{self.path}/issues/{number}/labels"
+        try:
+            self.api.send("DELETE", f"{path}/{label.id}")
+        except Unanswered:
+            # The automatic token always gets a 500 there, but it may replace the whole set. That is
+            # second best: it would undo a label that someone adds between these two calls.
+            kept = [each.id for each in self._labels_on(number) if each.id != label.id]
+            self.api.send("PUT", path, {"labels": kept}, repeatable=True)
+
     def _pulls_from(self, branch: str, base_branch: str) -> Iterator[Any]:
         if exact := self.api.find(f"{self.path}/pulls/{segment(base_branch)}/{quote(branch)}"):
             yield exact
@@ -94,7 +104,7 @@ class Forgejo(RestForge):
         try:
             return self.api.send("POST", f"{self.path}/pulls", {**fields, "title": title})
         except ForgeError as error:
-            # Gitea 1.25 says these to its automatic token, in a public and in a private repository.
+            # What the automatic token hears from Gitea 1.25. Forgejo 15 is reported to say the second.
             if "must be a collaborator" in str(error) or "Can't read pulls" in str(error):
                 raise PullRequestsOff(
                     "this server does not let the job's token open pull requests; give the write job the "

@@ -63,6 +63,9 @@ class GitHub(RestForge):
     def _label_reference(self, label: Label) -> str:
         return label.name
 
+    def _take_off(self, number: int, label: Label) -> None:
+        self.api.send("DELETE", f"{self.path}/issues/{number}/labels/{segment(label.name)}", repeatable=True)
+
     def _pulls_from(self, branch: str, base_branch: str) -> Iterable[Any]:
         owner = self._repository.full_name.partition("/")[0]
         return self.api.pages(f"{self.path}/pulls", {"state": "all", "head": f"{owner}:{branch}"})

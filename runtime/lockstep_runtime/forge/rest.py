@@ -61,6 +61,9 @@ class RestForge(ABC):
     def _label_reference(self, label: Label) -> str | int: ...
 
     @abstractmethod
+    def _take_off(self, number: int, label: Label) -> None: ...
+
+    @abstractmethod
     def _pulls_from(self, branch: str, base_branch: str) -> Iterable[Any]:
         """At least the pull requests that `branch` has; there may be others among them."""
 
@@ -137,12 +140,10 @@ class RestForge(ABC):
             )
 
     def remove_label(self, number: int, name: str) -> None:
-        # Forgejo allows several labels of one name.
-        for label in payloads.labels_from(self._issue(number).get("labels")):
+        for label in self._labels_on(number):  # Forgejo allows several of one name
             if label.name.casefold() == name.casefold():
-                path = f"{self.path}/issues/{number}/labels/{segment(str(self._label_reference(label)))}"
                 try:
-                    self.api.send("DELETE", path, repeatable=True)
+                    self._take_off(number, label)
                 except ForgeError as error:
                     if error.status != 404:
                         raise
@@ -188,6 +189,9 @@ class RestForge(ABC):
 
     def _issue(self, number: int) -> dict[str, Any]:
         return parse(self.api.get(f"{self.path}/issues/{number}"), dict[str, Any])
+
+    def _labels_on(self, number: int) -> tuple[Label, ...]:
+        return payloads.labels_from(self._issue(number).get("labels"))
 
     def _reviews(self, number: int) -> list[Review]:
         return parse(list(self.api.pages(f"{self.path}/pulls/{number}/reviews")), list[Review])
