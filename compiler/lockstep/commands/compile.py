@@ -36,6 +36,13 @@ def command(check: bool, strict: bool, as_json: bool) -> None:
         edits = (generated.drift if check else generated.edits)(files, build.files_of(resolution))
     if not check:
         generated.apply(files.root, edits)
+    if not (files.root / ".git").exists() and any(
+        (folder / ".git").exists() for folder in files.root.parents
+    ):
+        say(
+            "warning: this spec is not at its repository's root, where the forge looks for workflows",
+            err=True,
+        )
     drifted = check and bool(edits)
     if as_json:
         found = [as_data(found) for found in resolution.diagnostics]

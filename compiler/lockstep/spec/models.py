@@ -2,7 +2,6 @@
 
 import functools
 import tomllib
-from typing import Any
 
 import msgspec
 
@@ -65,41 +64,58 @@ def model_of(request: Request) -> str:
 def models_of(request: Request) -> dict[str, Model]:
     """Every model that a run could call."""
     node, known = request.node, catalogue().models
-    prices = _provider_node(request).get("prices") or node.holding({})
+    tables = [*filter(None, (layer.node.get("defaults") for layer in request.layers)), node]
+    providers = [
+        found for table in tables if (found := table.get("provider")) and isinstance(found.value, dict)
+    ]
+    prices = [found for provider in providers if (found := provider.get("prices"))]
     others = [*node.each("fallback"), *filter(None, (stage.get("model") for stage in node.each("stages")))]
     models = {}
     for name, item in [(model_of(request), node.get("model")), *((item.value, item) for item in others)]:
         request.check_allowed("models", "model", item, name)
-        if stated := prices.get(name):
-            models[name] = _priced(request, name, stated, known.get(name))
-        elif name in known:
-            models[name] = known[name]
-        else:
-            close = closest(name, [*known, *prices.value])
-            fix = f"give its price under `provider`, as `prices: {{{name}: {{input: 3, output: 15}}}}`"
-            cause = f"the model {quoted(name)} has no price, so no budget could hold"
-            report = request.log.missing if node.get("provider") else request.log.error
-            report(request.place(item), cause, f"did you mean `{close}`? If not, {fix}" if close else fix)
+        stated = [found for table in prices if (found := table.get(name))]
+        # A cloud wraps the id, as in us.anthropic.ID-v1:0. It may charge more, so its price must be stated.
+        model = (
+            next((known[other] for other in known if other in name.lower()), None)
+            if stated
+            else known.get(name)
+        )
+        for price in stated:
+            model = _raised(request, name, price, model) if model else _priced(price)
+        if model:
+            models[name] = model
+            continue
+        close = closest(name, [*known, *(other for table in prices for other in table.value)])
+        fix = f"give its price under `provider`, as `prices: {{{name}: {{input: 3, output: 15}}}}`"
+        cause = f"the model {quoted(name)} has no price, so no budget could hold"
+        report = request.log.missing if providers else request.log.error
+        report(request.place(item), cause, f"did you mean `{close}`? If not, {fix}" if close else fix)
     return dict(sorted(models.items()))
 
 
-def _priced(request: Request, name: str, node: Node, known: Model | None) -> Model:
-    stated: dict[str, Any] = {"input": 0.0, "output": 0.0} | node.data
-    if known is None:
-        # Where the cache's prices are not given, assume no discount and the usual surcharge.
-        cache = stated.get("cache-read", stated["input"]), stated.get("cache-write", stated["input"] * 1.25)
-        context = stated.get("context-tokens", UNKNOWN_CONTEXT_TOKENS)
-        reply = stated.get("output-tokens", max(1, min(32_000, context // 4)))
-        return Model(Price(stated["input"], stated["output"], *cache), context, reply)
-    # A lower price would stretch every budget, so a known model only gets dearer.
-    usual = msgspec.to_builtins(known.price)
-    if any(stated.get(key, price) < price for key, price in usual.items()):
-        request.log.note(node.place, f"{name} is counted at no less than its list price")
-    scale = max(1.0, stated["input"] / known.price.input)
-    dearer = {key: max(price, stated.get(key, price * scale)) for key, price in usual.items()}
+def _priced(node: Node) -> Model:
+    """Where the cache's prices are not given, assume no discount and the usual surcharge."""
+    base, context = node.of("input", 0.0), node.of("context-tokens", UNKNOWN_CONTEXT_TOKENS)
+    price = Price(
+        base, node.of("output", 0.0), node.of("cache-read", base), node.of("cache-write", base * 1.25)
+    )
+    return Model(price, context, node.of("output-tokens", max(1, min(32_000, context // 4))))
+
+
+def _raised(request: Request, name: str, node: Node, model: Model) -> Model:
+    """A lower price would stretch every budget, so a model that has one only gets dearer."""
+    usual = msgspec.to_builtins(model.price)
+    if any(node.of(key, price) < price for key, price in usual.items()):
+        request.log.note(node.place, f"{name} already has a higher price, and is counted at that")
+    base = node.of("input", 0.0)
+    # The cache's prices keep their proportion to the input's.
+    implied = {
+        key: price * base / usual["input"] if usual["input"] else base * 1.25 for key, price in usual.items()
+    }
+    dearer = {key: max(price, node.of(key, round(implied[key], 6))) for key, price in usual.items()}
     return msgspec.structs.replace(
-        known,
+        model,
         price=msgspec.convert(dearer, Price),
-        context_tokens=stated.get("context-tokens", known.context_tokens),
-        output_tokens=stated.get("output-tokens", known.output_tokens),
+        context_tokens=node.of("context-tokens", model.context_tokens),
+        output_tokens=node.of("output-tokens", model.output_tokens),
     )

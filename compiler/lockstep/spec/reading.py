@@ -8,11 +8,13 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.scanner import Scanner
 
-from lockstep.diagnostics import Log, Place, quoted
+from lockstep.diagnostics import Fault, Log, Place, quoted
 
 MAX_KB = 256
 MAX_DEPTH = 16
+MAX_VALUES = 10_000
 QUOTE_IT = "if this is text, put it in quotes"
 _NOTHING = ("", "~", "null", "Null", "NULL")
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
@@ -47,8 +49,17 @@ class Node:
         return tuple(node.data for node in self.value) if isinstance(self.value, list) else self.value
 
 
-class _TooDeep(Exception):
-    pass
+class _Scanner(Scanner):
+    """The library looks far ahead of each open bracket, which takes seconds on a thousand of them."""
+
+    def fetch_flow_collection_start(self, *args: Any, **options: Any) -> None:
+        if self.flow_level > MAX_DEPTH:
+            raise _too_deep()
+        super().fetch_flow_collection_start(*args, **options)
+
+
+def _too_deep() -> Fault:
+    return Fault(f"this is nested more than {MAX_DEPTH} deep", "check the brackets")
 
 
 def decode(file: str, content: bytes, log: Log) -> str | None:
@@ -65,6 +76,8 @@ def decode(file: str, content: bytes, log: Log) -> str | None:
 
 def parse(file: str, text: str, log: Log) -> Node | None:
     """The file's one document, or None if its syntax is broken."""
+    # Nobody sees what trails a line, so it must not matter; the library would refuse a tab there.
+    text = "\n".join(line.rstrip(" \t") for line in text.split("\n"))
     reader = _Reader(file, text, log)
     try:
         return reader.document()
@@ -73,8 +86,8 @@ def parse(file: str, text: str, log: Log) -> Node | None:
     except ReaderError as error:
         place = Place(file, text, error.position)
         log.unreadable(place, f"the character U+{error.character:04X} is not text", "delete it")
-    except _TooDeep:
-        log.unreadable(reader.last, f"this is nested more than {MAX_DEPTH} deep", "check the brackets")
+    except Fault as fault:
+        log.unreadable(reader.last, fault.cause, fault.fix)
     except (ValueError, OverflowError, AssertionError):  # how the library meets a bad \U or %YAML
         log.unreadable(reader.last, "an escape or directive after this is not valid YAML", "remove it")
     return None
@@ -84,7 +97,10 @@ class _Reader:
     def __init__(self, file: str, text: str, log: Log) -> None:
         self.file, self.text, self.log = file, text, log
         self.last = Place(file, text)
-        self._events: Iterator[Any] = YAML(typ="safe", pure=True).parse(text)
+        yaml = YAML(typ="safe", pure=True)
+        yaml.Scanner = _Scanner
+        self._events: Iterator[Any] = yaml.parse(text)
+        self._values = 0
 
     def document(self) -> Node:
         roots = [
@@ -106,7 +122,10 @@ class _Reader:
     def _node(self, event: Any, key: Place | None, depth: int) -> Node | None:
         place = self.last
         if depth > MAX_DEPTH:
-            raise _TooDeep
+            raise _too_deep()
+        self._values += 1
+        if self._values > MAX_VALUES:
+            raise Fault(f"the file holds more than {MAX_VALUES:,} keys and values", "shorten it")
         if isinstance(event, events.AliasEvent):
             word = f"*{event.anchor}"
             fix = f'if it is a glob, quote it: "{word}"; otherwise write the value out'

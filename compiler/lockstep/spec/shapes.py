@@ -11,6 +11,7 @@ from lockstep.spec.reading import QUOTE_IT, Node
 Schema = dict[str, Any]
 
 _NUMBER = re.compile(r"[+-]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_LARGEST = 1e300  # leaves room to multiply a price
 _CUT = re.compile(r" #[^\s#].*")
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -111,7 +112,7 @@ class Number:
 
     def read(self, node: Node, log: Log) -> Node:
         text = _scalar(node, "a number").strip()
-        if not _NUMBER.fullmatch(text) or not math.isfinite(number := float(text)):
+        if not _NUMBER.fullmatch(text) or not abs(number := float(text)) < _LARGEST:
             fix = f"write digits with no unit or separator, such as {'40' if self.whole else '2.5'}"
             raise Fault(f"{quoted(text)} is not a finite number", fix)
         if number < 0 or (number == 0 and not self.zero):
