@@ -28,10 +28,7 @@ def export(source: Git, commit: str, git_dir: Path, root: Path) -> Git:
     (git_dir / "info/attributes").write_text(_ATTRIBUTES)
     (git_dir / "shallow").write_text(f"{commit}\n")
 
-    as_stored = {"GIT_NO_REPLACE_OBJECTS": "1"}
-    objects = source.run("rev-list", "--objects", "--no-object-names", "--no-walk", commit, env=as_stored)
-    pack = source.run("pack-objects", "-q", "--stdout", "--window=0", stdin=objects, env=as_stored)
-    git.run("index-pack", "--stdin", stdin=pack)
+    copy_objects(source, commit, git)
     (git_dir / "HEAD").write_text(f"{commit}\n")
 
     git.run("config", "core.bare", "false")
@@ -39,3 +36,11 @@ def export(source: Git, commit: str, git_dir: Path, root: Path) -> Git:
     # For `setup` and the model's `git diff`. Our own calls name the git directory and never read this.
     (root / ".git").write_text(f"gitdir: {git_dir}\n")
     return git
+
+
+def copy_objects(source: Git, name: str, target: Git) -> None:
+    """Copy a commit or a tree, and all that it holds. Unlike a fetch, this needs no setting of the source."""
+    as_stored = {"GIT_NO_REPLACE_OBJECTS": "1"}
+    objects = source.run("rev-list", "--objects", "--no-object-names", "--no-walk", name, env=as_stored)
+    pack = source.run("pack-objects", "-q", "--stdout", "--window=0", stdin=objects, env=as_stored)
+    target.run("index-pack", "--stdin", stdin=pack)

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+import subprocess
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -71,30 +72,26 @@ def tail(output: str, lines: int = TAIL_LINES) -> str:
     return "\n".join(line[:500] for line in output.strip().split("\n")[-lines:])
 
 
-def refuse_leaks(values: Mapping[str, str], places: Iterable[tuple[Path, float]], deadline: Deadline) -> None:
-    """Refuse the run if a value is in one of the places, in a file that changed after the time given."""
+def refuse_leaks(
+    values: Mapping[str, str], whole: Iterable[Path], around: Iterable[Path], since: Path, deadline: Deadline
+) -> None:
+    """Refuse the run if a value is in `whole`, or in a file of `around` that is newer than `since`."""
     secrets = Secrets(values)
-    for place, since in places:
-        for path in _files(place.resolve(), since):
-            deadline.left()
-            if name := _held_by(path, secrets):
-                raise Refused(
-                    f"the value of {name} is in {secrets.redact(str(path))}, which the sandbox can read. "
-                    "Have `setup` pass it in the environment, or delete the file when it is done."
-                )
+    for path in (*_files(whole), *_files(around, "-cnewer", str(since))):
+        deadline.left()
+        if name := _held_by(path, secrets):
+            raise Refused(
+                f"the value of {name} is in {secrets.redact(str(path))}, which the sandbox can read. "
+                "Have `setup` pass it in the environment, or delete the file when it is done."
+            )
 
 
-def _files(place: Path, since: float) -> Iterator[Path]:
-    if not place.is_dir():
-        yield place
-    elif place.parts[1:2] not in (("proc",), ("sys",), ("dev",)):
-        for folder, subfolders, names in os.walk(place):
-            for name in (*subfolders, *names):
-                try:
-                    if os.lstat(f"{folder}/{name}").st_ctime >= since:
-                        yield Path(folder, name)
-                except OSError:
-                    continue
+def _files(places: Iterable[Path], *tests: str) -> list[Path]:
+    real = {str(place.resolve()) for place in places}
+    starts = sorted(place for place in real if not re.match("/(proc|sys|dev)(/|$)", place))
+    # It fails over a folder that we cannot read, and then the sandbox cannot read it either.
+    found = subprocess.run(["find", *starts, *tests, "-print0"], capture_output=True).stdout
+    return [Path(os.fsdecode(path)) for path in found.split(b"\0")[:-1]]
 
 
 def _held_by(path: Path, secrets: Secrets) -> str | None:

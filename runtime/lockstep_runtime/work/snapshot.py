@@ -38,7 +38,7 @@ class Tracker:
             if mode != SUBMODULE:
                 self._sizes[path] = int(size)
             self.base[path] = Entry(mode, blob)
-        self._folders = {str(folder) for path in self.base for folder in PurePosixPath(path).parents}
+        self.folders = {str(folder) for path in self.base for folder in PurePosixPath(path).parents}
         self._ignores = self._read_ignores()
         self._hash = "sha1" if len(base_tree) == 40 else "sha256"
         self._known = {path: (_stamp((root / path).lstat()), self.base[path]) for path in self._sizes}
@@ -92,9 +92,9 @@ class Tracker:
 
     def _strangers(self) -> set[str]:
         """The outermost paths that the base does not have."""
-        present = (folder for folder in self._folders if folders.is_direct(self._root / folder))
+        present = (folder for folder in self.folders if folders.is_direct(self._root / folder))
         return (
-            {path for folder in present for path, _ in self._children(folder)} - self._folders - {*self.base}
+            {path for folder in present for path, _ in self._children(folder)} - self.folders - {*self.base}
         )
 
     def _walk(self) -> Iterator[tuple[str, os.stat_result]]:
@@ -105,7 +105,7 @@ class Tracker:
                 if path in self.base and path not in self._sizes:
                     continue  # a submodule
                 if stat.S_ISDIR(status.st_mode):
-                    if path in self._folders or not self._left_out(f"{path}/", path in asked):
+                    if path in self.folders or not self._left_out(f"{path}/", path in asked):
                         ahead.append(path)
                 elif path in self.base or not self._left_out(path, path in self._written):
                     yield path, status

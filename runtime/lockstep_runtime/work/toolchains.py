@@ -14,6 +14,8 @@ class Toolchain:
     # Paths under the home folder, each with the other places where the job may keep it, in order.
     caches: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     settings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # unless they hold a credential
+    # For a cache that its tool locks: the globs of what is shared, so that the folders around stay writable.
+    parts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     env: Mapping[str, str] = field(default_factory=dict)  # in the sandbox; ~ is its home folder
     litter: tuple[str, ...] = ()
     # Build outputs of the base's test run, which every later run starts with: under ~, or under `dir`.
@@ -66,8 +68,10 @@ TOOLCHAINS = (
             ".gradle-shared/modules-2": (
                 "$GRADLE_USER_HOME/caches/modules-2",
                 "$HOME/.gradle/caches/modules-2",
-            )
+            ),
+            ".gradle/wrapper/dists": ("$GRADLE_USER_HOME/wrapper/dists",),
         },
+        parts={".gradle/wrapper/dists": ("*/*/*.ok", "*/*/gradle-*/lib")},
         env={"GRADLE_USER_HOME": "~/.gradle", "GRADLE_RO_DEP_CACHE": "~/.gradle-shared"},
         litter=(".gradle/",),
     ),
@@ -91,9 +95,12 @@ def shared_files(toolchains: Iterable[Toolchain], env: Mapping[str, str]) -> dic
     for toolchain in toolchains:
         for name, elsewhere in {**toolchain.caches, **toolchain.settings}.items():
             place = _first_existing((*elsewhere, f"$HOME/{name}"), env)
-            if place and (
-                name in toolchain.caches or not _CREDENTIAL.search(place.read_text(errors="replace"))
-            ):
+            if place is None:
+                continue
+            if name in toolchain.parts:
+                found = (part for glob in toolchain.parts[name] for part in place.glob(glob))
+                shared |= {f"{name}/{part.relative_to(place)}": part for part in found}
+            elif name in toolchain.caches or not _CREDENTIAL.search(place.read_text(errors="replace")):
                 shared[name] = place
     return shared
 

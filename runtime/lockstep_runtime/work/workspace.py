@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -15,7 +14,7 @@ from lockstep_runtime.plan import Plan
 from lockstep_runtime.secrets import Secrets
 from lockstep_runtime.work import folders, python, setup, toolchains
 from lockstep_runtime.work.ending import Deadline
-from lockstep_runtime.work.export import export
+from lockstep_runtime.work.export import copy_objects, export
 from lockstep_runtime.work.sandbox import Result, Sandbox, Walls, open_sandbox
 from lockstep_runtime.work.snapshot import Tracker
 
@@ -53,11 +52,13 @@ class Workspace:
     ) -> None:
         self._plan, self._deadline, self._job_env, self._bare = plan, deadline, env, bare
         self._folder, self._cleanup, self._checkout = folder, cleanup, source.path.resolve()
-        self.secrets = secrets
+        self._source, self.secrets = source, secrets
         self.root = folder / "repository"
         self.project = Path(os.path.normpath(self.root / plan.project.dir))
         self.scratch = folder / "scratch"
         self.scratch.mkdir()
+        self._started = folder / "started"
+        self._started.touch()
         commit = source.text("rev-parse", "--verify", f"{base}^{{commit}}")
         self.git = export(source, commit, folder / "git", self.root)
         self.base_tree = self.git.text("rev-parse", "HEAD^{tree}")
@@ -81,40 +82,50 @@ class Workspace:
             raise Refused("this run has no sandbox, so it can run no command")
         return self._sandbox
 
-    def prepare(self) -> None:
-        """Run `setup` and open the sandbox."""
-        project = self._plan.project
-        # `setup` is trusted, so it must not see a change that a parked run brought along.
+    def prepare(self, trusted: str | None = None) -> None:
+        """Run `setup` and open the sandbox.
+
+        `setup` has no walls, so it must meet nothing that a model wrote. Where the base holds such code,
+        as a proposal under revision does, it runs on the commit `trusted` instead.
+        """
         change = self.git.change_between(self.base_tree, self.snapshot())
         self.restore(())
-        if not (self.project.is_dir() and self.project.resolve().is_relative_to(self.root)):
-            raise Refused(f"`dir` is {project.dir}, and the repository has no such folder")
-        values = setup.setup_secrets(project, self._job_env)
+        values = setup.setup_secrets(self._plan.project, self._job_env)
         for name, value in values.items():
             self.secrets.add(name, value)
+        tree = self._source.text("rev-parse", f"{trusted}^{{tree}}") if trusted else self.base_tree
+        if tree != self.base_tree:
+            copy_objects(self._source, tree, self.git)
 
-        plain = setup.plain_env(self._job_env, self.secrets, for_setup=True)
-        private = python.create(self._folder, self.root, self.project, self._checkout, plain, self._deadline)
-        started = time.time() - 1
-        if project.setup:
-            with self._open_sandbox((), plain.get("PATH", os.defpath)):
-                pass  # find out that there is none before a long install, not after it
-            env = plain | private.env(plain.get("PATH", os.defpath)) | project.env | values
-            setup.run_setup(project.setup, self.project, env, self._deadline, self.secrets)
-        private.finish(self.root, self.project, self._checkout, self.base_paths)
+        folders.lay(self.root, self.git.change_between(self.base_tree, tree))
+        private = self._set_up(values)
+        folders.lay(self.root, self.git.change_between(tree, self.base_tree))
         self._tracker.note_setup()
 
         self._enter_sandbox(private)
         if values:
-            walls = self.sandbox.walls
-            around = () if self._bare else self.sandbox.readable
-            whole = (*walls.write, self.git.path, private.venv, *self._asked_paths().values())
-            places = [*((path, 0.0) for path in whole), *((path, started) for path in (*walls.read, *around))]
-            setup.refuse_leaks(values, dict.fromkeys(places), self._deadline)
+            whole = (self.root, self.scratch, self.git.path, private.venv, *self._asked_paths().values())
+            around = self.sandbox.walls.read if self._bare else self.sandbox.readable
+            setup.refuse_leaks(values, whole, around, self._started, self._deadline)
         for live, template in self._templates.items():
             self.sandbox.adopt(live)
             folders.copy_contents(live, template)
         self.restore(change)
+
+    def _set_up(self, secret_values: Mapping[str, str]) -> python.PrivatePython:
+        project = self._plan.project
+        if not (self.project.is_dir() and self.project.resolve().is_relative_to(self.root)):
+            raise Refused(f"`dir` is {project.dir}, and the repository has no such folder")
+        plain = setup.plain_env(self._job_env, self.secrets, for_setup=True)
+        path = plain.get("PATH", os.defpath)
+        private = python.create(self._folder, self.root, self.project, self._checkout, plain, self._deadline)
+        if project.setup:
+            with self._open_sandbox((), path):
+                pass  # find out that there is none before a long install, not after it
+            env = {**plain, **private.env(path), **project.env, **secret_values}
+            setup.run_setup(project.setup, self.project, env, self._deadline, self.secrets)
+        private.finish(self.root, self.project, self._checkout, self.base_paths)
+        return private
 
     def snapshot(self) -> str:
         """The tree of the base plus what the model changed."""
@@ -138,7 +149,8 @@ class Workspace:
         self._tracker.wrote(str(relative))
         if self._sandbox and os.path.lexists(self.root / relative):
             # The tool may have made the folders above it too.
-            self._sandbox.adopt(self.root / relative.parts[0])
+            made = (each for each in reversed(relative.parents) if str(each) not in self._tracker.folders)
+            self._sandbox.adopt(self.root / next(made, relative))
 
     def run(self, command: str, timeout: float, env: Mapping[str, str] | None = None) -> Result:
         """Run in the sandbox, in the project's `dir`. The output is redacted."""
@@ -171,7 +183,7 @@ class Workspace:
                 folders.move_contents(aside[live], live)
 
     def _keep_builds(self, aside: Mapping[Path, Path]) -> None:
-        """The base is trusted, so what its tests compiled may spare every later run the same work."""
+        """No model has had a turn yet, so what the base compiled may spare every later run the same work."""
         for name in (name for each in self._toolchains for name in each.warm):
             live = self.scratch if name.startswith("~/") else self.root
             built = self.scratch / "home" / name[2:] if live == self.scratch else self.project / name

@@ -140,7 +140,10 @@ class Judge:
             return Miss(f"the test command exited with {after.exit_code}", details(after, []))
         if standing.owes_green and (again := self.rerun(after.tree, ())).exit_code:
             return Miss("the test command passed once and then failed, so it is flaky", details(again, []))
-        doubt = "Only exit codes were read, so a skipped or missing test would go unseen; set `reports`."
+        doubt = (
+            "Only exit codes were read, so a skipped or missing test would go unseen. "
+            "Name the suite's JUnit files in `reports`; for Go, use `go test -json`."
+        )
         return Standing(after, {}, doubts=(*standing.doubts, doubt))
 
     def _turned_green(self, standing: Standing, after: Results) -> list[Test]:

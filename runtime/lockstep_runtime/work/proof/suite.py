@@ -92,7 +92,10 @@ class Suite:
     def _read(self, events: Path, log: Path) -> Report | None:
         text = b"".join(_contents([events])).decode(errors="replace")
         from_pytest = readers.read_pytest(text)
-        from_files = readers.read_junit(_contents(self._report_paths()), self._workspace.root)
+        documents = _contents(self._report_paths())
+        if from_pytest:  # its own JUnit file would count each test twice
+            documents = (each for each in documents if b'<testsuite name="pytest"' not in each[:500])
+        from_files = readers.read_junit(documents, self._workspace.root)
         output = b"".join(_contents([log])).decode(errors="replace")
         from_output = readers.read_go(output) or (None if from_files else readers.read_cargo(output))
         # One command may start several runners, as `make test` does in a repository of two languages.

@@ -1,0 +1,318 @@
+"""The proof, with real pytest runs."""
+
+import pytest
+
+from lockstep_runtime.errors import Refused
+from lockstep_runtime.plan import Stage
+from lockstep_runtime.work import proof as proof_module
+from lockstep_runtime.work.ending import Ended
+from support.proving import CALC, FIX, REPRODUCER, bench
+
+RED = "tests/test_bug.py::test_negative"
+OLD_TESTS = CALC["tests/test_calc.py"]
+BUILD = Stage("build", "", "any", "tests-pass")
+
+
+def counted(tmp_path):
+    """A test command that notes each of its runs outside the workspace."""
+    return {"test": f"echo >>{tmp_path}/runs; python -m pytest"}, lambda: len((tmp_path / "runs").read_text())
+
+
+def test_red_then_green_is_strong_and_no_tree_is_run_twice_without_cause(tmp_path):
+    project, runs = counted(tmp_path)
+    failing = {
+        "tests/test_old.py": "def test_old():\n    assert False\n",
+        "tests/test_gone.py": "import gone\n",
+    }
+    with bench(tmp_path / "repo", CALC | failing, project=project) as b:
+        b.prover.baseline()
+        tried = b.prover.try_tests(b.write(REPRODUCER))
+        assert tried.startswith(f"Failing: {RED}\n")
+        assert "assert 3 == 1" in tried
+        assert "does not block: tests/test_old.py::test_old, tests/test_gone.py" in tried
+        assert b.finish(0, {}) is None
+        assert b.prover.proof().level == "none"
+        assert b.finish(1, FIX) is None
+        proof = b.prover.proof()
+        assert b.prover.reserve_seconds() > 2 * proof.receipts[0].seconds
+    assert (proof.level, proof.red_to_green, proof.doubts) == ("strong", (RED,), ())
+    assert [receipt.check for receipt in proof.receipts] == ["base", "red", "rerun", "green", "rerun"]
+    assert (proof.receipts[3].tree, runs()) == (b.start, 5)
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    """Misses change nothing, so each stage's cases share a workspace."""
+    with pytest.MonkeyPatch.context() as patch:
+        for role in ("AUTHOR", "COMMITTER"):
+            patch.setenv(f"GIT_{role}_NAME", "dev")
+            patch.setenv(f"GIT_{role}_EMAIL", "dev@example.invalid")
+        patch.setenv("GIT_CONFIG_GLOBAL", "/dev/null")
+        with (
+            bench(tmp_path_factory.mktemp("a"), CALC) as fresh,
+            bench(tmp_path_factory.mktemp("b"), CALC) as red,
+        ):
+            assert red.finish(0, REPRODUCER) is None
+            yield fresh, red
+
+
+def miss_of(b, stage, files):
+    kept = tuple(b.changed().values())
+    miss = b.finish(stage, files)
+    b.workspace.restore(kept)
+    assert b.prover.proof().level == "none"
+    return miss.reason
+
+
+NEW = REPRODUCER["tests/test_bug.py"]
+
+
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [
+        ({"tests/bug.py": NEW}, "no new test was collected"),
+        ({"tests/test_bug.py": NEW.replace("== 1", "== 3")}, f"{RED} already passes"),
+        (REPRODUCER | FIX, "this stage changed calc.py, so it may have fixed the bug"),
+        (
+            {"tests/test_bug.py": "import pytest\n" + NEW.replace("def", "@pytest.mark.xfail\ndef")},
+            "is skipped",
+        ),
+        ({"tests/test_bug.py": "def test_x(:\n"}, "has a syntax error"),
+        ({"tests/test_bug.py": "import os\ndef test_x():\n    os._exit(1)\n"}, "stopped before its end"),
+    ],
+)
+def test_not_red(shared, files, said):
+    assert said in miss_of(shared[0], 0, files)
+
+
+def fixed(more):
+    return {"calc.py": FIX["calc.py"] + more}
+
+
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [
+        ({"calc.py": CALC["calc.py"] + "\n"}, f"{RED} still fails"),
+        (fixed("def double(a): return 0"), "test_double passed before the change and now fails"),
+        (fixed("import pytest\ndef double(a): pytest.skip()"), "test_double has to pass and is now skipped"),
+        ({"calc.py": "import os\nos._exit(0)\n"}, "stopped before it had reported every test"),
+        (fixed("import os\ndef double(a): os._exit(0)"), "stopped before it had reported every test"),
+        ({"calc.py": "import atexit, os\natexit.register(os._exit, 0)\n" + CALC["calc.py"]}, "still fails"),
+        (
+            fixed("import atexit, os\natexit.register(os._exit, 3)"),
+            "no test failed, but the test command exited",
+        ),
+        (FIX | {"tests/test_calc.py": None}, "has to pass and no longer runs"),
+        ({"pytest.ini": "[pytest]\naddopts = -k 'not negative'\n"}, f"{RED} has to pass and no longer runs"),
+        ({"tests/test_bug.py": NEW.replace("== 1", "== 3")}, "only the test stage may"),
+        (fixed("import missing"), "does not import or compile"),
+        (FIX | {"tests/test_more.py": "def test_more():\n    assert False\n"}, "test_more fails"),
+    ],
+)
+def test_not_green(shared, files, said):
+    assert said in miss_of(shared[1], 1, files)
+
+
+def test_the_test_stage_may_rename_and_correct_tests_and_they_are_listed(tmp_path):
+    rewritten = OLD_TESTS.replace("test_double", "test_twice").replace("(1, 2) == 3", "(-1, 2) == 1")
+    with bench(tmp_path, CALC) as b:
+        proof = b.prove({"tests/test_calc.py": rewritten}, FIX)
+        (finding,) = b.prover.findings()
+    assert set(proof.tests_changed) == {"tests/test_calc.py::test_add", "tests/test_calc.py::test_double"}
+    assert (proof.level, finding.id, finding.count) == ("weak", "proof.tests_changed", 2)
+
+
+def test_a_failing_assertion_added_to_a_test_is_listed_and_no_doubt(tmp_path):
+    grown = OLD_TESTS.replace("== 3\n", "== 3\n    assert calc.add(-1, 2) == 1\n")
+    with bench(tmp_path, CALC) as b:
+        proof = b.prove({"tests/test_calc.py": grown}, FIX)
+    assert (proof.level, proof.tests_changed) == ("strong", ("tests/test_calc.py::test_add",))
+
+
+def test_a_file_that_does_not_import_is_red_if_its_tests_later_pass(tmp_path):
+    tests = f"from calc import half\n{OLD_TESTS}\n\ndef test_half():\n    assert half(4) == 2\n"
+    with bench(tmp_path, CALC) as b:
+        assert b.finish(0, {"tests/test_calc.py": tests}) is None
+        assert "test_half fails" in b.finish(1, fixed("def half(a): return 0")).reason
+        assert b.finish(1, fixed("def half(a): return a / 2")) is None
+        proof = b.prover.proof()
+    assert (proof.level, proof.red_to_green, proof.tests_changed) == (
+        "weak",
+        ("tests/test_calc.py::test_half",),
+        (),
+    )
+    assert "no assertion was seen to fail" in proof.doubts[0]
+
+
+def fails_on_run(tmp_path, number):
+    return f"def test_flaky():\n    assert len(open('{tmp_path}/runs').read()) != {number}\n"
+
+
+def test_a_flaky_reproducer_is_not_red(tmp_path):
+    with bench(tmp_path / "repo", CALC, project=counted(tmp_path)[0]) as b:
+        assert "so it is flaky" in b.finish(0, {"tests/test_bug.py": fails_on_run(tmp_path, 2)}).reason
+
+
+def test_another_test_that_flakes_is_a_doubt_and_does_not_block(tmp_path):
+    files = CALC | {"tests/test_flaky.py": fails_on_run(tmp_path, 4)}
+    with bench(tmp_path / "repo", files, project=counted(tmp_path)[0]) as b:
+        proof = b.prove(REPRODUCER, FIX)
+    assert (proof.level, proof.red_to_green) == ("weak", (RED,))
+    assert proof.doubts[0].startswith("Flaky: tests/test_flaky.py::test_flaky")
+
+
+UNSTABLE = """\
+import calc, pytest, uuid
+
+@pytest.mark.parametrize("name", [uuid.uuid4().hex for _ in range(getattr(calc, "CASES", 3))])
+def test_names(name):
+    assert name
+"""
+
+
+def test_unstable_ids_are_compared_by_function_and_count(tmp_path):
+    with bench(tmp_path, CALC | {"tests/test_ids.py": UNSTABLE}) as b:
+        assert b.finish(0, REPRODUCER) is None
+        assert "no longer runs" in b.finish(1, fixed("CASES = 2")).reason
+        assert b.finish(1, FIX) is None
+        proof = b.prover.proof()
+    assert (proof.level, proof.tests_changed, len(proof.doubts)) == ("weak", (), 1)
+
+
+@pytest.mark.parametrize(
+    "command", ["make -s test", "pytest -x tests/test_calc.py && pytest -x tests/test_bug.py"]
+)
+def test_pytest_reports_however_it_is_started(tmp_path, command):
+    files = {
+        "Makefile": "test:\n\tPYTHONPATH=. pytest -x\n",
+        "conftest.py": "",
+        "tests/test_bug.py": "def test_a(): pass",
+    }
+    with bench(tmp_path, CALC | files, project={"test": command}) as b:
+        assert "1 failed, 2 passed" in b.prover.try_tests(b.write(REPRODUCER))
+
+
+def test_pytest_reports_under_xdist_with_plugins_loaded_as_usual(tmp_path):
+    with bench(
+        tmp_path, CALC, project={"test": "python -m pytest -n 1 -p no:hypothesispytest", "env": {}}
+    ) as b:
+        assert "1 failed, 2 passed" in b.prover.try_tests(b.write(REPRODUCER))
+
+
+SCRIPT = {"test": "for t in tests/*.sh; do sh $t || exit; done"}
+SCRIPTS = {"tests/a.sh": "true", "value": "1"}
+
+
+def test_exit_codes_alone_are_weak(tmp_path):
+    with bench(tmp_path, SCRIPTS, project=SCRIPT) as b:
+        assert "still exits with 0" in b.finish(0, {"tests/b.sh": "true"}).reason
+        assert b.finish(0, {"tests/b.sh": "grep -q 2 value"}) is None
+        assert "exited with 1" in b.finish(1, {"value": "3"}).reason
+        assert b.finish(1, {"value": "2"}) is None
+        proof = b.prover.proof()
+    assert (proof.level, len(proof.doubts)) == ("weak", 1)
+
+
+def test_a_base_with_no_tests_yet(tmp_path):
+    with bench(tmp_path, {"calc.py": CALC["calc.py"]}) as b:
+        assert b.prove(REPRODUCER, FIX).level == "strong"
+
+
+@pytest.mark.parametrize(
+    ("files", "command", "said"),
+    [
+        (CALC, "no-such-runner", "(?s)exited with 127.*in `setup`.*no-such-runner: command not found"),
+        (CALC | {"calc.py": "import absent"}, "python -m pytest", "(?s)did not load.*in `setup`.*'absent'"),
+        (CALC, "python -m pytest --no-such-flag", "unrecognized arguments"),
+        (CALC, "exit 1", "`reports`"),
+    ],
+)
+def test_a_suite_that_cannot_run_is_refused(tmp_path, files, command, said):
+    with bench(tmp_path, files, project={"test": command}) as b, pytest.raises(Refused, match=said):
+        b.prover.baseline()
+
+
+def test_the_deadline_ends_a_hanging_suite(tmp_path):
+    with (
+        pytest.raises(Ended, match="deadline"),
+        bench(tmp_path, CALC, project={"test": "sleep 60"}, minutes=0.03) as b,
+    ):
+        b.prover.baseline()
+
+
+@pytest.mark.parametrize(("base", "level"), [(CALC, "weak"), (CALC | REPRODUCER, "strong")])
+def test_with_no_test_stage_only_a_mended_test_is_strong(tmp_path, base, level):
+    with bench(tmp_path, base, stages=(BUILD,)) as b:
+        assert b.finish(0, FIX) is None
+        assert b.prover.proof().level == level
+
+
+def test_a_revision_needs_no_red(tmp_path):
+    with bench(tmp_path, CALC, revising=True) as b:
+        proof = b.prove({}, FIX)
+    assert (proof.level, proof.doubts) == (
+        "weak",
+        ("No test was seen to fail before the change and pass after it.",),
+    )
+
+
+def test_a_later_stage_that_changes_files_is_checked_again(tmp_path):
+    with bench(tmp_path, CALC | REPRODUCER, stages=(BUILD, Stage("tidy", "", "any", "answer"))) as b:
+        assert b.finish(0, FIX) is None
+        assert "now fails" in b.finish(1, {"calc.py": CALC["calc.py"]}).reason
+        assert b.prover.proof().level == "none"
+        assert b.finish(1, fixed("# Tidy.\n")) is None
+        proof = b.prover.proof()
+    assert (proof.level, proof.receipts[-1].check, proof.receipts[-1].tree) == ("strong", "green", b.start)
+
+
+def test_checks_run_on_the_tree_and_need_no_suite(tmp_path):
+    stages = (Stage("edit", "", "any", "answer", checks=("grep 2 value || cat ~/planted",)),)
+    with bench(tmp_path, SCRIPTS, project={"test": None}, stages=stages) as b:
+        b.sh("touch ~/planted")
+        assert "the check `grep 2 value" in b.finish(0, {"value": "3"}).reason
+        assert b.finish(0, {"value": "2"}) is None
+        proof = b.prover.proof()
+    assert (proof.level, [receipt.exit_code for receipt in proof.receipts]) == ("none", [1, 0])
+
+
+IMPROVE = (Stage("improve", "", "source", "score-improves"),)
+
+
+@pytest.mark.parametrize(("goal", "worse", "better"), [("higher", "-1", "1e-3"), ("lower", "1", "-.5")])
+def test_a_score_must_be_measured_and_strictly_better(tmp_path, goal, worse, better):
+    project = SCRIPT | {"score": "sh score", "score_goal": goal}
+    with bench(tmp_path, SCRIPTS | {"score": "echo 9; echo 0"}, project=project, stages=IMPROVE) as b:
+        for score in ("0.0", worse):
+            assert f"has to be {goal} than 0" in b.finish(0, {"score": f"echo {score}"}).reason
+        for score in ("nan", "-inf", "1e999", "", f"{better} ms"):
+            assert "not a finite number" in b.finish(0, {"score": f"echo {score}"}).reason
+        assert "exited with 1" in b.finish(0, {"score": f"echo {better}; false"}).reason
+        assert "test command" in b.finish(0, {"score": f"echo {better}", "tests/a.sh": "false"}).reason
+        assert b.finish(0, {"tests/a.sh": "true"}) is None
+        assert b.prover.proof().receipts[-1].score == float(better)
+
+
+def test_a_base_with_no_score_is_refused(tmp_path):
+    project = SCRIPT | {"score": "echo fast"}
+    with (
+        bench(tmp_path, SCRIPTS, project=project, stages=IMPROVE) as b,
+        pytest.raises(Refused, match="no score"),
+    ):
+        b.prover.baseline()
+
+
+def test_on_a_slow_suite_only_the_affected_tests_are_tried(tmp_path, monkeypatch):
+    monkeypatch.setattr(proof_module, "SLOW_SECONDS", 0)
+    with bench(tmp_path, CALC) as b:
+        b.prover.baseline()
+        tree = b.write(REPRODUCER)
+        assert "1 failed, 0 passed" in b.prover.try_tests(tree)
+        assert "1 failed, 2 passed" in b.prover.try_tests(tree, everything=True)
+
+
+def test_pytests_own_junit_file_does_not_count_its_tests_twice(tmp_path):
+    with bench(
+        tmp_path, CALC, project={"test": "python -m pytest --junitxml=r.xml", "reports": ("r.xml",)}
+    ) as b:
+        assert b.prover.try_tests(b.workspace.base_tree).startswith("0 failed, 2 passed")
