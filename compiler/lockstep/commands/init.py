@@ -1,0 +1,47 @@
+from pathlib import Path
+
+import click
+
+from lockstep.detect import draft
+from lockstep.files import SPEC
+from lockstep.output import json_option, say, say_json
+from lockstep_runtime.errors import BadInput
+from lockstep_runtime.git import Git
+
+NEXT_STEPS = (
+    "Check `setup` and `test`, then write the workflow: lockstep compile",
+    "Add the repository secret ANTHROPIC_API_KEY, then check the set-up: lockstep doctor",
+    "Commit and push, then put the label ai-generated on a bug report.",
+)
+
+
+@click.command("init")
+@click.option(
+    "--forge", type=click.Choice(["github", "forgejo"]), help="By default, what origin's address says."
+)
+@click.option("--test", metavar="COMMAND", help="Runs the suite. By default, the toolchain's usual command.")
+@json_option
+def command(forge: str | None, test: str | None, as_json: bool) -> None:
+    """Write lockstep.yml from what the repository holds.
+
+    In a monorepo, run it in the project's folder. It never overwrites a spec.
+    """
+    git = Git.around(Path.cwd())
+    for existing in (git.path / SPEC, git.path / "lockstep.yaml"):
+        if existing.exists() or existing.is_symlink():
+            raise BadInput(f"{existing.name} exists already; edit it, or delete it to start again")
+    found = draft(git, Path.cwd(), forge, test)
+    content = found.text.encode(errors="replace")
+    with (git.path / SPEC).open("xb") as file:
+        file.write(content)
+    if as_json:
+        facts = {"forge": found.forge, "toolchain": found.toolchain, "notes": found.notes}
+        say_json({"path": SPEC, **facts, "spec": found.text, "next": NEXT_STEPS})
+        return
+    say(f"Wrote {SPEC} for {found.toolchain or 'your test command'}:\n")
+    say("".join(f"  {line}\n" for line in found.text.splitlines() if not line.startswith("#")))
+    for note in found.notes:
+        say(f"{click.style('note', bold=True)}: {note}\n")
+    say("Next:")
+    for number, step in enumerate(NEXT_STEPS, 1):
+        say(f"  {number}. {step}")

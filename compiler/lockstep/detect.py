@@ -1,0 +1,183 @@
+"""A first spec, from what a repository holds. What is known of toolchains is in specs/toolchains.toml."""
+
+import io
+import json
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import msgspec
+from ruamel.yaml import YAML
+
+from lockstep.build import SCHEMA
+from lockstep.bundled import DATA
+from lockstep_runtime.errors import BadInput
+from lockstep_runtime.forge.connect import address_of
+from lockstep_runtime.formats import Frozen
+from lockstep_runtime.git import Git
+
+_KEY_ORDER = ("forge", "dir", "setup", "test", "reports", "env", "before")
+_NOT_PROJECTS = ("test", "tests", "doc", "docs")
+_HEADER = f"""\
+# yaml-language-server: $schema={SCHEMA}
+# After any edit, run `lockstep compile` and commit what it writes.
+"""
+
+
+class _Rule(Frozen, frozen=True, forbid_unknown_fields=True):
+    condition: str = msgspec.field(name="if")
+    group: str = ""
+    last: bool = False
+    name: str = ""
+    spec: dict[str, Any] = msgspec.field(default_factory=dict)
+    add: str = ""
+    note: str = ""
+
+
+class _Toolchain(Frozen, frozen=True, forbid_unknown_fields=True):
+    name: str
+    marks: tuple[str, ...]
+    sources: tuple[str, ...]
+    spec: dict[str, Any]
+    rules: tuple[_Rule, ...] = ()
+
+
+@dataclass(frozen=True)
+class Draft:
+    forge: str
+    toolchain: str | None
+    text: str
+    notes: tuple[str, ...]
+
+
+def draft(git: Git, start: Path, forge: str | None = None, test: str | None = None) -> Draft:
+    """`start` is the folder that the person is in. In a monorepo it picks the project."""
+    notes: list[str] = []
+    forge = forge or _forge(git, notes)
+    listed = git.text("ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")
+    paths = [PurePosixPath(path) for path in listed if path and "node_modules/" not in path]
+    here = PurePosixPath(start.resolve().relative_to(git.path.resolve()))
+    name, keys = None, {}
+    if found := _project(paths, here, notes):
+        folder, toolchain = found
+        name, keys = _apply(toolchain, git.path / folder, notes)
+        if "before" in keys:
+            keys["before"] = [_step(step, folder, forge) for step in keys["before"]]
+        if folder.parts:
+            keys["dir"] = str(folder)
+    elif not test:
+        raise BadInput(
+            "found no Python, Node, Go, Rust, Maven or Gradle project here; "
+            'name the command that runs its tests: lockstep init --test "make test"'
+        )
+    keys |= {"forge": forge} | ({"test": test} if test else {})
+    spec = {key: keys[key] for key in _KEY_ORDER if key in keys} | {"strategies": {"fix": {"use": "fix"}}}
+    return Draft(forge, name, _HEADER + _as_yaml(spec), tuple(notes))
+
+
+def _forge(git: Git, notes: list[str]) -> str:
+    remotes = git.text("remote").split()
+    remote = "origin" if "origin" in remotes else next(iter(remotes), None)
+    address = address_of(git.text("remote", "get-url", "--", remote)) if remote else None
+    host = address.web_url.split("/")[2] if address else ""
+    if "github" in host or host.endswith(".ghe.com"):
+        return "github"
+    if re.search("gitlab|bitbucket|dev.azure.com", host):
+        raise BadInput(
+            f"{host} is neither GitHub nor Forgejo; if one of them runs the workflows, give --forge"
+        )
+    if re.search("codeberg|forgejo|gitea", host) or any(
+        (git.path / n).is_dir() for n in (".forgejo", ".gitea")
+    ):
+        return "forgejo"
+    if host:
+        notes.append(f"Took {host} for Forgejo or Gitea. If it is GitHub Enterprise, write `forge: github`.")
+        return "forgejo"
+    notes.append("No remote names a forge, so the spec says `forge: github`. The other one is `forgejo`.")
+    return "github"
+
+
+def _project(
+    paths: list[PurePosixPath], here: PurePosixPath, notes: list[str]
+) -> tuple[PurePosixPath, _Toolchain] | None:
+    table = tomllib.loads((DATA / "specs/toolchains.toml").read_text(encoding="utf-8"))
+    toolchains = msgspec.convert(table["toolchain"], tuple[_Toolchain, ...])
+    near = [path for path in paths if len(path.parts) <= len(here.parts) + 3]
+    found = {
+        (path.parents[mark.count("/")], toolchain.name): toolchain
+        for toolchain in toolchains
+        for mark in toolchain.marks
+        for path in near
+        if path.match(mark) and not (path.parent.name in _NOT_PROJECTS and "/" not in mark)
+    }
+
+    def rank(candidate: tuple[PurePosixPath, _Toolchain]) -> tuple[int, int]:
+        """The nearest project around `here` comes first, and then the one with the most code."""
+        folder, toolchain = candidate
+        size = sum(path.suffix in toolchain.sources and path.is_relative_to(folder) for path in paths)
+        return (len(folder.parts) if here.is_relative_to(folder) else -1), size
+
+    ranked = sorted(((folder, toolchain) for (folder, _), toolchain in found.items()), key=rank, reverse=True)
+    if not ranked:
+        return None
+    chosen = ranked[0][0]
+    others = [
+        f"{toolchain.name.split()[0]} in {folder}/"
+        for folder, toolchain in ranked[1:]
+        if folder == chosen or not folder.is_relative_to(chosen)
+    ]
+    if others:
+        notes.append(
+            f"Also found {', '.join(others[:5])}. An entry may have its own `dir`, `setup` and `test`."
+        )
+    return ranked[0]
+
+
+def _apply(toolchain: _Toolchain, folder: Path, notes: list[str]) -> tuple[str, dict[str, Any]]:
+    name, keys, groups = toolchain.name, dict(toolchain.spec), set()
+    for rule in toolchain.rules:
+        if rule.group in groups or not _holds(rule.condition, folder):
+            continue
+        groups |= {rule.group} - {""}
+        name, keys = rule.name or name, keys | rule.spec
+        keys["setup"] = f"{keys['setup']} {rule.add}".strip()
+        notes += filter(None, [rule.note])
+        if rule.last:
+            break
+    return name, keys
+
+
+def _holds(condition: str, folder: Path) -> bool:
+    name, _, query = condition.partition(":")
+    key, _, pattern = query.partition("=")
+    file = folder / name
+    if not (file.is_file() and key):
+        return file.is_file()
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+        value = json.loads(text) if file.suffix == ".json" else tomllib.loads(text)
+    except ValueError as error:
+        raise BadInput(f"{file} cannot be read: {error}") from error
+    for part in key.split("."):
+        value = value.get(part) if isinstance(value, dict) else None
+    return value is not None and bool(re.search(pattern, str(value)))
+
+
+def _step(step: dict[str, Any], folder: PurePosixPath, forge: str) -> dict[str, Any]:
+    prefix = f"{folder}/" if folder.parts else ""
+    inputs = {k: v.replace("{dir}", prefix) if isinstance(v, str) else v for k, v in step["with"].items()}
+    # Forgejo looks a short name up on a site of its administrator's choice.
+    return {
+        "uses": f"https://github.com/{step['uses']}" if forge == "forgejo" else step["uses"],
+        "with": inputs,
+    }
+
+
+def _as_yaml(spec: dict[str, Any]) -> str:
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 1000
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.dump(spec, text)
+    return text.getvalue()

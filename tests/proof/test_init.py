@@ -1,0 +1,108 @@
+import json
+
+import pytest
+
+from lockstep.build import plan_for
+from support.languages import BUGS, PYPROJECT
+from support.repos import git, lockstep, make_repo
+
+
+def package(test):
+    return {"package.json": json.dumps({"scripts": {"test": test}})}
+
+
+REPOSITORIES = {
+    "pip": (BUGS["python"].files, "Python with pip", "pip install pytest -e ."),
+    "extras": (
+        {"pyproject.toml": PYPROJECT + "[project.optional-dependencies]\ntest = []\ndev = []\n"},
+        "Python with pip",
+        "pip install pytest -e '.[test]'",
+    ),
+    "requirements": (
+        {"requirements.txt": "", "pyproject.toml": "\ufeff[tool.ruff]\r\n"},
+        "Python with pip",
+        "pip install pytest -r requirements.txt",
+    ),
+    "only-tests": ({"tests/test_a.py": ""}, "Python with pip", "pip install pytest"),
+    "uv": ({"pyproject.toml": PYPROJECT, "uv.lock": ""}, "Python with uv", "uv sync"),
+    "poetry": ({"pyproject.toml": "[tool.poetry]\n"}, "Python with Poetry", "poetry install"),
+    "npm": ({**BUGS["node"].files, "package-lock.json": "{}"}, "Node with npm", "npm ci"),
+    "pnpm": ({**package("vitest"), "pnpm-lock.yaml": ""}, "Node with pnpm", "pnpm install"),
+    "jest": (package("jest"), "Node with npm", "jest-junit"),
+    "mocha": (package("mocha"), "Node with npm", "npm install"),
+    "no-script": ({"package.json": "{}"}, "Node with npm", "npm install"),
+    "go": (BUGS["go"].files, "Go", "go mod download"),
+    "rust": (BUGS["rust"].files, "Rust", "cargo fetch"),
+    "maven": ({"pom.xml": "", "mvnw": ""}, "Maven", "./mvnw"),
+    "gradle": ({"build.gradle.kts": "", "gradlew": ""}, "Gradle", "./gradlew"),
+    "mostly-go": ({**BUGS["go"].files, "package.json": "{}"}, "Go", "go mod download"),
+}
+
+
+def init(folder, *args):
+    result = lockstep(folder, "init", "--json", *args)
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+@pytest.mark.parametrize("forge", ["github", "forgejo"])
+@pytest.mark.parametrize("kind", REPOSITORIES)
+def test_each_toolchains_spec_compiles_untouched(tmp_path, kind, forge):
+    files, toolchain, setup = REPOSITORIES[kind]
+    written = init(make_repo(tmp_path, files), "--forge", forge)
+    compiled = lockstep(tmp_path, "compile", "--strict")
+    assert compiled.exit_code == 0, compiled.stderr
+    assert written["toolchain"] == toolchain
+    assert setup in plan_for(tmp_path, "fix").project.setup
+    lines = (tmp_path / "lockstep.yml").read_text().splitlines()
+    assert (tmp_path / lines[0].split("$schema=")[1]).is_file()
+    if toolchain.startswith(("Python", "Node")):
+        assert len([line for line in lines if not line.startswith("#")]) <= 10
+
+
+@pytest.mark.parametrize(
+    ("origin", "forge", "guessed"),
+    [
+        ("git@github.com:acme/shop.git", "github", False),
+        ("https://codeberg.org/acme/shop", "forgejo", False),
+        ("https://user:hunter2@git.example.invalid/acme/shop.git", "forgejo", True),
+        (None, "github", True),
+    ],
+)
+def test_the_forge_comes_from_the_remote(tmp_path, origin, forge, guessed):
+    make_repo(tmp_path, BUGS["python"].files)
+    if origin:
+        git(tmp_path, "remote", "add", "origin", origin)
+    written = init(tmp_path)
+    assert (written["forge"], bool(written["notes"])) == (forge, guessed)
+    assert "hunter2" not in str(written)
+
+
+def test_in_a_monorepo_the_folder_picks_the_project(tmp_path):
+    files = {f"{name} #1/{path}": text for name in ("go", "node") for path, text in BUGS[name].files.items()}
+    written = init(make_repo(tmp_path, files) / "go #1")
+    plan = plan_for(tmp_path, "fix")
+    assert (plan.project.dir, plan.jobs.before[0]["with"]["go-version-file"]) == ("go #1", "go #1/go.mod")
+    assert "Node in node #1/" in written["notes"][-1]
+
+
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [
+        ({"lockstep.yml": "mine", "go.mod": ""}, "exists already"),
+        ({"README": ""}, "--test"),
+        ({"package.json": "{,}"}, "package.json cannot be read"),
+    ],
+)
+def test_it_says_why_it_writes_nothing(tmp_path, files, said):
+    result = lockstep(make_repo(tmp_path, files), "init")
+    assert result.exit_code == 2
+    assert said in result.stderr
+    assert git(tmp_path, "status", "--porcelain") == ""
+
+
+def test_a_given_test_command_stays_text(tmp_path):
+    command = "make test: 'all' # now"
+    result = lockstep(make_repo(tmp_path, {"README": ""}), "init", "--test", command)
+    assert "lockstep compile" in result.stdout
+    assert plan_for(tmp_path, "fix").project.test == command

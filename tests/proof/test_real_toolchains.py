@@ -1,0 +1,110 @@
+"""From `lockstep init` to a strong proof, with each real toolchain in the sandbox and a scripted model."""
+
+import subprocess
+import sys
+import tarfile
+
+import pytest
+
+from support import parts
+from support.bug import answer, call
+from support.languages import BUGS, GO, GO_TEST, PYTHON, RUST
+from support.proving import bench, job_env
+from support.repos import commit, lockstep, make_repo
+from support.runs import run_fix
+from support.sandboxes import backend  # noqa: F401
+
+pytestmark = pytest.mark.e2e
+
+
+def turns(*stages):
+    return [
+        turn
+        for files in stages
+        for turn in (*(call("write_file", path=p, content=c) for p, c in files.items()), answer("Done."))
+    ]
+
+
+def init_and_fix(repo, bug):
+    assert lockstep(repo, "init").exit_code == 0
+    commit(repo)
+    outcome = run_fix(repo, turns(bug.reproducer, bug.fix), env={"PATH": parts.search_path()})
+    assert (outcome.record["status"], outcome.record["proof"]) == ("succeeded", "strong"), outcome.stderr
+    assert outcome.changed() == sorted({*bug.reproducer, *bug.fix})
+    return outcome
+
+
+@pytest.mark.parametrize("language", BUGS)
+def test_a_bug_goes_red_then_green_from_the_spec_that_init_wrote(tmp_path, language, backend):  # noqa: F811
+    bug = BUGS[language]
+    parts.require(bug.part)
+    record = init_and_fix(make_repo(tmp_path / "repo", bug.files), bug).record
+    assert record["sandbox"] == backend
+    checks = [(receipt["check"], receipt["failed"]) for receipt in record["receipts"]]
+    assert checks == [("base", 0), ("red", 1), ("rerun", 1), ("green", 0), ("rerun", 0)]
+
+
+@pytest.mark.parametrize("manager", ["uv", "poetry"])
+def test_uv_and_poetry_install_into_the_private_environment(tmp_path, manager):
+    repo = make_repo(tmp_path / "repo", PYTHON.files)
+    if manager == "uv":
+        subprocess.run([sys.executable, "-m", "uv", "lock", "-q"], cwd=repo, check=True)
+    else:
+        commit(repo, {"pyproject.toml": PYTHON.files["pyproject.toml"] + "\n[tool.poetry]\n"})
+    init_and_fix(repo, PYTHON)
+
+
+@pytest.mark.parametrize("install", ["pip install -q .", "pip install -q -e ."])
+def test_an_install_by_setup_tests_the_changed_code(tmp_path, install):
+    with bench(tmp_path, PYTHON.files, project={"setup": install, "test": "pytest"}) as b:
+        assert b.prove(PYTHON.reproducer, PYTHON.fix).level == "strong"
+        assert set(b.changed()) == {*PYTHON.reproducer, *PYTHON.fix}
+    assert subprocess.run([sys.executable, "-c", "import calc"], capture_output=True).returncode == 1
+
+
+def test_rust_may_not_alter_the_test_stages_lines(tmp_path):
+    parts.require("cargo")
+    with bench(tmp_path, RUST.files, project={"test": "cargo test --lib"}) as b:
+        assert "may have fixed the bug while reproducing it" in b.finish(0, RUST.fix).reason
+        assert b.finish(0, RUST.reproducer) is None
+        bent = RUST.reproducer["src/lib.rs"].replace("(-1, 2), 1", "(-1, 2), 3")
+        assert "altered lines that the test stage wrote" in b.finish(1, {"src/lib.rs": bent}).reason
+        gutted = RUST.fix["src/lib.rs"].replace("assert_eq!(super::add(1, 2), 3);", "")
+        assert "only the test stage may" in b.finish(1, {"src/lib.rs": gutted}).reason
+        assert b.finish(1, RUST.fix) is None
+        assert b.prover.proof().red_to_green == (RUST.red,)
+
+
+def test_a_go_test_that_does_not_compile_is_red_if_it_later_passes(tmp_path):
+    parts.require("go")
+    with bench(tmp_path, GO.files, project={"test": "go test -json ./..."}, bare=False) as b:
+        proof = b.prove(
+            {"sub_test.go": GO_TEST.format("Sub", "Sub(3, 2) != 1")},
+            {"sub.go": "package calc\n\nfunc Sub(a, b int) int { return a - b }\n"},
+        )
+    assert (proof.level, proof.red_to_green) == ("weak", ("example.test/calc::TestSub",))
+
+
+def release(folder, version):
+    download = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--no-binary", "parse"]
+    subprocess.run([*download, "-d", folder, f"parse=={version}"], check=True, env=job_env())
+    with tarfile.open(folder / f"parse-{version}.tar.gz") as archive:
+        members = (member for member in archive if member.isfile() and ".egg-info" not in member.name)
+        return {member.name.partition("/")[2]: archive.extractfile(member).read() for member in members}
+
+
+def test_a_real_bug_in_parse(tmp_path):
+    old, new = (release(tmp_path, version) for version in ("1.20.1", "1.20.2"))
+    spec = "forge: github\nsetup: pip install -e . pytest pytest-cov\ntest: python -m pytest\n"
+    spec += "strategies:\n  fix:\n"
+    repo = make_repo(tmp_path / "repo", {**old, "lockstep.yml": spec})
+    tests = {p: c.decode() for p, c in new.items() if p.startswith("tests/test") and c != old.get(p)}
+    outcome = run_fix(repo, turns(tests, {"parse.py": new["parse.py"].decode()}))
+    assert outcome.record["status"] == "succeeded", outcome.stderr
+    counts = {
+        receipt["check"]: (receipt["passed"], receipt["failed"]) for receipt in outcome.record["receipts"]
+    }
+    assert (counts["base"][1], counts["red"][1], counts["green"][1]) == (0, 2, 0)
+    assert counts["green"][0] == counts["base"][0] + 2
+    assert outcome.changed() == sorted(["parse.py", *tests])
+    print(outcome.record["proof"], counts, outcome.findings)
