@@ -2,6 +2,13 @@
 
 import functools
 import os
+import shlex
+import sys
+import tempfile
+import textwrap
+import time
+from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -28,3 +35,48 @@ def use_backend(name, monkeypatch):
 @pytest.fixture(params=list(BACK_ENDS))
 def backend(request, monkeypatch):
     return use_backend(request.param, monkeypatch)
+
+
+class Box:
+    """An open sandbox with a workspace, a scratch folder, and the environment that a project would get."""
+
+    def __init__(self, sandbox, job_env):
+        self.sandbox = sandbox
+        self.workspace, self.scratch = sandbox.walls.write
+        places = {"HOME": str(self.scratch), "TMPDIR": str(self.scratch)}
+        self.env = {"PATH": job_env["PATH"], **places, **sandbox.toolchain_env}
+
+    def run(self, command, timeout=120, **env):
+        return self.sandbox.run(command, cwd=self.workspace, env=self.env | env, timeout=timeout)
+
+    def output(self, command, **env):
+        """What a command that must succeed prints."""
+        result = self.run(command, **env)
+        assert result.exit_code == 0, result.output
+        return result.output.strip()
+
+    def python(self, code):
+        return self.run(f"python -I -S -c {shlex.quote(textwrap.dedent(code))}")
+
+
+@pytest.fixture
+def open_box(tmp_path):
+    """Opens a sandbox whose PATH starts with the tests' own Python. Keywords replace the job's variables."""
+
+    def opener(network="loopback", read=(), hide=(), bare=False, **changes):
+        folders = tuple(Path(tempfile.mkdtemp(dir=tmp_path)) for _ in range(2))
+        env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin"}
+        env |= {name: str(value) for name, value in changes.items()}
+        return Box(
+            stack.enter_context(open_sandbox(Walls(folders, read, network, hide), env, bare=bare)), env
+        )
+
+    with ExitStack() as stack:
+        yield opener
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.02)

@@ -35,9 +35,10 @@ def _error(number: int) -> OSError:
 
 
 class Broker:
-    def __init__(self, listener: int, write: list[str], shared_memory: str) -> None:
+    def __init__(self, listener: int, read: list[str], write: list[str], shared_memory: str) -> None:
         self._listener = listener
         self._writable = tuple(os.fsencode(f"{folder}/") for folder in (*write, shared_memory))
+        self._visible = self._writable + tuple(os.fsencode(f"{path}/") for path in read)
         self._shared = os.open(shared_memory, os.O_PATH)
         self._caller = 0
         try:  # noqa: SIM105
@@ -111,6 +112,8 @@ class Broker:
         path = self._hint(address)
         if name := _shared_name(path):
             return _Opened(os.open(name, flags | os.O_NOFOLLOW, mode & 0o700, dir_fd=self._shared))
+        if path.startswith(b"/etc/") and not (os.path.realpath(path) + b"/").startswith(self._visible):
+            raise _error(errno.ENOENT)  # programs go on without a missing setting, not a forbidden one
         if path.startswith(b"/proc/") and access == os.O_RDONLY:
             process, _, name = path[6:].partition(b"/")
             own = process in (b"self", b"thread-self")

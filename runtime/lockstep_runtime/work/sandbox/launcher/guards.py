@@ -89,7 +89,7 @@ class LandlockGuard(Guard):
         self._theirs.close()
         if passed := self._ours.recvmsg(1, _socket.CMSG_LEN(4))[1]:  # else the child has said why not
             listener: int = struct.unpack("i", passed[0][2])[0]
-            self._broker = Broker(listener, self._write, self._options["shared"][0])
+            self._broker = Broker(listener, self._read, self._write, self._options["shared"][0])
             self.listener = listener
             if self._user is not None:
                 os.setegid(self._user)

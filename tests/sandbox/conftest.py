@@ -1,0 +1,16 @@
+import pytest
+
+from lockstep_runtime.work.sandbox.launcher import rules
+from support.sandboxes import backend, open_box, use_backend
+
+__all__ = ["backend", "open_box"]
+
+
+@pytest.fixture(params=["bubblewrap", "bubblewrap-old-kernel", "landlock", "landlock-old-kernel"])
+def any_backend(request, monkeypatch):
+    """Each back end, and each again using only what Linux 5.19's Landlock has."""
+    name, _, old = request.param.partition("-")
+    use_backend(name, monkeypatch)
+    if old:
+        monkeypatch.setattr(rules, "version", lambda: rules.OLDEST)
+    return name

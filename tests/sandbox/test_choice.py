@@ -1,0 +1,74 @@
+"""Which back end is opened, and the refusal when none holds."""
+
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import lockstep_runtime
+from lockstep_runtime.errors import BadInput, Refused
+from lockstep_runtime.work.sandbox import BACK_ENDS, base
+from lockstep_runtime.work.sandbox.launcher import rules
+from support.sandboxes import use_backend
+
+
+@pytest.fixture
+def broken_bwrap(tmp_path):
+    """A PATH whose bwrap fails as the real one does in a container."""
+    program = tmp_path / "broken/bwrap"
+    program.parent.mkdir()
+    program.write_text("#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2; exit 1")
+    program.chmod(0o755)
+    return f"{program.parent}:{os.defpath}"
+
+
+def test_landlock_takes_over_where_bubblewrap_fails(open_box, broken_bwrap, monkeypatch):
+    use_backend("landlock", monkeypatch)
+    assert open_box(PATH=broken_bwrap, LOCKSTEP_SANDBOX="").sandbox.name == "landlock"
+
+
+def test_with_no_back_end_the_refusal_gives_each_cause_and_mend(open_box, broken_bwrap, monkeypatch):
+    use_backend("bubblewrap", monkeypatch)
+    monkeypatch.setattr(rules, "version", lambda: 1)
+    with pytest.raises(Refused) as refusal:
+        open_box(PATH=broken_bwrap, LOCKSTEP_SANDBOX="")
+    for part in ("No permissions to create new namespace", "sysctl", "Landlock is too old", "Linux 5.19"):
+        assert part in str(refusal.value)
+
+
+def test_a_back_end_whose_walls_leak_is_refused(backend, open_box, monkeypatch):
+    monkeypatch.setattr(BACK_ENDS[backend], "_confine", base.Bare._confine)
+    with pytest.raises(Refused) as refusal:
+        open_box()
+    for escape in ("read a file", "write to", "truncate", "the mode", "Unix", "loopback", "signal", "/proc"):
+        assert escape in str(refusal.value)
+
+
+def test_an_unknown_back_end_is_bad_input(open_box):
+    with pytest.raises(BadInput, match="use bubblewrap or landlock"):
+        open_box(LOCKSTEP_SANDBOX="none")
+
+
+def test_off_linux_only_bare_opens(open_box, monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    with pytest.raises(Refused, match="--no-sandbox"):
+        open_box()
+    box = open_box(bare=True)
+    assert (box.sandbox.name, box.sandbox.network, box.sandbox.readable) == ("none", "host", (Path("/"),))
+
+
+def test_the_launcher_starts_from_an_archive(backend, tmp_path):
+    package = Path(lockstep_runtime.__file__).parent
+    with zipfile.ZipFile(tmp_path / "lockstep.zip", "w") as archive:
+        for file in package.rglob("*.py"):
+            archive.write(file, file.relative_to(package.parent))
+    code = (
+        "import os, sys; sys.path.insert(0, sys.argv[1]); import lockstep_runtime.work.sandbox as s\n"
+        "with s.open_sandbox(s.Walls((), (), 'none'), os.environ) as box:\n"
+        "    print(box.name, '.zip' in s.__file__)"
+    )
+    printed = subprocess.check_output([sys.executable, "-I", "-c", code, archive.filename], text=True)
+    assert printed == f"{backend} True\n"
