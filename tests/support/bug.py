@@ -3,6 +3,7 @@
 SPEC = """\
 forge: github
 test: python -m pytest
+env: {PYTEST_ADDOPTS: "-p no:hypothesispytest -p no:syrupy -p no:xdist -p no:anyio"}  # slow to load
 strategies:
   fix:
     use: fix

@@ -117,7 +117,7 @@ def test_the_prompt_is_read_from_cache_across_turns_and_stages(tmp_path):
 
 
 def test_a_stage_can_have_its_own_model(tmp_path):
-    second = "  - name: check\n    prompt: Read it.\n    write: none\n    until: answer\n    model: claude-haiku-5-5"
+    second = "  - {name: check, prompt: Read it., write: none, until: answer, model: claude-haiku-5-5}"
     run = run_fix(
         repo_with(tmp_path, EDIT_SPEC, entry=second), [EDIT, DONE, {"text": f"```json\n{DONE['text']}\n```"}]
     )

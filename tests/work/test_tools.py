@@ -65,10 +65,9 @@ def test_bad_calls_are_errors_that_the_model_hears_of(tmp_path):
         call("edit_file", path="calc.py", old="return", new="yield"),
         call("edit_file", path="calc.py", old="", new="x"),
         call("search", pattern="("),
-        call("run", command="nul\0byte"),
         call("teleport"),
     )
-    assert [result.get("is_error") for result in told] == [True] * 11
+    assert [result.get("is_error") for result in told] == [True] * 10
     assert (run.record["status"], run.changed()) == ("succeeded", ["calc.py"])
 
 

@@ -21,11 +21,13 @@ from lockstep_runtime.work.tools.servers import start_servers
 
 def run_stages(run: Run, cleanup: contextlib.ExitStack, checkpoint: Callable[[], None]) -> None:
     plan, state, workspace, parked = run.plan, run.state, run.workspace, run.approval.parked
-    client = cleanup.enter_context(client_for(plan.provider, os.environ, run.job.secrets))
+    client = client_for(plan.provider, os.environ, run.job.secrets)
+    cleanup.callback(client.close)
     caller = Caller(client, state, run.deadline, plan.fallback, checkpoint, lambda: guard.check_switch(run))
     if plan.runs_commands:
         run.report("setting up")
-        workspace.prepare()
+        # A pull request may hold a model's code, and `setup` runs outside the sandbox.
+        workspace.prepare(trusted=run.job.event.head if run.approval.pull else None)
         run.report("checking the base")
         run.prover.baseline()
     if parked:
