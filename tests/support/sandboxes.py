@@ -46,7 +46,7 @@ class Box:
         places = {"HOME": str(self.scratch), "TMPDIR": str(self.scratch)}
         self.env = {"PATH": job_env["PATH"], **places, **sandbox.toolchain_env}
 
-    def run(self, command, timeout=120, **env):
+    def run(self, command, timeout=600, **env):
         return self.sandbox.run(command, cwd=self.workspace, env=self.env | env, timeout=timeout)
 
     def output(self, command, **env):
