@@ -1,20 +1,82 @@
 """The SDK's own client for the plan's provider."""
 
+import re
 from collections.abc import Mapping
+from functools import partial
 
 import anthropic
+from anthropic.lib.credentials import AccessToken, TokenCache, WorkloadIdentityCredentials
 
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.plan import Provider
 from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.work.model.identity import Issuer, in_ci, issuer_of, signed_in
 
-Client = anthropic.Anthropic
+Client = anthropic.Anthropic | anthropic.AnthropicBedrock | anthropic.AnthropicVertex
+
+KEY = "ANTHROPIC_API_KEY"
+ANTHROPIC_URL = "https://api.anthropic.com"  # and the audience of the identity token that it takes
 
 
 def client_for(provider: Provider, env: Mapping[str, str], secrets: Secrets) -> Client:
     """Retries are off: ours must answer to the deadline and the budget."""
-    key = env.get("ANTHROPIC_API_KEY", "").strip()
-    if not key:
-        raise Refused(f"there is no model key: set {provider.secret}")
-    secrets.add("ANTHROPIC_API_KEY", key)
-    return anthropic.Anthropic(api_key=key, base_url=provider.url, max_retries=0)
+    issuer = issuer_of(env, secrets) if provider.needs_id_token else None
+    if provider.kind in ("bedrock", "vertex"):
+        return _cloud_client(provider, issuer, secrets)
+    url = provider.url or env.get("ANTHROPIC_BASE_URL", "").strip() or ANTHROPIC_URL
+    url = re.sub(r"(/v1(/messages)?)?/*$", "", url, count=1)  # the SDK adds that part
+    if issuer:
+        return _federated_client(provider, url, issuer, secrets)
+    if provider.kind == "compatible" and provider.secret is None:
+        # Given no key at all, the SDK would look for one on this machine and send it.
+        unsigned = {"Authorization": anthropic.omit, "X-Api-Key": anthropic.omit}
+        return anthropic.Anthropic(api_key="none", base_url=url, max_retries=0, default_headers=unsigned)  # type: ignore[arg-type]
+    return anthropic.Anthropic(api_key=_key(provider, env, secrets), base_url=url, max_retries=0)
+
+
+def _key(provider: Provider, env: Mapping[str, str], secrets: Secrets) -> str:
+    secret = provider.secret or KEY
+    if in_ci(env):
+        names, fix = [KEY], f"add the secret {secret} to the repository"  # the workflow passes it as KEY
+    else:
+        # A laptop's ANTHROPIC_API_KEY is Anthropic's, so another endpoint gets it only by asking for it.
+        names, fix = [secret] if provider.kind == "compatible" else [secret, KEY], f"set {secret}"
+    key = next(filter(None, (env.get(name, "").strip() for name in names)), None)
+    if key is None:
+        raise Refused(f"there is no model key: {fix}")
+    secrets.add(secret, key)
+    if not re.fullmatch(r"[!-~]+", key):
+        raise Refused(f"{secret} holds a space or a character that no key has; copy it again")
+    return key
+
+
+def _federated_client(provider: Provider, url: str, issuer: Issuer, secrets: Secrets) -> Client:
+    exchange = WorkloadIdentityCredentials(
+        identity_token_provider=partial(issuer.token, ANTHROPIC_URL),
+        federation_rule_id=provider.federation_rule or "",
+        organization_id=provider.organization or "",
+        service_account_id=provider.service_account,
+    )
+    tokens = TokenCache(exchange.for_base_url(url))
+
+    def current(*, force_refresh: bool = False) -> AccessToken:
+        token = tokens.get_token()
+        secrets.add("ANTHROPIC_ACCESS_TOKEN", token)
+        return AccessToken(token, expires_at=0)  # which tells the SDK to ask again for each request
+
+    client = anthropic.Anthropic(credentials=current, base_url=url, max_retries=0)
+    return signed_in(client, "Anthropic", lambda _: current(), secrets)
+
+
+def _cloud_client(provider: Provider, issuer: Issuer | None, secrets: Secrets) -> Client:
+    try:
+        if provider.kind == "bedrock":
+            from lockstep_runtime.work.model.bedrock import client
+        else:
+            from lockstep_runtime.work.model.vertex import client  # type: ignore[assignment]
+    except ImportError as error:
+        raise Refused(
+            f"the provider {provider.kind} needs packages that are not installed; "
+            f"install `anthropic[{provider.kind}]` where lockstep is installed"
+        ) from error
+    return client(provider, issuer, secrets)

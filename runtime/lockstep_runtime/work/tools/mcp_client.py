@@ -15,8 +15,7 @@ from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 
 # The package logs what a server sent, word for word, and that must not reach the job's log.
 for _name in ("mcp", "client"):
-    logging.getLogger(_name).addHandler(logging.NullHandler())
-    logging.getLogger(_name).propagate = False
+    logging.getLogger(_name).setLevel(logging.CRITICAL + 1)
 
 Listing = dict[str, types.Tool]
 

@@ -1,0 +1,65 @@
+"""Claude on Amazon Bedrock. Needs the extra `bedrock`."""
+
+from functools import cache, partial
+from typing import Any
+
+import anthropic
+import boto3  # type: ignore[import-untyped]
+from botocore import config, credentials  # type: ignore[import-untyped]
+
+from lockstep_runtime.plan import Provider
+from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.work.model.identity import SIGN_IN_SECONDS, Issuer, signed_in
+
+AUDIENCE = "sts.amazonaws.com"
+# The global profile is the one that is billed at the list price, which is the price that the plan holds.
+PROFILE_PREFIX = "global.anthropic."
+NO_CREDENTIALS = "no AWS credentials were found; set `role` for CI, and on a laptop sign in with the AWS CLI"
+
+
+def client(provider: Provider, issuer: Issuer | None, secrets: Secrets) -> anthropic.AnthropicBedrock:
+    bedrock = anthropic.AnthropicBedrock(
+        aws_region=provider.region, base_url=provider.url, max_retries=0, middleware=[_with_bedrock_id]
+    )
+    if bedrock.api_key and issuer is None:
+        secrets.add("AWS_BEARER_TOKEN_BEDROCK", bedrock.api_key)
+        return bedrock
+    source = cache(lambda: _credentials(provider, issuer))
+
+    def renew(signing: anthropic.AnthropicBedrock) -> None:
+        keys = source().get_frozen_credentials()  # botocore replaces them shortly before they expire
+        secrets.add("AWS_SECRET_ACCESS_KEY", keys.secret_key)
+        secrets.add("AWS_SESSION_TOKEN", keys.token or "")
+        signing.api_key = None  # one in the runner's environment would win over the role
+        signing.aws_access_key, signing.aws_secret_key = keys.access_key, keys.secret_key
+        signing.aws_session_token = keys.token
+
+    return signed_in(bedrock, "Bedrock", renew, secrets)
+
+
+def _credentials(provider: Provider, issuer: Issuer | None) -> Any:
+    session = boto3.Session(region_name=provider.region)
+    if issuer is None:
+        if found := session.get_credentials():
+            return found
+        raise anthropic.CredentialsError(NO_CREDENTIALS)
+    patience = config.Config(
+        connect_timeout=SIGN_IN_SECONDS, read_timeout=SIGN_IN_SECONDS, retries={"total_max_attempts": 2}
+    )
+    fetcher = credentials.AssumeRoleWithWebIdentityCredentialFetcher(
+        lambda service, config: session.client(service, config=patience.merge(config)),
+        partial(issuer.token, AUDIENCE),
+        provider.role,
+        extra_args={"RoleSessionName": "lockstep"},
+    )
+    return credentials.DeferredRefreshableCredentials(
+        fetcher.fetch_credentials, "assume-role-with-web-identity"
+    )
+
+
+def _with_bedrock_id(request: anthropic.APIRequest, send: anthropic.CallNext) -> anthropic.APIResponse[Any]:
+    """Policy and the record keep Anthropic's name for a model. One of Bedrock's own ids goes as it is."""
+    body: Any = request.json
+    if body["model"].startswith("claude-"):
+        request = request.copy(body=body | {"model": PROFILE_PREFIX + body["model"]})
+    return send(request)

@@ -1,0 +1,78 @@
+"""Signing in with no stored key: the CI job's identity token, and keeping what it buys fresh."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import anthropic
+import httpx2
+
+from lockstep_runtime.errors import Refused
+from lockstep_runtime.secrets import Secrets
+
+C = TypeVar("C", anthropic.Anthropic, anthropic.AnthropicBedrock, anthropic.AnthropicVertex)
+
+SIGN_IN_SECONDS = 20
+
+
+def in_ci(env: Mapping[str, str]) -> bool:
+    return "true" in (env.get("GITHUB_ACTIONS"), env.get("FORGEJO_ACTIONS"))
+
+
+@dataclass(frozen=True)
+class Issuer:
+    """The forge, as the service that vouches for this job."""
+
+    _url: str
+    _request_token: str
+    _secrets: Secrets
+
+    def token(self, audience: str) -> str:
+        """Always a new one: it expires in minutes, and may be good for one exchange only."""
+        try:
+            reply = httpx2.get(
+                httpx2.URL(self._url).copy_set_param("audience", audience),
+                headers={"Authorization": f"Bearer {self._request_token}"},
+                timeout=SIGN_IN_SECONDS,
+            )
+            token: str = reply.raise_for_status().json()["value"]
+        except httpx2.HTTPStatusError as error:
+            status = error.response.status_code
+            raise anthropic.CredentialsError(f"the forge gave no identity token ({status})") from error
+        except (httpx2.HTTPError, ValueError, KeyError, TypeError) as error:
+            raise anthropic.CredentialsError(f"the forge gave no identity token ({error!r})") from error
+        self._secrets.add("IDENTITY_TOKEN", token)
+        return token
+
+
+def issuer_of(env: Mapping[str, str], secrets: Secrets) -> Issuer | None:
+    """None on a laptop. A job must not fall back on whatever credentials its runner happens to have."""
+    url, request_token = (env.get(f"ACTIONS_ID_TOKEN_REQUEST_{part}", "") for part in ("URL", "TOKEN"))
+    if url and request_token:
+        secrets.add("ACTIONS_ID_TOKEN_REQUEST_TOKEN", request_token)
+        return Issuer(url, request_token, secrets)
+    if in_ci(env):
+        raise Refused(
+            "the forge offers this job no identity token, so it cannot sign in to the model's provider; "
+            "the forge must support OpenID Connect, and a fork's pull request gets none"
+        )
+    return None
+
+
+def signed_in(client: C, provider: str, renew: Callable[[C], object], secrets: Secrets) -> C:
+    """Calls `renew` now, so that a bad set-up is refused at the start, and then before every request."""
+
+    def sign_in(failure: type[Exception]) -> None:
+        try:
+            renew(renewing)
+        except Exception as error:  # the clouds' libraries have no common type for their failures
+            said = " ".join(secrets.redact(str(error)).split())
+            raise failure(f"could not sign in to {provider}: {said}") from error
+
+    def before_request(request: anthropic.APIRequest, send: anthropic.CallNext) -> anthropic.APIResponse[Any]:
+        sign_in(anthropic.CredentialsError)  # nothing was sent, so the call is retried and not billed
+        return send(request)
+
+    renewing: C = client.with_middleware(before_request)
+    sign_in(Refused)
+    return renewing

@@ -1,0 +1,77 @@
+"""Claude on Google Cloud's Vertex AI. Needs the extra `vertex`."""
+
+# mypy: allow-untyped-calls
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import anthropic
+import google.auth
+from google.auth import identity_pool, impersonated_credentials
+from google.auth.exceptions import DefaultCredentialsError
+from google.auth.transport.requests import Request
+
+from lockstep_runtime.plan import Provider
+from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.work.model.identity import SIGN_IN_SECONDS, Issuer, signed_in
+
+EXCHANGE_URL = "https://sts.googleapis.com/v1/token"
+ACCOUNT_URL = "https://iamcredentials.googleapis.com/v1/projects/-/serviceAccounts/{}:generateAccessToken"
+SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
+IAM = "//iam.googleapis.com/"
+NO_CREDENTIALS = (
+    "no Google credentials were found; set `identity-provider` for CI, "
+    "and on a laptop run `gcloud auth application-default login`"
+)
+
+
+class _Supplier(identity_pool.SubjectTokenSupplier):
+    def __init__(self, token: Callable[[], str]) -> None:
+        self._token = token
+
+    def get_subject_token(self, context: object, request: object) -> str:
+        return self._token()
+
+
+def client(provider: Provider, issuer: Issuer | None, secrets: Secrets) -> anthropic.AnthropicVertex:
+    chain = cache(lambda: _federated(provider, issuer) if issuer else _ambient())
+
+    def renew(vertex: anthropic.AnthropicVertex) -> None:
+        last = chain()[-1]
+        try:
+            if not last.valid:  # which it stops being a few minutes before it expires
+                last.refresh(partial(Request(), timeout=SIGN_IN_SECONDS))
+        finally:
+            for credentials in chain():
+                secrets.add("GOOGLE_ACCESS_TOKEN", credentials.token or "")
+        vertex.access_token = last.token
+
+    vertex = anthropic.AnthropicVertex(
+        region=provider.region or "", project_id=provider.project or "", base_url=provider.url, max_retries=0
+    )
+    return signed_in(vertex, "Vertex", renew, secrets)
+
+
+def _ambient() -> list[Any]:
+    try:
+        return [google.auth.default(scopes=SCOPES)[0]]
+    except DefaultCredentialsError as error:
+        raise anthropic.CredentialsError(f"{NO_CREDENTIALS} ({error})") from error
+
+
+def _federated(provider: Provider, issuer: Issuer) -> list[Any]:
+    """The pool's credentials, and then those of the service account that they may act as."""
+    # Google's console shows the name as an address, and its command line as a bare path.
+    name = IAM + (provider.identity_provider or "").rpartition(IAM)[2]
+    pool = identity_pool.Credentials(
+        audience=name,
+        subject_token_type="urn:ietf:params:oauth:token-type:jwt",
+        token_url=EXCHANGE_URL,
+        subject_token_supplier=_Supplier(partial(issuer.token, f"https:{name}")),
+        scopes=SCOPES,
+    )
+    if not (account := provider.service_account):
+        return [pool]
+    url = ACCOUNT_URL.format(account)
+    return [pool, impersonated_credentials.Credentials(pool, account, SCOPES, iam_endpoint_override=url)]
