@@ -125,7 +125,7 @@ def _by_dispatch(job: Job) -> Weighed:
         reasons.append(f"{plan.strategy} has no `manual` trigger")
     if reasons and number:
         reasons.append(f"the ledger holds no grant for ticket {number} that this run could use")
-    approval = _from_event(job, f"dispatched:{event.sender}")
+    approval = replace(_from_event(job, f"dispatched:{event.sender}"), key=f"dispatch-{job.run}")
     return (_with_conversation(job, approval, ticket, number) if ticket and number else approval), reasons
 
 
@@ -233,7 +233,7 @@ def _pull_problems(job: Job, approval: Approval) -> Iterator[str]:
     if pull and pull.from_fork and runs_code:
         yield f"the pull request comes from a fork, and {job.plan.strategy} would run its code"
     if pull and approval.revises:
-        ours = (record.branch for record in job.ledger.records() if record.strategy == job.plan.strategy)
+        ours = (record.branch for record in job.ledger.survey()[0] if record.strategy == job.plan.strategy)
         if pull.from_fork or pull.branch not in ours:
             yield f"{job.plan.strategy} revises only the pull requests that it opened itself"
         if job.event.kind not in ("label", "local"):

@@ -44,7 +44,7 @@ def waiting(ledger: Ledger, strategy: str, ticket: int, run: str) -> Parked | No
     """The parked run that `run` would continue on this ticket: its latest, unless another run did so."""
     earlier = [
         record
-        for record in ledger.records()
+        for record in ledger.survey()[0]
         if (record.strategy, record.ticket, record.mode) == (strategy, ticket, "live")
         and record.approved
         and record.run != run

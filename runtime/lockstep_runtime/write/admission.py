@@ -1,5 +1,6 @@
 """Admission: the artifact is a stranger's upload. What is returned from here is within the plan's rules."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from lockstep_runtime.approval import Approval
 from lockstep_runtime.errors import BadInput, Refused
 from lockstep_runtime.formats import decode
 from lockstep_runtime.git import GitError
-from lockstep_runtime.handoff import MAX_REVIEW_COMMENTS, MAX_TICKETS, Change, File, HandOff
+from lockstep_runtime.handoff import MAX_REVIEW_COMMENTS, MAX_TICKETS, Change, File, HandOff, Pause
 from lockstep_runtime.job import Job
 from lockstep_runtime.plan import OUTPUT_TOOLS, Plan, Stage
 from lockstep_runtime.record import DECIDED, Finding
@@ -59,7 +60,13 @@ def admit(job: Job, approval: Approval, handoff: HandOff) -> HandOff:
         more = [f"and {len(problems) - MAX_REASONS} more"] if len(problems) > MAX_REASONS else []
         listed = [bounded_text(problem, 300, job.secrets) for problem in problems[:MAX_REASONS]]
         raise Refused("the hand-off was refused: " + "; ".join(listed + more))
-    return replace(handoff, tree=tree, change=change)
+    return replace(handoff, tree=tree, change=change, pause=_priced(job.plan, approval, handoff))
+
+
+def _priced(plan: Plan, approval: Approval, handoff: HandOff) -> Pause | None:
+    """A later run bills by the parked model's prices, so they are not the hand-off's to set."""
+    earlier = approval.parked.pause.model if approval.parked else None
+    return handoff.pause and replace(handoff.pause, model=plan.models.get(handoff.model, earlier))
 
 
 def allows_model(plan: Plan, approval: Approval | None, model: str) -> bool:
@@ -142,9 +149,13 @@ def _build(job: Job, base: str, stages: tuple[Stage, ...], claimed: Change) -> t
         problems.append("the change does more than the hand-off lists")
     if any(file.mode and file not in change and not _is_in(job, tree, file) for file in claimed):
         problems.append("git would leave out a file that the hand-off lists")
+    listed = git.text("ls-tree", "-r", "-z", "--name-only", "--full-tree", tree)
+    spellings = Counter(listed.casefold().split("\0"))
     for old, new in zip(sorted(undo, key=_path), sorted(change, key=_path), strict=True):
         if old.mode not in (None, *paths.PLAIN_MODES):
             problems.append(f"{old.path} is a symlink or a submodule, which no change may touch")
+        if old.mode is None and spellings[new.path.casefold()] > 1:
+            problems.append(f"{new.path} and another path differ only in letter case")
         if secret := job.secrets.found_in(_added(old, new)):
             problems.append(f"{new.path} holds the secret {secret}")
     return tree, change, problems
@@ -171,8 +182,6 @@ def _shape_problems(change: Change) -> Iterator[str]:
     if any(len(file.path) > MAX_PATH for file in change):
         yield f"a path is longer than {MAX_PATH} characters"
         return
-    if len(written) < len({file.path for file in change if file.mode}):
-        yield "two paths differ only in letter case"
     for file in change:
         parts = file.path.casefold().split("/")
         if file.path in seen:

@@ -4,31 +4,42 @@ from collections.abc import Iterator
 
 from lockstep_runtime.handoff import HandOff, Proof
 from lockstep_runtime.plan import Plan
+from lockstep_runtime.record import Receipt
+
+# A receipt's command is cut to size, so only its start is compared.
+_COMPARED = 900
 
 
 def problems(plan: Plan, handoff: HandOff, tree: str | None, revises: bool) -> Iterator[str]:
     """`tree` is the one that admission built, or None if it could build none."""
-    proof, untils = handoff.proof, {stage.until for stage in plan.stages}
+    proof, checked = handoff.proof, [stage for stage in plan.stages if stage.until != "answer"]
+    untils = [stage.until for stage in checked]
+    ends_green = bool(untils) and untils[-1] != "tests-fail"
+    finished = [receipt for receipt in proof.receipts if receipt.exit_code is not None]
     if handoff.stage not in (None, plan.stages[-1].name):
         yield f"it claims success, but stopped in the stage {handoff.stage}"
-    if not plan.runs_tests and proof.level != "none":
+    if not untils and proof.level != "none":
         yield "it claims a proof, but the plan runs no tests"
-    if untils & {"tests-fail", "tests-pass"} and proof.level == "none":
+    if ends_green and proof.level == "none":
         yield "it claims success without a proof"
-    if plan.runs_tests and not handoff.change:
+    if not handoff.change and any(stage.write != "none" for stage in checked):
         yield "it claims success without a change"
-    finished = [receipt for receipt in proof.receipts if receipt.exit_code is not None]
     if "tests-fail" in untils and not revises and not any(r.check == "red" for r in finished):
         yield "no receipt shows a test failing first"
-    needs_green = "tests-pass" in untils or ("score-improves" in untils and plan.project.test)
-    if needs_green and tree and not any(r.check == "green" and r.tree == tree for r in finished):
+    if ends_green and tree and not _green(finished, tree):
         yield "no receipt shows the tests passing on the tree that the change gives"
     if "score-improves" in untils and tree and not _improved(plan, proof, tree):
         yield "no receipts show a better score on the tree that the change gives"
     passed = {r.command for r in finished if r.check == "check" and r.exit_code == 0}
     for command in sorted({command for stage in plan.stages for command in stage.checks}):
-        if not any(command[:900] == ran[:900] for ran in passed):
+        if not any(command[:_COMPARED] == ran[:_COMPARED] for ran in passed):
             yield f"no receipt shows the check `{command}` passing"
+
+
+def _green(receipts: list[Receipt], tree: str) -> bool:
+    """Failures are excused only where the base had some, or they were run again as flakes."""
+    excused = any(r.check == "rerun" or (r.check == "base" and (r.failed or r.exit_code)) for r in receipts)
+    return any(r.check == "green" and r.tree == tree and (excused or not r.failed) for r in receipts)
 
 
 def scores(proof: Proof, tree: str | None) -> tuple[float, float] | None:

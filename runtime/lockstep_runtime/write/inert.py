@@ -6,7 +6,7 @@ the scanner, and they are as inert in a title or a commit message as in Markdown
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 AT, HASH, BANG, HYPHEN = (
     "\N{FULLWIDTH COMMERCIAL AT}",
@@ -16,7 +16,7 @@ AT, HASH, BANG, HYPHEN = (
 )
 CUT = " […]"
 
-_KEPT = "\n\t\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}"  # emoji and Persian need the joiners
+_JOINERS = "\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}"
 _NOT_PLAIN = re.compile(r"[^\n\t -~]")
 _LINE_BREAK = re.compile(r"\r\n?|[\x85\u2028\u2029]")
 
@@ -41,6 +41,10 @@ _OUTSIDE_CODE = (
 _SKIP_CI = re.compile(r"(?i)\[((?:skip|no) (?:ci|actions)|(?:ci|actions) skip)\]")
 
 _FENCE = re.compile(r"( {0,8})(`{3,}|~{3,})([^`]*)")
+_LANGUAGES = frozenset(
+    {"python", "py", "js", "javascript", "ts", "typescript", "go", "rust", "java", "kotlin", "c", "cpp"}
+    | {"ruby", "php", "sh", "bash", "console", "diff", "json", "yaml", "toml", "sql"}
+)
 _CODE_OR_ADDRESS = re.compile(
     r"(?<!`)(`{1,2})(?!`)(.{1,500}?)(?<!`)\1(?!`)|((?:(?:https?|ftp)://|www\.)[^\s`<>]*[^\s`<>.,;:!?)\]*_])",
     re.IGNORECASE,
@@ -49,16 +53,18 @@ _MARKUP = str.maketrans(
     {"&": "&amp;", "<": "&lt;", "[": "&lbrack;", "\\": "&bsol;", "`": "&grave;", "|": "\\|", "$": "\\$"}
 )
 # Headings, rules and tables would let prose pass for lockstep's own sections.
-_HEADING = re.compile(r"^([\s>*+\d.)-]*)#{1,6}\s+(?:#+\s+)*")
-_RULE = re.compile(r"[\s>]*[-=:*_][-=:*_\s]*")
+_LINE_START = re.compile(r"^[\s>*+\d.)#-]+")
+_HEADING = re.compile(r"(?<![^\s>])#{1,6}\s+")
+_RULE = re.compile(r"[\s>]*+[-=:*_][-=:*_\s]*")
 
 
 def visible(text: str) -> str:
     """`text` without control characters, or those that hide or reorder what is around them."""
 
     def shown(match: re.Match[str]) -> str:
-        hidden = unicodedata.category(match[0]) in ("Cc", "Cf", "Cs") and match[0] not in _KEPT
-        return "" if hidden else match[0]
+        # Emoji and Persian need the joiners. After an ASCII character, one can only hide something.
+        joins = match[0] in _JOINERS and match.string[match.start() - 1 : match.start()] > "\x7f"
+        return match[0] if joins or unicodedata.category(match[0]) not in ("Cc", "Cf", "Cs") else ""
 
     return _NOT_PLAIN.sub(shown, _LINE_BREAK.sub("\n", text))
 
@@ -114,17 +120,20 @@ def block(text: str, limit: int, language: str = "text") -> str:
 
 def line(text: str, limit: int = 500) -> str:
     """A sentence, to stand inside a line of ours."""
-    return _inline(_apply(_ANYWHERE, cut(_one_line(text), limit)))
+    return _fitted(_inline, _one_line(text), limit)
 
 
 def prose(text: str, limit: int) -> str:
-    """Markdown that keeps its paragraphs, lists, emphasis and code. At most `limit` characters."""
-    text, room = visible(text).strip(), limit
-    while True:
-        result = "\n".join(_blocks(_apply(_ANYWHERE, cut(text, room)))).strip("\n")
-        if len(result) <= limit or room == 0:
-            return result
-        room = min(room, len(text)) * limit // len(result)
+    """Markdown that keeps its paragraphs, lists, emphasis and code."""
+    return _fitted(lambda part: "\n".join(_blocks(part)).strip("\n"), visible(text).strip(), limit)
+
+
+def _fitted(render: Callable[[str], str], text: str, limit: int) -> str:
+    """Escapes lengthen text, and a cut through them could wake it. So the source is cut until it fits."""
+    room = min(limit, len(text))
+    while len(result := render(_apply(_ANYWHERE, cut(text, room)))) > limit and room:
+        room = room * limit // len(result)
+    return result
 
 
 def _blocks(text: str) -> Iterator[str]:
@@ -141,16 +150,13 @@ def _blocks(text: str) -> Iterator[str]:
             # Other languages, such as mermaid and suggestion, make a forge do more than show the text.
             language = info.strip() if info.strip() in _LANGUAGES else "text"
             yield f"\n{block(content, 4 * len(content) + 100, language)}\n"
-        elif _RULE.fullmatch(row):
-            yield ""
         else:
-            yield _apply(_ANYWHERE, _inline(_HEADING.sub(r"\1", row)))
+            yield _apply(_ANYWHERE, _inline(_unranked(row)))
 
 
-_LANGUAGES = frozenset(
-    {"python", "py", "js", "javascript", "ts", "typescript", "go", "rust", "java", "kotlin", "c", "cpp"}
-    | {"ruby", "php", "sh", "bash", "console", "diff", "json", "yaml", "toml", "sql"}
-)
+def _unranked(row: str) -> str:
+    row = _LINE_START.sub(lambda start: _HEADING.sub("", start[0]), f"{row} ").removesuffix(" ")
+    return "" if _RULE.fullmatch(row) else row
 
 
 def _inline(text: str) -> str:

@@ -76,7 +76,7 @@ def _proof(handoff: HandOff) -> str:
     checks = dict.fromkeys(r.command for r in proof.receipts if r.check == "check" and r.exit_code == 0)
     if checks:
         parts.append(f"Checks that passed: {', '.join(map(inert.code, list(checks)[: wording.SHOWN]))}.")
-    return paragraphs("### Proof", *(parts or ["None: this strategy runs no tests."]))
+    return paragraphs("### Proof", *(parts or ["None: no passing test run stands behind this change."]))
 
 
 def _tests_changed(handoff: HandOff) -> str | None:

@@ -16,7 +16,6 @@ from lockstep_runtime.record import Finding, Record, Status
 from lockstep_runtime.write import branch, inert, proposal, review, tickets, wording
 from lockstep_runtime.write.bounds import SENTENCE, SUMMARY, bounded_text
 
-PULLS_SETTING = "Settings → Actions → General → Allow GitHub Actions to create and approve pull requests"
 # A re-run gets a new token, so even 401 may pass.
 _PASSING = (None, 401, 408, 429)
 
@@ -115,12 +114,12 @@ class Publisher:
         title, weak = proposal.title(job, approval, handoff), handoff.proof.level == "weak"
         try:
             pull = job.forge.open_pull(name, job.event.default_branch, title, body, weak)
-        except PullRequestsOff:
-            self._find(Finding("write.pull_requests_off", where=name))
-            where = "the repository's settings" if job.plan.forge == "forgejo" else f"**{PULLS_SETTING}**"
+        except PullRequestsOff as error:
+            cause = bounded_text(str(error), SENTENCE, job.secrets)
+            self._find(Finding("write.pull_requests_off", where=name, text=cause))
             self.news += [
-                f"The change is on the branch {self._link(name)}, but this repository does not let lockstep "
-                f"open pull requests. Open one from the branch, and for next time allow them in {where}.",
+                f"The change is on the branch {self._link(name)}. lockstep may not open its pull request, "
+                f"so open it from there. For next time: {wording.sentence(cause)}",
                 proposal.account(job, approval, handoff),
             ]
         except LockstepError:

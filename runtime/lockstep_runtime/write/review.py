@@ -8,7 +8,7 @@ from lockstep_runtime.record import Record
 from lockstep_runtime.write import inert, wording
 from lockstep_runtime.write.bounds import SUMMARY
 
-FOLDED = 40_000
+FOLDED = 30_000
 _DIFF_TOO_LARGE = (406, 422)
 
 

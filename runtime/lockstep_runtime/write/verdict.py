@@ -56,8 +56,8 @@ def judge(job: Job, artifact: bytes | None, begun: Record | None) -> Verdict:
             endings.append(("blocked", str(refusal)))
     if admitted and not endings:
         endings.append((admitted.status, admitted.reason))
-    if claimed and begun and endings[0][0] == "halted":
-        endings.append(("halted", "an earlier try of the write job may have published part of the result"))
+    elif begun and begun.approved:
+        endings.append(("errored", "an earlier try of the write job may have published part of its result"))
     reasons = "; ".join(dict.fromkeys(reason for _, reason in endings))
     record = record_of(
         job, endings[0][0], reasons, approval, admitted or handoff, admitted is not None, begun

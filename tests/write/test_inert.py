@@ -1,0 +1,132 @@
+import re
+import time
+from html import unescape
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from lockstep_runtime.handoff import NewTicket
+from lockstep_runtime.work.scanner import scan
+from lockstep_runtime.write import inert
+from support.writing import Runner, finish
+
+HOSTILE = """Ping @triager, (@triager) and @**triager** or &#64;triager or \\@triager.
+Closes: #1, fixed {repo}#1, resolves **#1**, fixes GH-1, closes !1, closes {web}/{repo}/issues/1
+![x](http://127.0.0.1:9/x.png) <img src="http://127.0.0.1:9/y.png"> [[z.png]] [link][r]
+
+[r]: http://127.0.0.1:9/
+::error::forged and ##[error]forged <!-- lockstep:run --> [skip ci]
+
+### Proof
+| `a|<img src=x>` |
+|---|
+
+```mermaid
+Closes #1
+<!-- lockstep:run -->
+::error::forged
+"""
+MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+HARMLESS = {"p", "em", "strong", "s", "code", "pre", "ul", "ol", "li", "blockquote", "br", "hr"}
+ACTIVE_ANYWHERE = re.compile(
+    r"(?im)##\[|^\s*::|<!--\s*lockstep|(close[sd]?|fix(e[sd])?|resolve[sd]?):?\s+([\w/]*[#!]\d|GH-\d|https?:)"
+)
+PIECES = [
+    *"`~@#![]()<>\\|*_-:&$ \n\t\r1x\u200b\u2028\0",
+    *("```", "``", "~~~", "    ", "\n\n", "> ", "- ", "1. ", "---", "::", "Closes ", "fix: ", "GH-1", "#1"),
+    *("<img src=x>", "![a](b)", "<!--", " lockstep:", "-->", "http://h/i", "www.h", "&#64;", "@team", "o/r"),
+]
+TEXTS = st.lists(st.sampled_from(PIECES), max_size=25).map("".join)
+
+
+def assert_inert(markdown):
+    html = MARKDOWN.render(f"{markdown}\n\n# Ours")
+    assert html.endswith("<h1>Ours</h1>\n"), "it swallowed what follows"
+    html = html.removesuffix("<h1>Ours</h1>\n")
+    assert set(re.findall(r"<([^\s/>]+)", html)) <= HARMLESS
+    words = unescape(re.sub(r"<[^>]*>", "", re.sub(r"(?s)<code.*?</code>", " ", html)))
+    assert not re.search(r"(?<![A-Za-z0-9])@\w|[#!]\d|GH-\d|\[\[|http://\w", words)
+    assert not ACTIVE_ANYWHERE.search(markdown)
+
+
+@settings(max_examples=400)
+@given(TEXTS, st.integers(60, 300))
+def test_any_text_is_inert_and_within_its_limit(text, limit):
+    for markdown in (inert.prose(text, limit), inert.block(text, limit)):
+        assert len(markdown) <= limit
+        assert_inert(markdown)
+    assert_inert(f"Ours: {inert.line(text)} and {inert.code(text)}")
+    title = inert.plain(text, 40)
+    assert len(title.encode()) <= 40
+    assert not re.search(r"\n|(?<![A-Za-z0-9])@\w|[#!]\d", title)
+    assert not ACTIVE_ANYWHERE.search(title)
+
+
+def test_hostile_prose_is_inert_without_anything_hidden():
+    text = HOSTILE.format(repo="o/r", web="https://forge.example")
+    assert_inert(inert.prose(text, 5000))
+    assert "mermaid" not in inert.prose(text, 5000)
+    assert "[skip ci]" not in inert.plain(text, 5000)
+    assert not scan(inert.prose("Ask @team about #1.", 100), "body")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The **parser** dropped `List<T>` and `@cached`.\n\n- snake_case_name\n- mail a@b.example",
+        "Naïve 文字 👩\u200d💻 \u0645\u06cc\u200c\u0631\u0648\u0645",
+        "```python\n@cached\ndef f(a: list[int]) -> int:  # 1\n    return a[0] < 2\n```",
+    ],
+)
+def test_ordinary_prose_is_left_as_it_is(text):
+    assert inert.prose(text, 1000) == text
+
+
+def test_markup_reads_as_it_was_typed():
+    typed = r"a[0] < b && c | d costs $5 in C:\tmp"
+    assert unescape(MARKDOWN.renderInline(inert.line(typed))) == typed
+
+
+@pytest.mark.parametrize("piece", ["`", "` ", "<", "[", "@", "fix ", "#", "- ", "\n", "www.", "```\n", "é"])
+def test_long_text_is_cut(piece):
+    assert len(inert.prose(piece * 100_000, 8000)) <= 8000
+    assert len(inert.block(piece * 100_000, 8000)) <= 8000
+
+
+@pytest.mark.e2e
+def test_gitea_pings_closes_and_fetches_nothing(forgejo_repo, tmp_path):
+    repo, ci = forgejo_repo, Runner(forgejo_repo, tmp_path)
+    bystander = repo.open_ticket("Unrelated")
+    text = HOSTILE.format(repo=repo.name, web=repo.site.direct_url)
+    job = ci.labelled(repo.open_ticket("Closes #1 for @triager"))
+
+    record = finish(job, summary=text, tickets=(NewTicket(text, text),))
+    repo.merge(record.pull_request)
+
+    def mentioned():
+        return [
+            issue["number"]
+            for issue in repo.api("maintainer", "GET", "/issues?state=all&mentioned_by=triager")
+        ]
+
+    def rendered(body):
+        fields = {"Text": body, "Mode": "comment", "Context": f"/{repo.name}"}
+        return repo.forge().api.request("POST", f"{repo.forge().path}/markdown", body=fields).text
+
+    assert not repo.ticket(2).is_open
+    assert repo.ticket(bystander).is_open
+    assert mentioned() == []
+    for body in (repo.pulls()[0].body, repo.tickets()[-1].body):
+        assert not re.search(
+            r"<img|<table|mention|mermaid|href=\"http://127.0.0.1:9/|issues/1\"", rendered(body)
+        )
+    # The same text, as it came, does all of that.
+    assert "<img" in rendered(text)
+    raw = repo.open_ticket("Raw", text)
+    assert eventually(lambda: mentioned() == [raw])
+
+
+def eventually(ready):
+    return any(ready() or time.sleep(0.2) for _ in range(100))
