@@ -74,4 +74,5 @@ def _federated(provider: Provider, issuer: Issuer) -> list[Any]:
     if not (account := provider.service_account):
         return [pool]
     url = ACCOUNT_URL.format(account)
-    return [pool, impersonated_credentials.Credentials(pool, account, SCOPES, iam_endpoint_override=url)]
+    acting = impersonated_credentials.Credentials(pool, account, SCOPES, iam_endpoint_override=url)
+    return [acting._source_credentials, acting]  # it refreshes its own copy of `pool`
