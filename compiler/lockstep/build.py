@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from lockstep import workflow
 from lockstep.diagnostics import Diagnostic, Log, Place, quoted, suggest
 from lockstep.files import SPEC, Files, Folder, Memory
 from lockstep.spec import language, policy, strategy
@@ -12,11 +13,23 @@ from lockstep.spec.policy import Layer, Rules
 from lockstep.spec.remote import Fetch, GitFetcher, Pin
 from lockstep.spec.resolve import named_forge, plans_of, requests_of
 from lockstep.spec.sources import ROOT, Sources, locate
+from lockstep.workflow.render import MARK
 from lockstep_runtime.errors import BadInput
 from lockstep_runtime.formats import encode
 from lockstep_runtime.plan import Plan, plan_path
 
 SCHEMA = ".lockstep/schema.json"
+IGNORE = ".lockstep/.gitignore"
+_KEEP = """\
+# The jobs need these, whatever the repository ignores elsewhere.
+!/.gitattributes
+!/*.whl
+!/schema.json
+!/plans/
+!/plans/*.json
+!/sources/
+!/sources/**
+"""
 _COMMAND_LINE = Place("(command line)")
 
 
@@ -74,11 +87,10 @@ def resolve(
 
 def files_of(resolution: Resolution) -> dict[str, bytes]:
     """Every generated path, with its content."""
-    from lockstep import workflow  # only what renders pays for Jinja
-
     plans = {plan_path(name): encode(plan) for name, plan in resolution.plans.items()}
+    extras = {SCHEMA: _schema(), IGNORE: f"{MARK} Do not edit.\n{_KEEP}".encode()}
     folder = workflow.GITEA_FOLDER if resolution.forge == "gitea" else None
-    return plans | workflow.files(resolution.plans, folder) | resolution.kept | {SCHEMA: _schema()}
+    return plans | workflow.files(resolution.plans, folder) | resolution.kept | extras
 
 
 def generate(files: Files, *, fetch: Fetch | None = None) -> dict[str, bytes]:

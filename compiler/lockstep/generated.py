@@ -17,7 +17,7 @@ from lockstep_runtime.errors import BadInput
 
 _FOLDERS = (".lockstep", *workflow.FOLDERS.values(), workflow.GITEA_FOLDER)
 _PLAN = re.compile(r"\.lockstep/plans/([^/]+)\.json")
-_MARKED = re.compile(r".*/workflows/lockstep-[^/]+\.yml|\.lockstep/([^/]+\.whl|\.gitattributes)")
+_MARKED = re.compile(r".*/workflows/lockstep-[^/]+\.yml|\.lockstep/([^/]+\.whl|\.gitattributes|\.gitignore)")
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from lockstep.bundled import DATA
 from lockstep.files import Folder
 from lockstep_runtime.errors import BadInput
 from lockstep_runtime.formats import encode
-from support.repos import lockstep, write_files
+from support.repos import commit, git, lockstep, make_repo, write_files
 from support.specs import FIX, resolved
 
 WORKFLOW, PLAN = ".github/workflows/lockstep-fix.yml", ".lockstep/plans/fix.json"
@@ -284,3 +284,11 @@ def test_the_manual_names_every_key(tmp_path):
 def test_a_spec_below_the_repositorys_root_is_told_that_its_workflows_will_not_run(tmp_path):
     write_files(tmp_path, {".git/HEAD": "", "web/lockstep.yml": FIX})
     assert "not at its repository's root" in lockstep(tmp_path / "web", "compile").stderr
+
+
+def test_a_clone_has_every_generated_file_whatever_the_repository_ignores(tmp_path):
+    app = make_repo(tmp_path / "app", FILES | {".gitignore": "*.whl\n*.json\nplans/\n"})
+    assert lockstep(app, "compile").exit_code == 0
+    commit(app)
+    git(tmp_path, "clone", "-q", "-c", "core.autocrlf=true", app, "clone")
+    assert lockstep(tmp_path / "clone", "compile", "--check").exit_code == 0

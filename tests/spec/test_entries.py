@@ -2,7 +2,9 @@
 
 import msgspec
 import pytest
+from ruamel.yaml import YAML
 
+from lockstep import build
 from lockstep_runtime.paths import matches, path_problem
 from lockstep_runtime.plan import Identity, McpServer, Model, Price, Skill, Triggers
 from support.specs import FIX, TOP, assert_one, assert_refused, plan_of, resolved
@@ -223,6 +225,12 @@ def test_a_likely_mistake_gets_a_warning(spec, words):
 def test_a_strategy_file_cannot_set_its_surroundings(key):
     files = {"s.yml": f"on: manual\nstages: [{{prompt: p}}]\noutputs: []\n‸{key}\n"}
     assert_refused(TOP + "strategies: {s: {use: s.yml}}\n", "lockstep.yml", files)
+
+
+def test_a_named_secret_reaches_the_workflow_as_an_expression():
+    spec = FIX + "services: {db: {image: db, env: {PASSWORD: '${{ secrets.DB }}'}}}\n"
+    workflow = YAML(typ="safe").load(build.files_of(resolved(spec))[".github/workflows/lockstep-fix.yml"])
+    assert workflow["jobs"]["work"]["services"]["db"]["env"] == {"PASSWORD": "${{ secrets.DB }}"}
 
 
 def test_the_surroundings_reach_the_plan():

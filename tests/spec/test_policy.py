@@ -65,6 +65,15 @@ def test_the_top_of_a_spec_cannot_raise_a_ceiling_and_is_told_so():
     assert resolution.plans["fix"].scan == "block"
 
 
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [("network: ‸host", "set it under `sandbox`"), ("mode: ‸live", "fix stays at shadow = to ask for it")],
+)
+def test_a_request_written_at_the_top_gets_a_note(line, words):
+    spec = f"{GOVERNED}{line}\n"
+    assert_one(resolved(spec, acme("defaults: {mode: shadow}")).diagnostics, spec, words)
+
+
 def test_an_entry_may_ask_for_shadow_and_cannot_leave_it():
     assert plan_of(FIX + "    mode: shadow\n").mode == "shadow"
     plan = plan_of(

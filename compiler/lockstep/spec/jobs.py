@@ -9,11 +9,10 @@ import msgspec
 from lockstep.spec.models import MODEL_KEY
 from lockstep.spec.reading import Node
 from lockstep.spec.request import Request
+from lockstep.workflow.quoting import LOOKUP
+from lockstep.workflow.render import DEFAULT_RUNNER
 from lockstep_runtime.plan import ForgeKind, Identity, Jobs, PinnedRuntime, Plan
 
-RUNNERS = {"github": "ubuntu-24.04", "forgejo": "docker"}
-# The only expressions that a spec may hold. Any other could reach the model key, or a stranger's text.
-_LOOKUP = re.compile(r"\$\{\{ *(secrets|vars)\.([A-Za-z_]\w*) *\}\}", re.ASCII)
 _FORGE_TOKEN = re.compile(r"(GITHUB|GITEA|FORGEJO)_.*")
 _JOB_VARIABLE = re.compile(r"(LOCKSTEP|IN_LOCKSTEP|ANTHROPIC|ACTIONS|RUNNER|LD)_.*|PATH|HOME|BASH_ENV")
 _CACHE_ACTION = re.compile(r"(^|/)(actions/cache(/save)?|swatinem/rust-cache)@", re.IGNORECASE)
@@ -24,7 +23,7 @@ def jobs_of(request: Request, forge: ForgeKind, runtime: PinnedRuntime | None) -
     node = request.node
     for step in node.each("before"):
         _check_step(request, step)
-    runs_on = node.of("runs-on", (RUNNERS[forge],))
+    runs_on = node.of("runs-on", (DEFAULT_RUNNER[forge],))
     return Jobs(
         runs_on=runs_on,
         write_runs_on=node.of("write-runs-on", runs_on),
@@ -122,10 +121,10 @@ def check_secrets(request: Request, guarded: dict[str, str]) -> None:
             check(item, item.value, purpose)
     for key in ("before", "container", "services"):
         for text in _texts(request.node.get(key)):
-            if "${{" in _LOOKUP.sub(" ", text.value):
+            if "${{" in LOOKUP.sub(" ", text.value):
                 cause = "this expression could reach the model key, or text that a stranger wrote"
                 request.error(text, cause, "write a fixed value, `${{ secrets.NAME }}` or `${{ vars.NAME }}`")
-            for context, name in _LOOKUP.findall(text.value):
+            for context, name in LOOKUP.findall(text.value):
                 if context == "secrets":
                     check(text, name.upper())
 

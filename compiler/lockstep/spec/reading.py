@@ -17,6 +17,7 @@ MAX_DEPTH = 16
 MAX_VALUES = 10_000
 QUOTE_IT = "if this is text, put it in quotes"
 _NOTHING = ("", "~", "null", "Null", "NULL")
+_PASTED_SEPARATOR = re.compile(r"^ *(?:- )?[a-z-]+(:[^\S \t\n]|\uff1a)", re.MULTILINE)
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
@@ -187,6 +188,16 @@ def _explain(file: str, text: str, error: MarkedYAMLError) -> tuple[Place, str, 
     context, problem, line = error.context or "", error.problem or "", place.source_line
     if text.startswith("\t", place.start) or "\t" in line[: len(line) - len(line.lstrip())]:
         return place, "YAML does not allow a tab here", "use spaces"
+    if line.startswith("```"):
+        return place, "a Markdown fence is left in the file", "delete this line, and the closing one"
+    # The library notices a bad separator only at the next key.
+    if pasted := _PASTED_SEPARATOR.search(text, 0, place.start + len(line)):
+        place = Place(file, text, pasted.start(1), pasted.end(1))
+        return (
+            place,
+            f"YAML does not read {pasted[1]!a} as the end of a key",
+            "retype the colon and the space",
+        )
     if re.match(r"[<=>]{7}", line) or re.match(r"[<=>]{7}", opened.source_line):
         return opened, "a merge conflict is left in the file", "resolve it"
     if "alias" in context or "anchor" in context or "tag" in context or "cannot start any token" in problem:

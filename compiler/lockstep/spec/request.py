@@ -107,4 +107,15 @@ def under_ceilings(request: Request) -> tuple[dict[str, Any], dict[str, str], di
             cause = f"{request.name} asks for {key} {shown(asked)}; {ceiling.origin} "
             verb = "tightens" if key in policy.SCALES else "lowers"
             request.log.note(request.place(node), f"{cause}{verb} it to {shown(ceiling.value)}")
+        elif origins[key].endswith(" defaults") or (key == "network" and node is None):
+            _note_mistaken_request(request, key, values[key])
     return values, origins, lowered
+
+
+def _note_mistaken_request(request: Request, key: str, value: object) -> None:
+    """Someone who wants more than a default may well write it at the top, where it only bounds."""
+    top = policy.ceiling_at(request.layers[-1].node, key)
+    if top and policy.is_looser(key, top.value, value):
+        cause = f"{key} {shown(top.value)} is a ceiling here, and {request.name} stays at {shown(value)}"
+        where = "under `sandbox`" if key == "network" else "in the entry"
+        request.log.note(top.place, cause, f"to ask for it, set it {where}")

@@ -35,7 +35,10 @@ def _scalar(node: Node, wanted: str) -> str:
     if node.value is None:
         if re.match(r":? +#\S", node.place.text[node.place.end : node.place.end + 80]):
             raise Fault("YAML reads `#` as the start of a comment, so there is no value here", QUOTE_IT)
-        raise Fault("there is no value here", f"write {wanted}, or remove the line")
+        key = node.key.text[node.key.start : node.key.end]
+        raise Fault(
+            f"{quoted(key) if key else 'this item'} has no value", f"write {wanted}, or remove the line"
+        )
     if not isinstance(node.value, str):
         found = "a list" if isinstance(node.value, list) else "keys and values"
         raise Fault(f"expected {wanted}, found {found}", f"write {wanted}; {QUOTE_IT}")

@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass, replace
 
 from lockstep.bundled import DATA
-from lockstep.diagnostics import Fault, Place, quoted, suggest
+from lockstep.diagnostics import Fault, Place, closest, listed, quoted
 from lockstep.files import is_outside
 from lockstep.spec.reading import Node
 from lockstep.spec.sources import ROOT, Address, Sources, locate
@@ -31,8 +31,13 @@ def find(use: str, base: Address = ROOT) -> Address:
     """The file that `use` names: a built-in's, itself, or the one in a folder."""
     if not any(mark in use for mark in "/.:"):
         if use not in built_ins():
-            fix = f"{suggest(use, built_ins())} For your own, give `stages`, or `use: ./PATH`"
-            raise Fault(f"{quoted(use)} is not a built-in strategy", fix.replace("` For", "`. For"))
+            close = closest(use, built_ins())
+            fix = (
+                f"did you mean `{close}`?"
+                if close
+                else f"choose from {listed(built_ins())}, or give `stages` or `use: ./PATH`"
+            )
+            raise Fault(f"{quoted(use)} is not a built-in strategy", fix)
         return Address(f"strategies/{use}/{FILE}", built_in=True)
     address = locate(use, base)
     return address if address.path.endswith((".yml", ".yaml")) else address.child(FILE)

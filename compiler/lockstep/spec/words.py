@@ -18,10 +18,17 @@ _CRON_FIELDS = (
 )
 
 
+def _visible(text: str) -> str:
+    """These come along when text is pasted from a page, and then nothing matches it."""
+    if found := re.search("[\xa0\u200b\u202f\u2060\ufeff]", text):
+        raise Fault(f"this holds the invisible character U+{ord(found[0]):04X}", "retype it")
+    return text
+
+
 def _one_line(text: str) -> str:
     if re.search(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", text):
         raise Fault("this must be one line, with no control character", "retype it on one line")
-    return text
+    return _visible(text)
 
 
 def _literal(text: str) -> str:
@@ -60,10 +67,21 @@ def _glob(text: str) -> str:
         raise Fault("globs are those of .gitignore, which has no `{a,b}`", "list each glob on its own")
     if text[0] == "#" or ".." in text.split("/") or not text.strip("!/."):
         raise Fault(f"{quoted(text)} matches no file", "write a glob as in .gitignore; `**` is everything")
-    for inside in re.findall(r"\[([^\]]*)\]", text):
-        if any(low > high for low, high in re.findall(r"(?=(.)-(.))", inside)):
-            raise Fault(f"the range [{inside}] runs backwards", "write it as in `[a-z]`")
+    if "[" in text and not _brackets_work(text):
+        fix = "close them, and run ranges forwards, as in `[a-z]`; `?` matches a bracket itself"
+        raise Fault(f"the brackets in {quoted(text)} match nothing", fix)
     return re.sub(r"^(!?)\./", r"\1/", text)
+
+
+def _brackets_work(glob: str) -> bool:
+    """Ask the jobs' own matcher, which also compares protected paths in lower case."""
+    from pathspec import GitIgnoreSpec
+
+    try:
+        patterns = GitIgnoreSpec.from_lines([glob, glob.casefold()]).patterns
+    except (re.error, ValueError):
+        return False
+    return all(pattern.include is not None for pattern in patterns)
 
 
 def _protected(text: str) -> str:
@@ -128,7 +146,7 @@ def _pinned(text: str) -> str:
 TEXT = Text()
 VERBATIM = Text(verbatim=True)
 LINE = Text(_one_line)
-COMMAND = Text(_literal)
+COMMAND = Text(lambda text: _literal(_visible(text)))
 LITERAL = Text(_literal, verbatim=True)
 NAME = Text(_short)
 LABEL = Text(_label)
