@@ -143,3 +143,9 @@ def test_cargo_output():
         "calc src/lib.rs::tests::negative": "failed",
         "calc::src/lib.rs - add": "passed",
     }
+
+
+def test_a_wide_glob_leaves_other_xml_files_alone(tmp_path):
+    test = """cat pom.xml && echo '<testsuite><testcase name="a"/></testsuite>' >r.xml"""
+    with bench(tmp_path, {"pom.xml": "<project/>"}, project={"test": test, "reports": ("*.xml",)}) as b:
+        assert b.prover.try_tests(b.workspace.base_tree).startswith("0 failed, 1 passed")

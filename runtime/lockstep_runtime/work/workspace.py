@@ -70,6 +70,7 @@ class Workspace:
         # What every proof run starts from, for each of the two writable folders.
         self._templates = {self.root: folder / "as-set-up", self.scratch: folder / "fresh-scratch"}
         self._sandbox: Sandbox | None = None
+        self._base_has_run = False
         self.env: dict[str, str] = {}
 
     @property
@@ -174,7 +175,8 @@ class Workspace:
             for live in aside:
                 self.sandbox.adopt(live)
             yield
-            if tree == self.base_tree:
+            if tree == self.base_tree and not self._base_has_run:
+                self._base_has_run = True
                 self._tracker.note_litter()
                 self._keep_builds(aside)
         finally:
@@ -188,15 +190,12 @@ class Workspace:
             live = self.scratch if name.startswith("~/") else self.root
             built = self.scratch / "home" / name[2:] if live == self.scratch else self.project / name
             inside = built.relative_to(live)
-            kept = self._templates[live] / inside
-            if built.is_dir() and folders.is_direct(built) and not (kept / ".lockstep-warm").exists():
-                for target in (kept, aside[live] / inside):
-                    if folders.is_direct(target) and not (
-                        target.is_dir() and self.git.resolve(f"HEAD:{inside}")
-                    ):
-                        folders.remove(target)
-                        folders.copy_contents(built, target)
-                        (target / ".lockstep-warm").touch()
+            if built.is_dir() and folders.is_direct(built) and str(inside) not in self._tracker.folders:
+                for target in filter(
+                    folders.is_direct, (self._templates[live] / inside, aside[live] / inside)
+                ):
+                    folders.remove(target)
+                    folders.copy_contents(built, target)
 
     def _enter_sandbox(self, private: python.PrivatePython) -> None:
         home, temporary = self.scratch / "home", self.scratch / "tmp"

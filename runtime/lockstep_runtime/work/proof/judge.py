@@ -41,7 +41,7 @@ class Judge:
                 return Miss(
                     f"{flaky} failed once and then passed, so it is flaky", details(after, [red[0].id])
                 )
-            doubts += _flaky([test for test in red if test not in steady])
+            doubts += _flaky([test for test in red if not _fails_in(test, again)])
             red = steady
         elif self.exit_codes_only and unloadable and self.rerun(after.tree, ()).exit_code == 0:
             return Miss("the test command failed once and then passed, so it is flaky", details(after, []))
@@ -62,7 +62,8 @@ class Judge:
         if doubted := [each for each in dict.fromkeys(changed) if each not in harmless]:
             doubts.append(f"The test stage dropped or changed existing tests: {named(doubted)}.")
         # A test that a crash or a broken file kept from running is still owed.
-        expected = {test.id: test for test in missing if test not in dropped and test.id not in red_ids}
+        settled = red_ids | {test.id for test in dropped}
+        expected = {test.id: test for test in missing if test.id not in settled}
         expected |= {
             each: test for each, test in passing(after).items() if self.base.outcome(each) != "failed"
         }
@@ -90,7 +91,7 @@ class Judge:
         ]
         doubts = []
         regressed = [test for test in failing if test.id in standing.expected]
-        if regressed and all(test in regressed for test in failing) and len(missing) == len(regressed):
+        if regressed and len(regressed) == len(failing) == len(missing):
             again = self.rerun(after.tree, ())
             if all(again.outcome(test.id) == "passed" for test in (*regressed, *passing(after).values())):
                 doubts += _flaky(regressed)

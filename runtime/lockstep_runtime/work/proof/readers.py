@@ -166,7 +166,7 @@ def _junit_test(case: Element, suites: tuple[str, ...], root: Path) -> Test:
     # Node calls every class "test", and tells tests apart by their nested suites.
     scope = [file, *suites] if owner in ("", "test", name) else [owner]
     prefix = "".join(f"{part}::" for part in scope if part)
-    short = re.sub(r"(\(.*\))?(\[.*\])?$", "", name).split("::")[-1] or name
+    short = re.sub(r"(\(.*\))?(\[.*\])?$", "", name).split("::")[-1].split(" > ")[-1] or name
     function = prefix + without_parameters(name)
     return Test(prefix + name, outcome, short, function, file, message[:MESSAGE_CHARACTERS])
 

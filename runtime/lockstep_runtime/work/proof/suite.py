@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -60,7 +60,7 @@ class Suite:
         log, events = workspace.scratch / "output.log", workspace.scratch / "pytest.jsonl"
         env = self._runner_env(events, only)
         with workspace.pristine(tree):
-            folders.remove(*self._report_paths())
+            folders.remove(*filter(_is_report, self._report_paths()))
             # Through a file, because a result keeps only the ends of a long output.
             script = '(eval "$LOCKSTEP_TEST") 2>&1 | tee "$LOCKSTEP_LOG"; exit "${PIPESTATUS[0]}"'
             result = self._execute(script, {**env, "LOCKSTEP_TEST": command, "LOCKSTEP_LOG": str(log)})
@@ -92,7 +92,7 @@ class Suite:
     def _read(self, events: Path, log: Path) -> Report | None:
         text = b"".join(_contents([events])).decode(errors="replace")
         from_pytest = readers.read_pytest(text)
-        documents = _contents(self._report_paths())
+        documents = _contents(filter(_is_report, self._report_paths()))
         if from_pytest:  # its own JUnit file would count each test twice
             documents = (each for each in documents if b'<testsuite name="pytest"' not in each[:500])
         from_files = readers.read_junit(documents, self._workspace.root)
@@ -124,7 +124,15 @@ class Suite:
         return replace(report, tests=tuple(tests), broken=broken)
 
 
-def _contents(paths: Sequence[Path]) -> Iterator[bytes]:
+def _is_report(path: Path) -> bool:
+    """A wide glob also matches files such as pom.xml."""
+    if (file := folders.open_plain(path)) is None:
+        return False
+    with file:
+        return b"<testsuite" in file.read(65536)
+
+
+def _contents(paths: Iterable[Path]) -> Iterator[bytes]:
     room = REPORT_BYTES
     for path in paths:
         if file := folders.open_plain(path):
