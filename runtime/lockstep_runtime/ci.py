@@ -60,7 +60,7 @@ def job_from(env: Environment) -> Job:
         plan=plan,
         plan_digest=digest,
         run=_need(env, "GITHUB_RUN_ID"),  # a re-run keeps it, and so does nothing twice
-        event=_event(plan, forge, env),
+        event=_event(plan, forge, git.text("rev-parse", "HEAD"), env),
         forge=forge,
         git=git,
         remote=Remote(f"{site}/{repo}.git", proposer_token or token),
@@ -87,14 +87,15 @@ def _pinned_plan(checkout: Path, env: Environment) -> tuple[Plan, str]:
     return formats.decode(data, Plan, name), digest
 
 
-def _event(plan: Plan, forge: Forge, env: Environment) -> Event:
+def _event(plan: Plan, forge: Forge, head: str, env: Environment) -> Event:
+    """`head` is the commit checked out, which for a pull request can be its base and not GITHUB_SHA."""
     name = _need(env, "GITHUB_EVENT_NAME")
     payload = formats.decode(Path(_need(env, "GITHUB_EVENT_PATH")).read_bytes(), _Payload, "the event")
     default_branch = payload.repository and payload.repository.default_branch
     event = Event(
         kind="schedule",
         sender=payload.sender.login if payload.sender else _need(env, "GITHUB_ACTOR"),
-        head=_need(env, "GITHUB_SHA"),
+        head=head,
         default_branch=default_branch or _need(env, "GITHUB_REF_NAME"),
     )
     if name == "schedule":

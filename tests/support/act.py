@@ -38,7 +38,7 @@ _STAND_INS = {
         depth=$(echo "${DEPTH:-1}" | sed 's/^0$/2147483647/')
         credential=$(printf 'x-access-token:%s' "$TOKEN" | base64 -w0)
         header="http.extraHeader=Authorization: Basic $credential"
-        git -c "$header" fetch -q --depth="$depth" origin "$GITHUB_SHA"
+        git -c "$header" fetch -q --depth="$depth" origin "${REF:-$GITHUB_SHA}"
         git checkout -q --detach FETCH_HEAD
     """,
     "uv": f"""
@@ -49,7 +49,13 @@ _STAND_INS = {
     "download": f'{_TRY_SDK}\ncp -r "$KEPT/$NAME" "$FOLDER"',
     "app": 'echo "token=$PRIVATE_KEY" >> "$GITHUB_OUTPUT"',  # a test gives the app's token as its key
 }
-_INPUTS = {"DEPTH": "fetch-depth", "NAME": "name", "FOLDER": "path", "PRIVATE_KEY": "private-key"}
+_INPUTS = {
+    "REF": "ref",
+    "DEPTH": "fetch-depth",
+    "NAME": "name",
+    "FOLDER": "path",
+    "PRIVATE_KEY": "private-key",
+}
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,22 @@ def test_a_failed_fix_starts_its_next_attempt_which_an_identity_proposes(forge_r
     assert (repo.ticket(2).author, repo.pulls()[0].author) == (repo.bot, "maintainer")
 
 
+def test_a_revision_runs_trusted_steps_on_the_base_and_adds_a_commit(forge_repo):
+    repo = forge_repo
+    event = labelled_bug(repo, f"before:\n  - run: test ! -e tests/test_add.py\n{bug.SPEC}")
+    run_workflow(repo, "fix", event, bug.FIXING_TURNS)
+    (pull,) = repo.pulls()
+    repo.review(pull.number, "Please swap the operands.")
+    edit = bug.call("edit_file", path="calc.py", old="a + b", new="b + a")
+    turns = [bug.answer("No new test is needed."), edit, bug.answer("Swapped.")]
+    ran = run_workflow(repo, "fix", repo.label(pull.number, LABEL), turns)
+
+    assert ran.results == {"work": "success", "write": "success"}, ran.log
+    assert "Please swap the operands." in str(ran.requests[0])
+    assert b"b + a" in repo.read("calc.py", pull.branch)
+    assert len(repo.pulls()) == 1
+
+
 def test_shadow_mode_writes_only_the_ledger(github_repo):
     event = labelled_bug(github_repo, f"mode: shadow\n{bug.SPEC}")
     ran = run_workflow(github_repo, "fix", event, bug.FIXING_TURNS)
@@ -117,7 +133,7 @@ def test_gitea_itself_queues_a_run_when_the_label_goes_on(forgejo_repo):
         time.sleep(0.2)
     (run,) = runs
     assert (run["event"], run["status"], run["path"].split("@")[0]) == (
-        "issues",
+        "issue_label",
         "queued",
         "lockstep-fix.yml",
     )

@@ -32,6 +32,7 @@ def workflow(plan: Plan) -> str:
         dispatched=triggers.is_dispatched(plan),
         condition=" &&\n".join(triggers.conditions(plan)),
         group=triggers.concurrency_group(plan),
+        base=triggers.base_to_check_out(plan),
         grants=access.grants(plan),
         secrets=access.work_secrets(plan),
         identity=access.identity(plan),

@@ -40,6 +40,15 @@ def concurrency_group(plan: Plan) -> str:
     return "-".join(["${{ github.workflow }}", *(f"${{{{ {part} }}}}" for part in parts)])
 
 
+def base_to_check_out(plan: Plan) -> str | None:
+    """A model may have written the pull request, and `before` and `setup` run outside the sandbox."""
+    acts = plan.runs_commands or plan.jobs.before or "pull-request" in plan.outputs
+    if not acts or "pull_request" not in activities(plan):
+        return None
+    # The base whose plan the workflow pins: GitHub takes it from the merge, and Forgejo from the head.
+    return f"github.event.pull_request.{'base.ref' if plan.forge == 'github' else 'merge_base'}"
+
+
 def _added_label(plan: Plan) -> str:
     if plan.forge == "github":
         return "github.event.label.name"
