@@ -1,0 +1,1 @@
+"""What a change to a repository means for the rules that its runs obey."""

@@ -1,0 +1,171 @@
+"""Two plans, key by key. Where a change could grant power and we cannot tell, it is looser."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal
+
+import msgspec
+
+from lockstep.spec.policy import SCALES
+from lockstep.workflow import access
+from lockstep_runtime.formats import Frozen
+from lockstep_runtime.plan import Plan
+
+Direction = Literal["looser", "tighter", "changed"]
+DIRECTIONS: tuple[Direction, ...] = ("looser", "tighter", "changed")
+# Given two values that differ. None means that the difference is no change, such as a set's order.
+Judge = Callable[[Any, Any], Direction | None]
+
+
+class Difference(Frozen, frozen=True):
+    strategy: str | None  # None for what the whole repository shares
+    key: str
+    direction: Direction
+    old: Any
+    new: Any
+
+
+def _looser_if(condition: bool) -> Direction:
+    return "looser" if condition else "tighter"
+
+
+def _ignored(old: Any, new: Any) -> None:
+    return None
+
+
+def _neutral(old: Any, new: Any) -> Direction:
+    return "changed"
+
+
+def _doubtful(old: Any, new: Any) -> Direction:
+    return "looser"
+
+
+def _unless_removed(old: Any, new: Any) -> Direction:
+    return _looser_if(bool(new))
+
+
+def _higher(old: Any, new: Any) -> Direction:
+    return _looser_if(new is None or (old is not None and new > old))
+
+
+def _lower(old: Any, new: Any) -> Direction:
+    return _higher(new, old)
+
+
+def _grants(old: Any, new: Any) -> Direction | None:
+    return None if set(old) == set(new) else _looser_if(not set(new) <= set(old))
+
+
+def _guards(old: Any, new: Any) -> Direction | None:
+    return _grants(new, old)
+
+
+def _allow_list(old: Any, new: Any) -> Direction | None:
+    return _looser_if(new is None) if None in (old, new) else _grants(old, new)
+
+
+def _scale(*loosest_first: Any) -> Judge:
+    return lambda old, new: _looser_if(loosest_first.index(new) < loosest_first.index(old))
+
+
+def _write(old: Any, new: Any) -> Direction | None:
+    if isinstance(old, tuple) and isinstance(new, tuple) and not any(g.startswith("!") for g in old + new):
+        return _grants(old, new)
+    return _looser_if(old != "any" and new != "none")
+
+
+def _stage(old: Any, new: Any) -> Direction:
+    """One that is added or removed. Removing it may remove a check."""
+    return _looser_if(new is not None or old["until"] != "answer" or bool(old["checks"]))
+
+
+def _each(judge: Judge, prefix: str, names: str) -> dict[str, Judge]:
+    return {f"{prefix}{name}": judge for name in names.split()}
+
+
+# A key that ends in `*` judges a named part that is added or removed.
+JUDGES: dict[str, Judge] = {
+    **_each(_ignored, "", "strategy from asked stages.*.name skills.*.name mcp.*.name"),
+    **_each(_neutral, "", "version source model instructions stages.*.prompt stages.*.model"),
+    **_each(_neutral, "", "skills.* skills.*.description skills.*.files"),
+    **_each(_higher, "limits.", "turns idle-turns budget-usd daily-usd minutes attempts files patch-kb"),
+    "limits.approval-hours": _higher,
+    "forge": _scale("forgejo", "github"),  # only GitHub enforces a job's permissions
+    "mode": _scale(*SCALES["mode"]),
+    "scan": _scale(*SCALES["scan"]),
+    "sandbox.network": _scale(*SCALES["network"]),
+    **_each(_unless_removed, "on.", "label pull-request issue manual"),
+    **_each(_grants, "", "on.schedule fallback outputs labels sandbox.read project.setup-secrets"),
+    **_each(_guards, "", "policies ticket-labels deny-tools protect stages.*.checks"),
+    "allow-models": _allow_list,
+    "models.*": _ignored,  # the key that names the model says so
+    # The budget buys more of a model that is said to be cheaper.
+    **_each(_lower, "models.*.", "price.input price.output price.cache-read price.cache-write long-factor"),
+    "models.*.long-after": _higher,
+    **_each(_neutral, "models.*.", "context-tokens output-tokens"),
+    # These decide who gets the code and the key.
+    **_each(_doubtful, "provider.", "kind url secret region role project identity-provider"),
+    **_each(_doubtful, "provider.", "service-account federation-rule organization"),
+    # These decide what runs with the network, what a stage may write, and what counts as proof.
+    **_each(_doubtful, "project.", "test score score-goal dir env test-files reports"),
+    **_each(_unless_removed, "", "project.setup mcp.* jobs.services jobs.before jobs.identity"),
+    **_each(_doubtful, "jobs.", "runs-on write-runs-on container runtime"),
+    "stages.*": _stage,
+    "stages.*.write": _write,
+    "stages.*.until": lambda old, new: _looser_if(old != "answer"),
+    **_each(_grants, "", "stages.*.tools mcp.*.tools"),
+    **_each(_doubtful, "mcp.*.", "command env"),
+}
+_NAMED = ("stages", "skills", "mcp")
+_LEVELS = _scale("write", "read", None)
+
+
+def between(old: Plan | None, new: Plan | None) -> Iterator[Difference]:
+    """None is a strategy that does not exist on that side."""
+    plan = new or old
+    if plan is None or old == new:
+        return
+    if old and new:
+        found = [*_walk(_data(old), _data(new)), *_reordered(old, new)]
+    else:
+        found = [("strategy", _looser_if(bool(new)), old and old.source, new and new.source)]
+    for key, direction, before, after in (*found, *(_reach(old, new) if new else ())):
+        if direction:
+            yield Difference(plan.strategy, key, direction, before, after)
+
+
+_Found = tuple[str, Direction | None, Any, Any]
+
+
+def _data(plan: Plan) -> dict[str, Any]:
+    data: dict[str, Any] = msgspec.to_builtins(plan)
+    return data | {key: {part["name"]: part for part in data[key]} for key in _NAMED}
+
+
+def _pairs(old: dict[str, Any], new: dict[str, Any]) -> Iterable[tuple[str, Any, Any]]:
+    return ((name, old.get(name), new.get(name)) for name in old | new if old.get(name) != new.get(name))
+
+
+def _walk(old: dict[str, Any], new: dict[str, Any], key: str = "", kind: str = "") -> Iterator[_Found]:
+    is_named = f"{kind}*" in JUDGES
+    for name, before, after in _pairs(old, new):
+        inner = kind + ("*" if is_named else name)
+        if isinstance(before, dict) and isinstance(after, dict) and (is_named or inner not in JUDGES):
+            yield from _walk(before, after, f"{key}{name}.", f"{inner}.")
+        else:
+            yield key + name, JUDGES.get(inner, _doubtful)(before, after), before, after
+
+
+def _reordered(old: Plan, new: Plan) -> Iterator[_Found]:
+    before, after = ([stage.name for stage in plan.stages] for plan in (old, new))
+    if [name for name in before if name in after] != [name for name in after if name in before]:
+        yield "stages", "looser", ", ".join(before), ", ".join(after)
+
+
+def _reach(old: Plan | None, new: Plan) -> Iterator[_Found]:
+    permissions, secrets = (access.permissions(old), access.secrets(old)) if old else ({}, {})
+    for job, granted in access.permissions(new).items():
+        for scope, before, after in _pairs(permissions.get(job, {}), granted):
+            yield f"permissions.{job}.{scope}", _LEVELS(before, after), before, after
+    for job, names in access.secrets(new).items():
+        yield f"secrets.{job}", _grants(held := secrets.get(job, []), names), held, names

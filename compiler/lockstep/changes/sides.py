@@ -1,0 +1,113 @@
+"""What one state of a repository runs under, and the differences between two."""
+
+import posixpath
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from lockstep import build, workflow
+from lockstep.changes.compare import DIRECTIONS, Difference, between
+from lockstep.files import SPEC, Files, with_lf
+from lockstep.spec.remote import offline
+from lockstep.workflow import archive, render
+from lockstep_runtime import __version__
+from lockstep_runtime.errors import BadInput
+from lockstep_runtime.formats import decode, digest
+from lockstep_runtime.plan import Plan
+
+_WORKFLOW = re.compile(r".*/workflows/lockstep-([^/]+)\.yml")
+_ARCHIVE = re.compile(r"\.lockstep/lockstep_ci-([^/-]+)-[^/]+\.whl")
+
+
+@dataclass(frozen=True)
+class Side:
+    plans: Mapping[str, Plan] = field(default_factory=dict)
+    runtime: str | None = None  # the archive's version and digest; a plan may pin a URL instead
+    workflows: Mapping[str, bytes] = field(default_factory=dict)
+    unreadable: tuple[str, ...] = ()  # strategies that have a workflow and a plan that we cannot read
+
+
+def compiled(plans: Mapping[str, Plan]) -> Side:
+    return Side(plans, _ours() if any(plan.jobs.runtime is None for plan in plans.values()) else None)
+
+
+def _ours() -> str:
+    return f"{__version__} ({archive.digest()[:12]})"
+
+
+def committed(files: Files) -> Side:
+    """What the forge would run: the generated files, whatever the spec says by now."""
+    plans, workflows, unreadable, runtimes = {}, {}, [], []
+    for folder in (*workflow.FOLDERS.values(), workflow.GITEA_FOLDER):
+        for found in filter(None, map(_WORKFLOW.fullmatch, files.under(folder))):
+            if content := files.read(path := f".lockstep/plans/{found[1]}.json"):
+                try:
+                    plans[found[1]] = decode(content, Plan, posixpath.basename(path))
+                    workflows[found[1]] = with_lf(files.read(found[0]) or b"")
+                except BadInput:
+                    unreadable.append(found[1])
+    for found in filter(None, map(_ARCHIVE.fullmatch, files.under(".lockstep"))):
+        content = files.read(found[0]) or b""
+        runtimes.append(_ours() if content == archive.content() else f"{found[1]} ({digest(content)[:12]})")
+    return Side(plans, ", ".join(runtimes) or None, workflows, tuple(unreadable))
+
+
+def of_revision(files: Files, name: str, notes: list[str]) -> Side:
+    """Its generated files. The spec stands in only where there are none that we can read."""
+    side = committed(files)
+    try:
+        plans = build.resolve(files, fetch=offline).plans if files.read(SPEC) is not None else {}
+    except BadInput:
+        notes.append(f"The spec at {name} does not compile, so only its generated files count.")
+        return side
+    if side.unreadable or (plans and not side.plans):
+        notes.append(f"{name} has no plans that this lockstep can read, so its spec stands in for them.")
+        return replace(side, plans={**plans, **side.plans})
+    if plans != side.plans:
+        notes.append(f"The plans at {name} are not what its spec compiles to now; the plans are what runs.")
+    return side
+
+
+def differences(old: Side, new: Side) -> list[Difference]:
+    names = sorted({*old.plans, *new.plans})
+    found = [each for name in names for each in between(old.plans.get(name), new.plans.get(name))]
+    found += [Difference(name, "plan", "looser", None, "unreadable") for name in new.unreadable]
+    found += [
+        Difference(name, "workflow", "looser", None, "edited by hand")
+        for name in new.workflows
+        if _is_edited(name, old, new)
+    ]
+    # The runtime is what enforces every rule.
+    if old.runtime and new.runtime and old.runtime != new.runtime:
+        found.append(Difference(None, "runtime", "looser", old.runtime, new.runtime))
+    return in_order(found)
+
+
+def _is_edited(name: str, old: Side, new: Side) -> bool:
+    text, plan = new.workflows[name], new.plans[name]
+    # Another lockstep renders in its own way, so its workflow can only be compared with its last one.
+    comparable = new.runtime == _ours() or (old.runtime, old.plans.get(name)) == (new.runtime, plan)
+    return comparable and text != old.workflows.get(name) and text != render.workflow(plan).encode()
+
+
+def against_folder(old: Side, files: Files, notes: list[str]) -> list[Difference]:
+    """To what the spec compiles to, and to whatever is looser in the generated files as they stand."""
+    standing = committed(files)
+    if files.read(SPEC) is None:
+        return differences(old, standing)
+    wanted = compiled(build.resolve(files).plans)
+    if (wanted.plans, wanted.runtime) != (standing.plans, standing.runtime):
+        notes.append("The generated files are out of date; `lockstep compile` writes what the spec says.")
+    found = differences(old, wanted)
+    known = {(each.strategy, each.key) for each in found if each.direction == "looser"}
+    found += [
+        each
+        for each in differences(old, standing)
+        if each.direction == "looser" and (each.strategy, each.key) not in known
+    ]
+    return in_order(found)
+
+
+def in_order(found: list[Difference]) -> list[Difference]:
+    """The looser ones first, so that they are never what is cut off."""
+    return sorted(found, key=lambda each: DIRECTIONS.index(each.direction))
