@@ -8,11 +8,12 @@ from pathlib import Path
 from lockstep import workflow
 from lockstep.diagnostics import Diagnostic, Log, Place, quoted, suggest
 from lockstep.files import SPEC, Files, Folder, Memory
-from lockstep.spec import language, policy, strategy
+from lockstep.spec import language, policy
+from lockstep.spec.alone import COMMAND_LINE
 from lockstep.spec.policy import Layer, Rules
 from lockstep.spec.remote import Fetch, GitFetcher, Pin
 from lockstep.spec.resolve import named_forge, plans_of, requests_of
-from lockstep.spec.sources import ROOT, Sources, locate
+from lockstep.spec.sources import ROOT, Address, Sources, locate
 from lockstep.workflow.render import MARK
 from lockstep_runtime.errors import BadInput
 from lockstep_runtime.formats import encode
@@ -30,7 +31,6 @@ _KEEP = """\
 !/sources/
 !/sources/**
 """
-_COMMAND_LINE = Place("(command line)")
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class Resolution:
     layers: tuple[Layer, ...]  # the floor, each policy after those that it extends, then the spec's own
     pins: dict[str, Pin]
     kept: dict[str, bytes]  # the lock file, and the copies of files from beyond the repository
+    used: dict[str, Address]  # the file of each entry's strategy, unless the entry holds it
 
     @property
     def rules(self) -> Rules:
@@ -62,6 +63,19 @@ def resolve(
     """
     log = Log()
     sources = Sources(files, fetch or GitFetcher(), log, update)
+    layers = layers_of(files, sources, extra)
+    requests = requests_of(layers, sources)
+    plans = plans_of(requests, layers, sources)
+    log.raise_errors()
+    descriptions = {request.name: request.node.of("description", "") for request in requests}
+    forge = named_forge(layers, log)
+    used = {request.name: request.strategy.address for request in requests if request.strategy}
+    return Resolution(forge, plans, descriptions, log.diagnostics, layers, sources.pins, sources.kept(), used)
+
+
+def layers_of(files: Files, sources: Sources, extra: Sequence[Layer] = ()) -> tuple[Layer, ...]:
+    """From the floor to the spec's own. No entry is resolved."""
+    log = sources.log
     content = None
     with log.at(Place(SPEC)):
         content = files.read(SPEC)
@@ -76,13 +90,7 @@ def resolve(
     named = [(address, item.place) for item in spec.each("policy") if (address := sources.locate(item))]
     floor, *policies = policy.load_layers([(policy.FLOOR, spec.place), *named], sources)
     sources.addresses |= {str(layer.address): layer.address for layer in extra}
-    layers = (floor, *extra, *policies, policy.layer_of(SPEC, ROOT, spec, sources))
-    requests = requests_of(layers, sources)
-    plans = plans_of(requests, layers, sources)
-    log.raise_errors()
-    descriptions = {request.name: request.node.of("description", "") for request in requests}
-    forge = named_forge(layers, log)
-    return Resolution(forge, plans, descriptions, log.diagnostics, layers, sources.pins, sources.kept())
+    return (floor, *extra, *policies, policy.layer_of(SPEC, ROOT, spec, sources))
 
 
 def files_of(resolution: Resolution) -> dict[str, bytes]:
@@ -111,20 +119,7 @@ def plan_for(root: Path, name: str) -> Plan:
 
 def read_policy(source: str, files: Files | None = None, *, fetch: Fetch | None = None) -> list[Layer]:
     """A policy on its own, after all that it extends. A path starts at `files`; no lock file is used."""
-    sources = _unpinned(files, fetch)
-    layers = policy.load_layers([(locate(source), _COMMAND_LINE)], sources)
+    sources = Sources(files or Memory({}), fetch or GitFetcher(), Log(), update=lambda pin: True)
+    layers = policy.load_layers([(locate(source), COMMAND_LINE)], sources)
     sources.log.raise_errors()
     return layers
-
-
-def read_strategy(use: str, files: Files | None = None, *, fetch: Fetch | None = None) -> strategy.Strategy:
-    """A strategy as its file has it, before any entry or policy."""
-    sources = _unpinned(files, fetch)
-    found = strategy.load(use, _COMMAND_LINE, sources)
-    sources.log.raise_errors()
-    assert found is not None
-    return found
-
-
-def _unpinned(files: Files | None, fetch: Fetch | None) -> Sources:
-    return Sources(files or Memory({}), fetch or GitFetcher(), Log(), update=lambda pin: True)

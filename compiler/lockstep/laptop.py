@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -16,12 +16,14 @@ from lockstep_runtime.forge.connect import from_checkout
 from lockstep_runtime.forge.local import LocalForge
 from lockstep_runtime.formats import digest, encode
 from lockstep_runtime.git import Git, Remote
+from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Event, Job
 from lockstep_runtime.ledger import Ledger, origin_of
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.record import Record
 from lockstep_runtime.secrets import Secrets
 from lockstep_runtime.work.job import work
+from lockstep_runtime.work.model.conversation import Json
 from lockstep_runtime.work.state import Progress
 from lockstep_runtime.write.job import write
 
@@ -35,6 +37,17 @@ class Request:
     resumes: str | None = None
     answer: str | None = None
     ledger: Ledger | None = None  # a parked run is continued in the ledger that holds it
+
+
+@dataclass
+class Tape:
+    """What a record leaves out: the model's replies, each with its stop reason, and the hand-off."""
+
+    replies: list[tuple[list[Json], str]] = field(default_factory=list)
+    handoff: HandOff | None = None
+
+    def hear(self, content: list[Json], stop_reason: str) -> None:
+        self.replies.append((content, stop_reason))
 
 
 def ticket_from_text(text: str, name: str) -> Ticket:
@@ -88,9 +101,13 @@ def local_job(git: Git, plan: Plan, request: Request, note: Callable[[str], None
     )
 
 
-def run_job(job: Job, show: Callable[[Progress], None], bare: bool = False) -> Record:
+def run_job(
+    job: Job, show: Callable[[Progress], None], bare: bool = False, tape: Tape | None = None
+) -> Record:
+    tape = tape or Tape()
+    tape.handoff = work(job, save=lambda _: None, show=show, bare=bare, hear=tape.hear)
     # The hand-off crosses as bytes, so that the write job admits it exactly as it would in CI.
-    return write(job, encode(work(job, save=lambda _: None, show=show, bare=bare)))
+    return write(job, encode(tape.handoff))
 
 
 def _with_ticket(event: Event, ticket: Ticket | int | None, forge: Forge | None) -> Event:

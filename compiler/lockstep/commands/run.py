@@ -3,9 +3,10 @@ from pathlib import Path
 import click
 
 from lockstep.build import plan_for
-from lockstep.laptop import Request, local_job, read_ticket, run_job
+from lockstep.laptop import Request, Tape, local_job, read_ticket, run_job
 from lockstep.output import json_option
 from lockstep.run_output import finish, no_sandbox_option, show_note, show_progress
+from lockstep_runtime.errors import BadInput
 from lockstep_runtime.git import Git
 
 
@@ -18,10 +19,22 @@ from lockstep_runtime.git import Git
 )
 @click.option("--ticket", "number", type=click.IntRange(1), metavar="N", help="A ticket on origin's forge.")
 @click.option("--publish", is_flag=True, help="Send the result and the record to the forge.")
+@click.option(
+    "--record",
+    "case_file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Save the run in this new file, as a case that `lockstep test` replays.",
+)
 @no_sandbox_option
 @json_option
 def command(
-    name: str, ticket_file: Path | None, number: int | None, publish: bool, bare: bool, as_json: bool
+    name: str,
+    ticket_file: Path | None,
+    number: int | None,
+    publish: bool,
+    case_file: Path | None,
+    bare: bool,
+    as_json: bool,
 ) -> None:
     """Run the strategy NAME on this machine, on HEAD, and print its record.
 
@@ -35,4 +48,16 @@ def command(
     if ticket is None and not (plan.on.manual or plan.on.schedule):
         raise click.UsageError(f"{name} works on a ticket: give --ticket-file FILE or --ticket N")
     job = local_job(git, plan, Request(ticket, publish), show_note)
-    finish(job, run_job(job, show_progress, bare), as_json)
+    if case_file is None:
+        finish(job, run_job(job, show_progress, bare), as_json)
+        return
+    from lockstep.scripted import recording
+
+    tape, start = Tape(), recording.begin(job, case_file)
+    record = run_job(job, show_progress, bare, tape)
+    try:
+        recording.save(case_file, start, job, record, tape)
+        show_note(f"recorded; `lockstep test {case_file}` replays it")
+    except (BadInput, OSError) as error:  # the run is paid for, so its record is printed all the same
+        show_note(f"no case was recorded: {error}")
+    finish(job, record, as_json)

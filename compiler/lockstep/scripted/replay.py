@@ -10,7 +10,7 @@ from unittest import mock
 
 import msgspec
 
-from lockstep.laptop import run_job
+from lockstep.laptop import Tape, run_job
 from lockstep.scripted.server import ScriptedModel, Turn
 from lockstep_runtime import halt
 from lockstep_runtime.errors import Refused
@@ -31,15 +31,23 @@ def commit_all(folder: Path, message: str) -> Git:
     return git
 
 
-def replay(job: Job, turns: Iterable[Turn], show: Callable[[Progress], None], bare: bool) -> Record:
+def replay(
+    job: Job,
+    turns: Iterable[Turn],
+    show: Callable[[Progress], None],
+    bare: bool,
+    tape: Tape | None = None,
+    *,
+    our_python: bool = True,
+) -> Record:
     env = {name: value for name, value in os.environ.items() if not name.startswith("ANTHROPIC_")}
     env |= dict.fromkeys(halt.VARIABLES, "")
     env |= {"no_proxy": "127.0.0.1", "NO_PROXY": "127.0.0.1"}
-    # The scripts' tests need some Python, and ours is the one that is sure to be there.
-    env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), env.get("PATH", os.defpath)])
+    if our_python:  # a script's tests need some Python, and ours is the one that is sure to be there
+        env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), env.get("PATH", os.defpath)])
     with ScriptedModel(turns) as model, mock.patch.dict(os.environ, env, clear=True):
         plan = msgspec.structs.replace(job.plan, provider=Provider("compatible", model.url, secret=None))
-        return run_job(replace(job, plan=plan), show, bare)
+        return run_job(replace(job, plan=plan), show, bare, tape)
 
 
 def missing_sandbox() -> str | None:

@@ -207,7 +207,7 @@ _WORK: Keys = {
 
 _AT_THE_TOP = dict.fromkeys(_CEILINGS, "it is a ceiling: put it in a policy, or at the top of lockstep.yml")
 _IN_AN_ENTRY = dict.fromkeys([*_WORK, "use"], "put it in an entry under `strategies`")
-_ENTRY = Table(
+ENTRY = Table(
     {
         "use": (w.SOURCE, "A built-in's name, a path or URL//path@ref. The entry's name if left out."),
         **_WORK,
@@ -232,7 +232,7 @@ DOCUMENTS: dict[Kind, Table] = {
             **_FORGE,
             **_VERSION,
             "policy": (Many(w.SOURCE), "Policies to obey: paths, or URL//path@ref."),
-            "strategies": (Named(w.STRATEGY_NAME, _ENTRY), "The strategies to run, by name, such as `fix:`."),
+            "strategies": (Named(w.STRATEGY_NAME, ENTRY), "The strategies to run, by name, such as `fix:`."),
             **_SURROUNDINGS,
             **_PREFERENCES,
             **_BOUNDS,

@@ -1,7 +1,7 @@
 """Whether a stage is done. The runtime decides, from the workspace's real diff."""
 
 from lockstep_runtime.handoff import Change
-from lockstep_runtime.paths import change_problems, size_problems
+from lockstep_runtime.paths import change_problems, matches, size_problems
 from lockstep_runtime.plan import Stage
 from lockstep_runtime.secrets import MASK
 from lockstep_runtime.work.proof import Miss
@@ -28,7 +28,16 @@ def diff_problems(run: Run, stage: Stage) -> list[str]:
     own = git.change_between(state.stage_start, state.tree)
     whole = git.change_between(run.workspace.base_tree, state.tree)
     problems = change_problems(run.plan, (stage.write,), own) + size_problems(run.plan, whole)
-    return list(dict.fromkeys(problems + _written_masks(run, own)))
+    return list(dict.fromkeys(problems + _late_test_edits(run, stage, own) + _written_masks(run, own)))
+
+
+def _late_test_edits(run: Run, stage: Stage, change: Change) -> list[str]:
+    """The proof sees a changed test, but not a changed helper or fixture, which `any` would let through."""
+    earlier = run.plan.stages[: run.plan.stages.index(stage)]
+    if stage.write != "any" or all(each.until != "tests-fail" for each in earlier):
+        return []
+    edited = (file.path for file in change if matches(run.plan.project.test_files, file.path))
+    return [f"{path} is a test file, and the test stage is over" for path in edited]
 
 
 def _written_masks(run: Run, change: Change) -> list[str]:

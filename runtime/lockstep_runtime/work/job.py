@@ -15,7 +15,7 @@ from lockstep_runtime.work import allowance, prompts, scanner
 from lockstep_runtime.work.ending import Deadline, Ended
 from lockstep_runtime.work.packing import Packer
 from lockstep_runtime.work.proof import Prover
-from lockstep_runtime.work.run import Run
+from lockstep_runtime.work.run import Hear, Run
 from lockstep_runtime.work.state import Progress, State
 from lockstep_runtime.work.workspace import open_workspace
 
@@ -23,7 +23,12 @@ UNFINISHED = "the work job was stopped before it finished"
 
 
 def work(
-    job: Job, *, save: Callable[[HandOff], None], show: Callable[[Progress], None], bare: bool = False
+    job: Job,
+    *,
+    save: Callable[[HandOff], None],
+    show: Callable[[Progress], None],
+    bare: bool = False,
+    hear: Hear = lambda *_: None,
 ) -> HandOff:
     """`save` is called before every model call too, so that a job that is killed leaves a true account."""
     packer = Packer(job, State(job.plan.model, dict(job.plan.models)), datetime.now(UTC), job.event.head)
@@ -39,7 +44,7 @@ def work(
             # Imported late: the SDK takes seconds to load, and a refused run has no need of it.
             from lockstep_runtime.work.stages import run_stages
 
-            run_stages(run, cleanup, checkpoint)
+            run_stages(run, cleanup, checkpoint, hear)
             handoff = packer.pack("succeeded", "")
         except (Exception, KeyboardInterrupt) as error:
             handoff = packer.pack(*_ending(error))
@@ -70,6 +75,8 @@ def _open_run(
         raise Refused(f"run {job.run} has ended already; put the label on again for a new one")
     approval = approve(job)
     packer.base = approval.base
+    if job.plan.outputs == ("review",) and approval.pull is None:
+        raise Refused(f"{job.plan.strategy} only writes reviews, and this run is not about a pull request")
     plan = allowance.carry_on(job.plan, approval.parked, packer.state) if approval.parked else job.plan
     deadline = Deadline.after(plan.limits.minutes)
     allowance.grant(plan, job.ledger, approval.parked, packer.state.meter, packer.started.date())

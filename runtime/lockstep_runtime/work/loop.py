@@ -7,13 +7,13 @@ from lockstep_runtime.work.checks import check_stage
 from lockstep_runtime.work.ending import Ended
 from lockstep_runtime.work.model.call import Caller, StartOver
 from lockstep_runtime.work.model.conversation import Conversation, text_block
-from lockstep_runtime.work.run import Run
+from lockstep_runtime.work.run import Hear, Run
 from lockstep_runtime.work.tools import Toolbox, definitions, dispatch, refusal, screened
 
 SECOND_CHANCES = 2
 
 
-def run_stage(run: Run, stage: Stage, caller: Caller, toolbox: Toolbox) -> None:
+def run_stage(run: Run, stage: Stage, caller: Caller, toolbox: Toolbox, hear: Hear) -> None:
     """Return when the stage is done. Every other way out is an `Ended`."""
     state = run.state
 
@@ -27,6 +27,7 @@ def run_stage(run: Run, stage: Stage, caller: Caller, toolbox: Toolbox) -> None:
         guard.check_turn(run)  # halted, timed-out, exhausted
         try:
             reply = caller.ask(conversation)  # over-budget, timed-out, errored
+            hear(reply.content, reply.stop_reason)
             state.turns += 1
             state.idle_turns += 1
             if reply.stop_reason == "model_context_window_exceeded":
@@ -43,6 +44,7 @@ def run_stage(run: Run, stage: Stage, caller: Caller, toolbox: Toolbox) -> None:
         conversation.hear(reply.content, reply.tokens)
 
         if reply.stop_reason == "max_tokens":
+            run.report("the reply was cut off")
             # A call that was cut off may still parse, with half a file in it.
             unrun = [refusal(call, "Not run: your reply was cut off.") for call in reply.calls]
             conversation.tell([*unrun, text_block(prompts.CUT_OFF)])

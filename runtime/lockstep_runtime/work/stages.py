@@ -14,12 +14,12 @@ from lockstep_runtime.work.loop import run_stage
 from lockstep_runtime.work.model.call import Caller
 from lockstep_runtime.work.model.providers import client_for
 from lockstep_runtime.work.prompts import summary_in
-from lockstep_runtime.work.run import Run
+from lockstep_runtime.work.run import Hear, Run
 from lockstep_runtime.work.tools import BUILT_IN
 from lockstep_runtime.work.tools.servers import start_servers
 
 
-def run_stages(run: Run, cleanup: contextlib.ExitStack, checkpoint: Callable[[], None]) -> None:
+def run_stages(run: Run, cleanup: contextlib.ExitStack, checkpoint: Callable[[], None], hear: Hear) -> None:
     plan, state, workspace, parked = run.plan, run.state, run.workspace, run.approval.parked
     client = client_for(plan.provider, os.environ, run.job.secrets)
     cleanup.callback(client.close)
@@ -40,7 +40,7 @@ def run_stages(run: Run, cleanup: contextlib.ExitStack, checkpoint: Callable[[],
     for stage in remaining:
         state.stage, state.idle_turns, state.actions = stage.name, 0, []
         caller.use(state.model if parked and stage is remaining[0] else stage.model or usual_model)
-        run_stage(run, stage, caller, toolbox)
+        run_stage(run, stage, caller, toolbox, hear)
         if stage is remaining[-1] and summary_in(state.closing) is None:
             state.note(Finding(f"{plan.strategy}.unstructured", "info", where=stage.name))
         change = workspace.git.change_between(workspace.base_tree, state.tree)

@@ -1,0 +1,129 @@
+"""`lockstep inspect`."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lockstep import inspection
+from lockstep.commands.compile import show_diagnostics, spec_errors
+from lockstep.excerpts import as_data
+from lockstep.files import Folder, find_root
+from lockstep.inspection import Inspection
+from lockstep.output import json_option, say, say_json
+from lockstep.spec.alone import as_use
+from lockstep.spec.request import shown
+
+
+@click.command("inspect")
+@click.argument("source")
+@click.option("--prompts", "with_prompts", is_flag=True, help="Print its prompts and skills too.")
+@json_option
+def command(source: str, with_prompts: bool, as_json: bool) -> None:
+    """Show what a strategy could do, and what this repository's policy would cut or refuse.
+
+    SOURCE is a built-in's name, a path or URL//path@ref. Nothing is run or written. A refusal exits 1.
+    """
+    root = find_root(Path.cwd())
+    with spec_errors(as_json):
+        found = inspection.inspect(as_use(source, root), Folder(root))
+    reach, texts = inspection.reach(found.plan), inspection.prompts(found.plan) if with_prompts else {}
+    refused = any(each.severity == "error" for each in found.diagnostics)
+    if as_json:
+        about = {"source": found.plan.source, "description": found.description}
+        say_json(
+            {"ok": not refused, **about, "commit": found.commit, "pinned": found.pinned, **reach}
+            | {
+                "layers": found.layers,
+                "cuts": found.cuts,
+                "diagnostics": list(map(as_data, found.diagnostics)),
+            }
+            | ({"prompts": texts} if with_prompts else {})
+        )
+    else:
+        _section(found.plan.source, _about(found))
+        for title, lines in _reach(reach).items():
+            _section(title, lines)
+        for title, text in texts.items():
+            _section(title, [text])
+        _section(f"Under {' → '.join(found.layers)}", _verdict(found, refused))
+        show_diagnostics(found.diagnostics)
+    sys.exit(refused)
+
+
+def _section(title: str, lines: list[str]) -> None:
+    say(click.style(_exposed(title), bold=True))
+    for first, *others in (line.split("\n") for line in lines if line):
+        say("\n  | ".join(map(_exposed, [f"  {first}", *others])))
+    say()
+
+
+def _exposed(text: str) -> str:
+    """Whatever a terminal or a runner would hide or obey is spelt out, since that is what to look for."""
+    visible = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text).replace("##[", "## [")
+    return visible.replace("::", ": :", 1) if visible.lstrip().startswith("::") else visible
+
+
+def _about(found: Inspection) -> list[str]:
+    moved = found.pinned not in (None, found.commit)
+    return [
+        found.description,
+        f"commit {found.commit}" if found.commit else "",
+        f"this repository uses commit {found.pinned}; `lockstep update` moves it" if moved else "",
+        f"stages: {' → '.join(f'{stage.name} ({stage.until})' for stage in found.plan.stages)}",
+    ]
+
+
+def _reach(reach: dict[str, Any]) -> dict[str, list[str]]:
+    on, runs, writes, spends = (reach[key] for key in ("on", "runs", "writes", "spends"))
+    limits = {k: f"{v:,.2f}" if k.endswith("usd") else shown(v) for k, v in spends["limits"].items()}
+    return {
+        "Starts when": [
+            f"someone with write access puts on the label {on['label']}" if on["label"] else "",
+            "anyone opens an issue" * on["issue"],
+            "anyone opens or updates a pull request" * on["pull-request"],
+            "someone starts it by hand" * on["manual"],
+            *(f"the schedule {cron} comes round" for cron in on["schedule"]),
+        ],
+        "Reads": [
+            "every file of the repository, and the ticket or pull request with its comments",
+            *(f"the skill {name}: {', '.join(files)}" for name, files in reach["reads"]["skills"].items()),
+        ],
+        "Runs": [f"in the sandbox, with network {runs['network']}:", *_commands(runs)]
+        if runs["network"]
+        else ["nothing"],
+        "Writes": [
+            "only the ledger, since it is in shadow mode" * (writes["mode"] == "shadow"),
+            _listing("outputs", writes["outputs"] or ["none"]),
+            *(_listing(f"files in the stage {name}", files) for name, files in writes["files"].items()),
+            _listing("labels", writes["labels"]),
+            _listing("labels on the tickets that it files", writes["ticket-labels"]),
+            _listing("permissions", [f"{k}: {v}" for k, v in writes["permissions"]["write"].items()]),
+        ],
+        "Spends": [
+            f"${limits['budget-usd']}, {limits['turns']} turns and {limits['minutes']} minutes a run",
+            f"up to {spends['runs-per-approval']} runs for one approval" * (spends["runs-per-approval"] > 1),
+            f"no run starts once the repository has spent ${limits['daily-usd']} in a day",
+            _listing("models", spends["models"]),
+        ],
+        "Tools": [", ".join(reach["tools"]) or "none"],
+    }
+
+
+def _listing(title: str, items: Any) -> str:
+    return f"{title}: {items if isinstance(items, str) else ', '.join(map(str, items))}" if items else ""
+
+
+def _commands(runs: dict[str, Any]) -> Iterator[str]:
+    yield "any command that the model chooses" * runs["any-command"]
+    yield from runs["commands"]
+    for server in runs["mcp"]:
+        env = "".join(f"{name}={value} " for name, value in server["env"].items())
+        yield f"{env}{server['command']} (the MCP server {server['name']}: {', '.join(server['tools'])})"
+
+
+def _verdict(found: Inspection, refused: bool) -> list[str]:
+    cuts = [f"{cut.key}: {shown(cut.asked)} → {shown(cut.gets)} ({cut.by})" for cut in found.cuts]
+    return [*cuts, "refused, unless its entry changes this:"] if refused else cuts or ["nothing is cut"]

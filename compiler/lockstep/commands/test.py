@@ -1,0 +1,55 @@
+"""`lockstep test`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from lockstep.commands.compile import spec_errors
+from lockstep.files import find_root
+from lockstep.output import json_option, say, say_json
+from lockstep.run_output import no_sandbox_option, show_note, show_progress
+from lockstep.scripted.trials import Finder
+from lockstep.scripted.verdicts import Verdict, judge
+from lockstep_runtime.errors import BadInput
+from lockstep_runtime.log import inert_line
+
+
+@click.command("test")
+@click.argument("names", nargs=-1, metavar="[NAME|SOURCE|CASE]...")
+@click.option("--verbose", "-v", is_flag=True, help="Show each run's progress.")
+@no_sandbox_option
+@json_option
+def command(names: tuple[str, ...], verbose: bool, bare: bool, as_json: bool) -> None:
+    """Replay cases against a scripted model, with no key.
+
+    Name entries of the spec, built-ins, strategies' paths or URLs, or case files. The default is every
+    strategy in the spec.
+    """
+    root = find_root(Path.cwd())
+    with spec_errors(as_json):
+        trials, without = Finder(root).trials(names)
+    if bare and (shared := next((trial for trial in trials if trial.shared), None)):
+        raise BadInput(f"{inert_line(shared.name)} comes from beyond this repository, so it needs a sandbox")
+    for name in without:
+        show_note(f"{inert_line(name)} has no cases")
+    verdicts = []
+    for trial in trials:
+        verdicts.append(judge(trial, root, show_progress if verbose else lambda _: None, bare))
+        if not as_json:
+            _show(verdicts[-1])
+    failed = sum(not verdict.ok for verdict in verdicts)
+    ok = bool(verdicts) and not failed and not (names and without)
+    if as_json:
+        say_json({"ok": ok, "cases": verdicts, "without_cases": without})
+    else:
+        say(f"\n{len(verdicts) - failed} passed, {failed} failed" if verdicts else "No case was found.")
+    sys.exit(not ok)
+
+
+def _show(verdict: Verdict) -> None:
+    mark = click.style("ok  ", fg="green") if verdict.ok else click.style("FAIL", fg="red", bold=True)
+    say(f"{mark} {inert_line(verdict.case)}")
+    reason = [f"the run is {verdict.record.status}: {verdict.record.reason}"] if verdict.record.reason else []
+    for line in [] if verdict.ok else [*verdict.problems, *reason]:
+        say(f"     {inert_line(line)}")

@@ -1,0 +1,126 @@
+"""What a strategy could do, and what a repository's rules would make of it. Nothing is run or written."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from lockstep import build
+from lockstep.diagnostics import Diagnostic, Log
+from lockstep.files import SPEC, Files
+from lockstep.spec import strategy
+from lockstep.spec.alone import COMMAND_LINE, NOTHING, floor_only, plan_alone
+from lockstep.spec.policy import Layer
+from lockstep.spec.remote import GitFetcher
+from lockstep.spec.sources import Sources
+from lockstep.workflow import access
+from lockstep_runtime.formats import Frozen
+from lockstep_runtime.plan import Plan
+
+_SUPPLIED = {key: f"(the repository's `{key}`)" for key in ("test", "score")}
+
+
+class Cut(Frozen, frozen=True):
+    key: str
+    asked: Any
+    gets: Any
+    by: str
+
+
+class Inspection(Frozen, frozen=True):
+    description: str
+    commit: str | None  # where a remote source's ref points now
+    pinned: str | None  # and where the repository's lock file holds it
+    plan: Plan  # under the floor alone
+    layers: tuple[str, ...]
+    cuts: tuple[Cut, ...]
+    diagnostics: tuple[Diagnostic, ...]  # an error is a refusal
+
+
+def inspect(use: str, files: Files) -> Inspection:
+    fetch, log = GitFetcher(), Log()
+    # The repository's policies are read at their pins, and the strategy at its ref.
+    pinned = Sources(files, fetch, log)
+    has_spec = files.read(SPEC) is not None
+    layers = build.layers_of(files, pinned) if has_spec else floor_only(pinned)
+    sources, apart = (Sources(files, fetch, each, update=lambda pin: True) for each in (log, Log()))
+    used = strategy.load(use, COMMAND_LINE, sources)
+    log.raise_errors()
+    assert used is not None
+    assumed = NOTHING.holding({key: NOTHING.holding(text) for key, text in _SUPPLIED.items()})
+    granted = plan_alone(used, NOTHING, layers, sources, assumed)
+    asked = plan_alone(used, NOTHING, floor_only(apart), apart, assumed)
+    now, held = sources.pins.get(used.address.pin), sources.old_pins.get(used.address.pin)
+    return Inspection(
+        used.node.of("description", ""),
+        now.commit if now else None,
+        held.commit if held else None,
+        asked,
+        tuple(layer.name for layer in (layers if has_spec else layers[:1])),
+        tuple(_cuts(asked, granted, layers)),
+        tuple(found for found in log.diagnostics if found.severity != "note"),
+    )
+
+
+def _settings(plan: Plan) -> dict[str, Any]:
+    limits = {f"limits.{key}": value for key, value in msgspec.to_builtins(plan.limits).items()}
+    return limits | {
+        "scan": plan.scan,
+        "mode": plan.mode,
+        "network": plan.sandbox.network,
+        "model": plan.model,
+    }
+
+
+def _cuts(asked: Plan, granted: Plan, layers: Sequence[Layer]) -> Iterator[Cut]:
+    wanted = _settings(asked) | asked.asked
+    for key, value in _settings(granted).items():
+        if value != wanted[key]:
+            yield Cut(key, wanted[key], value, granted.origins[key])
+    offered = dict.fromkeys(tool for stage in asked.stages for tool in stage.tools)
+    for layer in layers[1:]:
+        for tool in offered:
+            if tool in layer.node.of("deny-tools", ()):
+                yield Cut(f"tools.{tool}", "offered", "denied", layer.name)
+        for glob in layer.node.of("protect", ()) if any(s.write != "none" for s in asked.stages) else ():
+            yield Cut(f"protect.{glob}", "writable", "protected", layer.name)
+
+
+def reach(plan: Plan) -> dict[str, Any]:
+    """All that runs of `plan` could do, as plain data."""
+    tools = list(dict.fromkeys(tool for stage in plan.stages for tool in stage.tools))
+    scored = any(stage.until == "score-improves" for stage in plan.stages)
+    commands = [plan.project.test] * (plan.runs_tests or "run_tests" in tools) + [plan.project.score] * scored
+    commands += [check for stage in plan.stages for check in stage.checks]
+    models = [plan.model, *plan.fallback, *filter(None, (stage.model for stage in plan.stages))]
+    return {
+        "on": msgspec.to_builtins(plan.on) | {"strangers": plan.on.open_to_strangers},
+        "tools": tools,
+        "reads": {"skills": {skill.name: list(skill.files) for skill in plan.skills}},
+        "runs": {
+            "any-command": "run" in tools,
+            "commands": list(dict.fromkeys(commands)),
+            "mcp": msgspec.to_builtins(plan.mcp),
+            "network": plan.sandbox.network if plan.runs_commands else None,
+        },
+        "writes": {
+            "mode": plan.mode,
+            "outputs": plan.outputs,
+            "files": {stage.name: stage.write for stage in plan.stages if stage.write != "none"},
+            "labels": plan.labels,
+            "ticket-labels": plan.ticket_labels,
+            "permissions": access.permissions(plan),
+        },
+        "spends": {
+            "models": list(dict.fromkeys(models)),
+            "limits": msgspec.to_builtins(plan.limits),
+            "runs-per-approval": 1 + plan.limits.attempts * access.starts_attempts(plan),
+        },
+    }
+
+
+def prompts(plan: Plan) -> dict[str, str]:
+    """Every text that the strategy's author can put before the model, by where it stands."""
+    texts = {"instructions": plan.instructions} if plan.instructions else {}
+    texts |= {f"stage {stage.name}": stage.prompt for stage in plan.stages}
+    return texts | {f"skill {s.name}/{name}": text for s in plan.skills for name, text in s.files.items()}

@@ -1,0 +1,144 @@
+"""A case: a repository, a ticket, the model's turns, and how the run must end."""
+
+import json
+import posixpath
+import re
+from typing import get_args
+
+from lockstep.diagnostics import Fault, Log, quoted
+from lockstep.files import is_outside
+from lockstep.spec import language, reading, shapes
+from lockstep.spec import words as w
+from lockstep.spec.reading import Node
+from lockstep.spec.shapes import Choice, Either, Many, Named, Schema, Table, Text, Word
+from lockstep_runtime.plan import TOOLS
+from lockstep_runtime.record import ProofLevel, Status
+
+# None of these reaches past the sandbox.
+_ENTRY_KEYS = (
+    *("test", "dir", "test-files", "reports", "score", "score-goal", "on", "outputs", "labels"),
+    *("limits", "scan", "deny-tools", "protect", "model", "provider"),
+)
+_NOT_TOGETHER = (
+    *(("commit", "files"), ("commit", "from"), ("strategy", "entry")),
+    *(("text", "summary"), ("tool", "calls")),
+)
+
+
+class _Unchecked:
+    def read(self, node: Node, log: Log) -> Node:
+        return node
+
+    def schema(self) -> Schema:
+        return {}
+
+
+def _file_name(text: str) -> str:
+    parts = text.lower().split("/")
+    if is_outside(text) or posixpath.normpath(text) != text or {".", ".git"} & set(parts):
+        raise Fault(f"{quoted(text)} is not a file of the case's repository", "write a path such as src/a.py")
+    return w.SOURCE.clean(text)
+
+
+def _is_null(value: object) -> bool:
+    return value is None
+
+
+_FILES = Named(Text(_file_name, verbatim=True), Either(_is_null, _Unchecked(), w.VERBATIM))
+_CALL: shapes.Keys = {
+    "tool": (w.TEXT, "A tool that the model calls."),
+    "input": (Named(w.VERBATIM, _Unchecked()), "Its arguments."),
+}
+_TURN = Table(
+    {
+        **_CALL,
+        "calls": (Many(Table(_CALL, required=("tool",))), "Several calls in one turn."),
+        "summary": (w.VERBATIM, "The closing message that ends a stage."),
+        "text": (w.VERBATIM, "Anything else that the model says."),
+        "stop-reason": (w.IDENTIFIER, "Such as `refusal` or `max_tokens`."),
+    }
+)
+_EXPECT = Table(
+    {
+        "status": (Choice("a status", *get_args(Status)), "How the run ends."),
+        "reason": (w.TEXT, "A part of the record's reason."),
+        "proof": (Choice("a level of proof", *get_args(ProofLevel)), "The proof's level."),
+        "changed": (Many(w.VERBATIM), "Every path that the run changes."),
+        "labels": (Many(w.LINE), "Every label that it asks for."),
+        "review": (Many(Word(r".+:[1-9]\d*", "a comment's place", "write PATH:LINE")), "Every comment."),
+        "findings": (Many(w.LINE), "Some of the findings' ids."),
+    },
+    required=("status",),
+)
+_ENTRY = Table(
+    {key: language.ENTRY.keys[key] for key in _ENTRY_KEYS},
+    misplaced=dict.fromkeys(
+        language.ENTRY.keys, "a case cannot set it: a case may be a stranger's, and gets only a sandbox"
+    ),
+)
+_TICKET = Table({"title": (w.TEXT, "Its title."), "body": (w.VERBATIM, "Its text.")}, required=("title",))
+_CASE = Table(
+    {
+        "description": (w.TEXT, "What the case shows."),
+        "strategy": (w.STRATEGY_NAME, "An entry of this repository's spec."),
+        "entry": (_ENTRY, "Keys that an entry would give the strategy."),
+        "commit": (Word(r"[0-9a-f]{7,64}", "a commit", "write its hash"), "The commit to work on."),
+        "from": (w.SOURCE, "A folder that holds the repository's files."),
+        "files": (_FILES, "The repository's files, by path."),
+        "ticket": (_TICKET, "The ticket or the pull request."),
+        "change": (_FILES, "The files that a pull request changes."),
+        "turns": (Many(_TURN), "What the model says, in order."),
+        "expect": (_EXPECT, "How the run must end."),
+    },
+    required=("turns", "expect"),
+    misplaced=dict.fromkeys(_ENTRY_KEYS, "indent it under `entry:`")
+    | dict.fromkeys(_EXPECT.keys.keys() - {"labels"}, "indent it under `expect:`"),
+)
+
+
+def parse(file: str, content: bytes, log: Log) -> Node | None:
+    text = reading.decode(file, content, log)
+    return None if text is None else reading.parse(file, text, log)
+
+
+def load(file: str, content: bytes, log: Log) -> Node | None:
+    """A case's valid keys. What is wrong with it is logged."""
+    root = parse(file, content, log)
+    case = root and shapes.read(_CASE, root, log)
+    for table in (case, *case.each("turns")) if case else ():
+        for first, second in _NOT_TOGETHER:
+            if table.get(first) and (found := table.get(second)):
+                log.error(found.key, f"`{first}` and `{second}` cannot stand together", "remove one")
+        if table is not case and (found := table.get("input")) and not table.get("tool"):
+            log.missing(found.key, "these arguments have no tool", "add `tool: NAME`")
+    return case
+
+
+def turns_of(case: Node) -> list[dict[str, object]]:
+    """In the scripted model's terms."""
+    return [_turn(node) for node in case.each("turns")]
+
+
+def _turn(node: Node) -> dict[str, object]:
+    calls = [node] if node.get("tool") else node.each("calls")
+    turn: dict[str, object] = {"calls": [_call(call) for call in calls]}
+    if node.get("summary"):
+        turn["text"] = json.dumps({"summary": node.of("summary")})
+    elif node.get("text"):
+        turn["text"] = node.of("text")
+    return turn | ({"stop_reason": node.of("stop-reason")} if node.get("stop-reason") else {})
+
+
+def _call(node: Node) -> dict[str, object]:
+    """A built-in tool converts text to the type that it needs. An MCP server needs JSON's types."""
+    tool, arguments = node.of("tool"), node.get("input") or node.holding({})
+    return {"tool": tool, "input": arguments.data if tool in TOOLS else _typed(arguments)}
+
+
+def _typed(node: Node) -> object:
+    if isinstance(node.value, dict):
+        return {key: _typed(item) for key, item in node.value.items()}
+    if isinstance(node.value, list):
+        return [_typed(item) for item in node.value]
+    is_json = node.plain and re.fullmatch(r"true|false|-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?", node.value)
+    return json.loads(node.value) if is_json else node.value

@@ -1,0 +1,189 @@
+"""Finding cases, and pairing each with its plan and its files. Nothing runs until all are sound."""
+
+import functools
+import posixpath
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from lockstep import build
+from lockstep.bundled import DATA
+from lockstep.diagnostics import Fault, Log, quoted, suggest
+from lockstep.files import SPEC, Files, Folder, Revision, find_root, is_outside
+from lockstep.scripted import cases
+from lockstep.spec import strategy
+from lockstep.spec.alone import COMMAND_LINE, as_use, floor_only, plan_alone
+from lockstep.spec.reading import Node
+from lockstep.spec.remote import GitFetcher
+from lockstep.spec.sources import Address, Sources
+from lockstep_runtime.git import Git
+from lockstep_runtime.plan import Plan, SandboxRules
+
+CARRIED = "cases"  # beside a strategy's file
+OWN = "lockstep-cases"  # beside the spec
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    case: Node
+    plan: Plan
+    files: dict[str, bytes | None]
+    shared: bool  # it came with a strategy from beyond the repository
+
+
+@dataclass(frozen=True)
+class _Found:
+    case: Address
+    strategy: Address | None
+    shared: bool
+
+
+class Finder:
+    def __init__(self, root: Path) -> None:
+        self._root, self._log, self._fetch = root, Log(), GitFetcher()
+        self._sources = Sources(Folder(root), self._fetch, self._log)
+
+    def trials(self, arguments: Sequence[str]) -> tuple[list[Trial], list[str]]:
+        """The cases that `arguments` name, or else the spec's; and the names that have none."""
+        found: dict[Address, _Found] = {}
+        without = []
+        for argument in arguments or [
+            *self._spec.plans,
+            *[str(self._root / OWN)] * (self._root / OWN).is_dir(),
+        ]:
+            with self._log.at(COMMAND_LINE):
+                named = list(self._named(argument))
+                found |= {each.case: each for each in named}
+                without += [] if named else [argument]
+        trials = [trial for each in found.values() if (trial := self._trial(each))]
+        self._log.raise_errors()
+        return trials, without
+
+    @functools.cached_property
+    def _spec(self) -> build.Resolution:
+        return build.resolve(Folder(self._root), fetch=self._fetch)
+
+    def _named(self, argument: str) -> Iterator[_Found]:
+        is_word = not any(mark in argument for mark in "/.:")
+        if is_word and (self._root / SPEC).exists() and argument in self._spec.plans:
+            if used := self._spec.used.get(argument):
+                yield from self._carried(used)
+            own = self._cases_in(Address(OWN))
+            yield from (_Found(case, None, False) for case in own if self._key(case, "strategy") == argument)
+            return
+        address = strategy.find(as_use(argument, self._root))
+        folder = address.child("..")
+        if self._read(address) is None and (loose := self._cases_in(folder)) and Path(argument).is_dir():
+            yield from map(self._loose, loose)
+        elif self._read(address) is None:
+            raise Fault(f"there is no strategy or case at {quoted(argument)}", "check the path")
+        elif posixpath.basename(folder.path) in (CARRIED, OWN) or self._key(address, "expect"):
+            yield self._loose(address)
+        else:
+            yield from self._carried(address)
+
+    def _carried(self, used: Address) -> Iterator[_Found]:
+        for case in self._cases_in(used.child(f"../{CARRIED}")):
+            yield _Found(case, used, bool(used.url) or is_outside(used.path))
+
+    def _loose(self, case: Address) -> _Found:
+        """A case that was named by itself."""
+        used = case.child(f"../../{strategy.FILE}")
+        if posixpath.basename(case.child("..").path) != CARRIED or self._read(used) is None:
+            return _Found(case, None, bool(case.url))
+        return _Found(case, used, bool(used.url) or is_outside(used.path))
+
+    def _home(self, address: Address) -> tuple[Files, str]:
+        """The repository that holds `address`, and its path there."""
+        if address.built_in:
+            return Folder(DATA / "specs"), address.path
+        if address.url:
+            pin = self._sources.old_pins.get(address.pin)
+            return self._fetch(address.url, pin.commit if pin else address.ref), address.path
+        if not is_outside(address.path):
+            return Folder(self._root), address.path
+        path = (self._root / address.path).resolve()
+        root = find_root(path.parent)
+        return Folder(root), path.relative_to(root).as_posix()
+
+    def _read(self, address: Address) -> bytes | None:
+        files, path = self._home(address)
+        return files.read(path)
+
+    def _key(self, address: Address, key: str) -> object:
+        node = cases.parse(str(address), self._read(address) or b"", self._log)
+        return node.of(key) if node and isinstance(node.value, dict) else None
+
+    def _cases_in(self, folder: Address) -> list[Address]:
+        files, path = self._home(folder)
+        direct = (each for each in files.under(path) if (posixpath.dirname(each) or ".") == path)
+        return [folder.child(posixpath.basename(each)) for each in direct if each.endswith((".yml", ".yaml"))]
+
+    def _trial(self, found: _Found) -> Trial | None:
+        log = Log()  # its own, so that one case's fault hides none of another's
+        trial = None
+        with log.at(COMMAND_LINE):
+            case = cases.load(str(found.case), self._read(found.case) or b"", log)
+            if case and not log.incomplete and (plan := self._plan(found, case, log)):
+                trial = Trial(str(found.case), case, plan, self._files(found, case, log), found.shared)
+        for diagnostic in log.diagnostics:
+            self._log.add(diagnostic)
+        return trial
+
+    def _plan(self, found: _Found, case: Node, log: Log) -> Plan | None:
+        name, commit = case.get("strategy"), case.get("commit")
+        if found.shared and (node := name or commit):
+            cause = "a shared strategy's case cannot use this repository's spec or commits"
+            log.error(node.key, cause, "give it `entry` and `files`")
+            return None
+        if name:
+            if name.value not in self._spec.plans:
+                cause = f"{SPEC} has no strategy {quoted(name.value)}"
+                log.error(name.place, cause, suggest(name.value, self._spec.plans))
+                return None
+            plan = self._spec.plans[name.value]
+            return plan if commit else _walled_in(plan)
+        if found.strategy is None:
+            fix = f"move it into `{CARRIED}/` beside a {strategy.FILE}, or name an entry with `strategy`"
+            log.error(case.place, "this case belongs to no strategy", fix)
+            return None
+        sources = Sources(Folder(self._root), self._fetch, log)
+        node = sources.load("strategy", found.strategy, case.place)
+        if node is None:
+            return None
+        used = strategy.Strategy(strategy.source_of(found.strategy), found.strategy, node)
+        return plan_alone(used, case.get("entry") or case.holding({}), floor_only(sources), sources)
+
+    def _files(self, found: _Found, case: Node, log: Log) -> dict[str, bytes | None]:
+        contents: dict[str, bytes | None] = {}
+        if commit := case.get("commit"):
+            with log.at(commit.place):
+                git = Git.around(self._root)
+                # `setup` runs on it with no walls, so it cannot be one that was merely fetched.
+                if git.text("rev-list", "-1", Revision(git, commit.value).commit, "--not", "HEAD"):
+                    raise Fault("this commit is not in HEAD's history", "record the case again")
+        if folder := case.get("from"):
+            with log.at(folder.place):
+                files, path = self._home(found.case)
+                top = posixpath.normpath(posixpath.join(posixpath.dirname(path), folder.value))
+                names = [] if is_outside(top) else files.under(top)
+                kept = [name for name in names if not {".git", "__pycache__"} & set(name.split("/"))]
+                contents = {posixpath.relpath(name, top): files.read(name) for name in kept}
+                if not contents:
+                    fix = "name a folder of the repository that holds the case, starting at the case"
+                    raise Fault(f"{quoted(folder.value)} holds no file that a case may use", fix)
+        return contents | encoded(case.of("files", {}))
+
+
+def encoded(files: dict[str, str | None]) -> dict[str, bytes | None]:
+    return {path: None if text is None else text.encode() for path, text in files.items()}
+
+
+def _walled_in(plan: Plan) -> Plan:
+    """For files that a case supplies: no `setup`, which has no walls, and no opening in the sandbox."""
+    project = msgspec.structs.replace(plan.project, setup=None, setup_secrets=(), env={})
+    network = "loopback" if plan.sandbox.network == "host" else plan.sandbox.network
+    return msgspec.structs.replace(plan, project=project, sandbox=SandboxRules(network))

@@ -1,0 +1,128 @@
+"""Replaying one case through both jobs' code, in a repository made for it, and judging the ending."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from lockstep.laptop import Tape
+from lockstep.scripted import cases
+from lockstep.scripted.replay import replay
+from lockstep.scripted.rules import Json
+from lockstep.scripted.trials import Trial, encoded
+from lockstep_runtime.forge import Pull, Ticket
+from lockstep_runtime.forge.local import LocalForge
+from lockstep_runtime.formats import Frozen, digest, encode
+from lockstep_runtime.git import Git
+from lockstep_runtime.handoff import File
+from lockstep_runtime.job import Event, Job
+from lockstep_runtime.ledger import Ledger
+from lockstep_runtime.record import Record
+from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.work.export import copy_objects
+from lockstep_runtime.work.state import Progress
+
+_NUMBER, _BRANCH = 1, "proposal"
+
+
+class Verdict(Frozen, frozen=True):
+    case: str
+    ok: bool
+    problems: tuple[str, ...]
+    record: Record
+
+
+@dataclass
+class _CaseForge(LocalForge):
+    opened: Pull | None = None
+    diff: str = ""
+
+    def pull(self, number: int) -> Pull:
+        return self.opened or super().pull(number)
+
+    def pull_diff(self, number: int) -> str:
+        return self.diff
+
+
+def ending(record: Record, tape: Tape) -> dict[str, Any]:
+    """What a case can expect exactly."""
+    handoff = tape.handoff
+    assert handoff is not None
+    return {
+        "status": record.status,
+        "proof": record.proof,
+        "changed": sorted(file.path for file in handoff.change),
+        "labels": sorted(handoff.labels),
+        "review": sorted(f"{comment.path}:{comment.line}" for comment in handoff.review),
+    }
+
+
+def judge(trial: Trial, root: Path, show: Callable[[Progress], None], bare: bool) -> Verdict:
+    turns, tape, overruns = cases.turns_of(trial.case), Tape(), []
+
+    def run_out(request: Json) -> Json:
+        overruns.append(request)
+        return {"status": 400, "error": {"message": "the script has no more turns"}}
+
+    with tempfile.TemporaryDirectory(prefix="lockstep-case-") as folder:
+        job = _job(trial, root, Path(folder))
+        record = replay(job, [*turns, run_out], show, bare, tape, our_python=not trial.case.get("commit"))
+    problems = list(_unmet(trial.case.of("expect"), record, tape))
+    if overruns:
+        problems.append(f"the script ran out: the run went on after turn {len(turns)}")
+    elif len(tape.replies) < len(turns):
+        problems.append(f"the script is not used up: the run took {len(tape.replies)} of {len(turns)} turns")
+    return Verdict(trial.name, not problems, tuple(problems), record)
+
+
+def _unmet(expected: dict[str, Any], record: Record, tape: Tape) -> Iterator[str]:
+    for key, value in ending(record, tape).items():
+        wanted = expected.get(key, value)
+        if (wanted := wanted if isinstance(wanted, str) else sorted(wanted)) != value:
+            yield f"{key}: expected {wanted}, got {value}"
+    if expected.get("reason", "") not in record.reason:
+        yield f"reason: expected it to hold {expected['reason']!r}"
+    found = [finding.id for finding in record.findings]
+    if missing := [each for each in expected.get("findings", ()) if each not in found]:
+        yield f"findings: expected {missing} among {found}"
+
+
+def _job(trial: Trial, root: Path, folder: Path) -> Job:
+    """The files go straight into git's objects, so no path in a case is ever opened for writing."""
+    case, plan = trial.case, trial.plan
+    store = {"GIT_DIR": str(folder / "git")}
+    # At `root`, a run hides the checkout from the sandbox, and turns editable installs away from it.
+    git = Git(root if case.get("commit") else folder, store)
+    git.run("init", "-q", "--bare", "--template=")
+    if case.get("commit"):
+        head = Git(root).text("rev-parse", f"{case.of('commit')}^{{commit}}")
+        copy_objects(Git(root), head, git)
+        (folder / "git/shallow").write_text(f"{head}\n")
+    else:
+        head = _commit(git, [], trial.files)
+
+    forge, ledger, ticket = _CaseForge(folder / "forge"), Ledger(git, None), None
+    if case.get("ticket") or case.get("change"):
+        given = case.of("ticket", {"title": "A change"})
+        ticket = Ticket(_NUMBER, given["title"], given.get("body", ""), is_pull=bool(case.get("change")))
+    if ticket and ticket.is_pull:
+        changed = _commit(git, [head], encoded(case.of("change")))
+        forge.opened = Pull(_NUMBER, None, _BRANCH, changed, "main", ticket.title, ticket.body)
+        forge.diff = git.run("diff-tree", "-p", head, changed).decode(errors="replace")
+        # A strategy that makes proposals revises only its own.
+        earlier: dict[str, Any] = dict.fromkeys(("run", "plan", "policy", "model"), "earlier")
+        earlier |= {"strategy": plan.strategy, "head": head, "branch": _BRANCH, "started": datetime.now(UTC)}
+        ledger.save(Record(status="succeeded", decided=True, **earlier))
+    event = Event("local", "case", head, "main", ticket, forge.opened)
+    secrets = Secrets.in_environment(os.environ, plan.project.setup_secrets)
+    return Job(plan, digest(encode(plan)), "case", event, forge, git, None, ledger, secrets)
+
+
+def _commit(git: Git, parents: list[str], files: dict[str, bytes | None]) -> str:
+    change = tuple(
+        File(path, None if data is None else "100644", data or b"") for path, data in files.items()
+    )
+    return git.commit(git.tree_with(parents[0] if parents else git.text("mktree"), change), parents, "case")
