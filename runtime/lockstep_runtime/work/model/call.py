@@ -20,6 +20,7 @@ TRIES_BEFORE_FALLBACK = 3
 TRIES_WHEN_BROKEN = 5  # a busy provider is waited for until the deadline; a broken one is not
 LONGEST_PAUSE_SECONDS = 30
 FULL_CONTEXT = 0.85
+_BUSY_MID_STREAM = ("overloaded_error", "rate_limit_error", "throttlingException")
 # Only these go back to the API; the SDK adds fields of its own that the API would reject.
 _SENT_BACK = {
     "text": ("text",),
@@ -90,9 +91,8 @@ class Caller:
         return StartOver()
 
     def _stream(self, conversation: Conversation, max_tokens: int) -> Reply:
-        # As `extra_body` the history skips the SDK's walk over it, which grows with every turn.
         with self.client.messages.stream(
-            model=self.state.model, max_tokens=max_tokens, messages=[], extra_body=conversation.request()
+            model=self.state.model, max_tokens=max_tokens, **conversation.request()
         ) as stream:
             if not [event for event in stream if event.type == "message_stop"]:
                 raise _CutOff("the reply was cut off")
@@ -146,7 +146,7 @@ class Caller:
         too_late = pause >= self.deadline.left()
         if tries >= TRIES_BEFORE_FALLBACK or too_late:
             self._fall_back(said)
-        is_busy = status in (429, 529) or getattr(error, "type", None) == "overloaded_error"
+        is_busy = status in (429, 529) or getattr(error, "type", None) in _BUSY_MID_STREAM
         if not is_busy and tries >= TRIES_WHEN_BROKEN:
             raise Ended("errored", f"the provider failed {tries} times in a row: {said}")
         if too_late:
