@@ -1,0 +1,132 @@
+"""The tip of a default branch, without its history and without any file that nobody asks for."""
+
+import functools
+import hashlib
+import os
+import re
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from lockstep.diagnostics import Fault
+from lockstep.files import MAX_FILE_MB, Memory
+from lockstep.generated import Edit
+from lockstep.workflow import archive
+from lockstep_runtime.git import AUTHOR, Git, GitError, Remote
+
+BRANCH = "lockstep/org-sync"
+SIGNATURE = f"{AUTHOR['GIT_COMMITTER_NAME']} <{AUTHOR['GIT_COMMITTER_EMAIL']}>"
+
+_ALWAYS_READ = re.compile(r"lockstep\.(yml|lock)|\.lockstep/.*|\.\w+/workflows/lockstep-[^/]+")
+_FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-gc", "--filter=blob:none")
+_ADVICE = {
+    r"`workflows?` (scope|permission)": "the token needs the scope `workflow` (an App: `workflows: write`)",
+    r"denied|error: 40[13]|Authentication failed|could not read Username": (
+        "the token needs write access, and the scope `repo` (an App: `contents: write`; "
+        "Forgejo: `write:repository`)"
+    ),
+}
+
+
+class Empty(Exception):
+    """The repository has no branch."""
+
+
+@functools.cache
+def _archive_id() -> str:
+    content = archive.content()
+    return hashlib.sha1(b"blob %d\0%s" % (len(content), content), usedforsecurity=False).hexdigest()
+
+
+class Clone:
+    """`Files` for one commit. No path leads out of it."""
+
+    def __init__(self, folder: Path, remote: Remote, branch: str, object_format: str = "sha1") -> None:
+        settings = {
+            "remote.origin.url": remote.url,
+            "remote.origin.promisor": "true",
+            "remote.origin.partialCloneFilter": "blob:none",
+            "http.followRedirects": "false",  # git would take the token along
+        }
+        env = remote.env | {"GIT_CONFIG_COUNT": str(len(settings) + 1)}
+        for number, (key, value) in enumerate(settings.items(), 1):
+            env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        self.git = Git(folder, env)
+        self.git.run("init", "--quiet", "--template=", f"--object-format={object_format}")
+        # A pattern, because a ref that is named and missing fails the whole fetch.
+        wanted = (f"refs/heads/{branch}:refs/base", f"refs/heads/{BRANCH}*:refs/proposed*")
+        try:
+            self.git.run(*_FETCH, "--depth=1", "origin", *wanted)
+        except GitError:
+            if not self.git.run("ls-remote", "--heads", "origin"):
+                raise Empty from None
+            self.git.run(*_FETCH, "--depth=1", "origin", *wanted)
+        rows = (row.split(b"\t", 1) for row in self.git.run("ls-tree", "-rz", "refs/base").split(b"\0")[:-1])
+        self._entries = {os.fsdecode(path): about for about, path in rows if b" blob " in about}
+        self._blobs = {_archive_id(): archive.content()}  # the largest file, and nearly always ours
+        self.prefetch(filter(_ALWAYS_READ.fullmatch, self._entries))
+
+    def prefetch(self, paths: Iterable[str]) -> None:
+        """Git would fetch each missing file by itself, a round trip apiece."""
+        ids = sorted({self._id(path) for path in paths} - self._blobs.keys())
+        if not ids:
+            return
+        asked = "\n".join(ids).encode() + b"\n"
+        self.git.run("-c", "fetch.negotiationAlgorithm=noop", *_FETCH, "--stdin", "origin", stdin=asked)
+        sizes = self.git.run("cat-file", "--batch-check=%(objectsize)", stdin=asked).split()
+        if sum(map(int, sizes)) > MAX_FILE_MB << 20:
+            raise Fault(
+                f"lockstep's files here are larger than {MAX_FILE_MB} MB", "remove what is not its own"
+            )
+        self._blobs |= {id: blob or b"" for id, blob in zip(ids, self.git.blobs(ids), strict=True)}
+
+    def read(self, path: str) -> bytes | None:
+        if path not in self._entries:
+            return None
+        if self._entries[path].startswith(b"120000"):
+            raise Fault(f"{path} is a symlink, and lockstep follows none", "use a real file or folder")
+        self.prefetch([path])
+        return self._blobs[self._id(path)]
+
+    def under(self, folder: str) -> list[str]:
+        return Memory(self._entries).under(folder)
+
+    def _id(self, path: str) -> str:
+        return self._entries[path].split()[2].decode()
+
+    @functools.cached_property
+    def proposed(self) -> tuple[str, str, str] | None:
+        """The id, committer and message of the commit on our branch, if the branch exists."""
+        shape = "--format=%(objectname)%00%(committername) %(committeremail)%00%(contents)"
+        found = self.git.text("for-each-ref", shape, "refs/proposed").split("\0", 2)
+        return (found[0], found[1], found[2]) if len(found) == 3 else None
+
+    def propose(self, edits: Sequence[Edit], message: str) -> None:
+        """Make our branch one commit on the default one. Unlike an index, fast-import needs no other file."""
+        stream = [f"commit refs/new\ncommitter {SIGNATURE} {time.time():.0f} +0000\n".encode()]
+        stream += [_data(message.encode()), b"from refs/base^0\n"]
+        for edit in edits:
+            path = b'"%s"' % b"".join(b"\\%03o" % byte for byte in os.fsencode(edit.path))
+            is_gone = edit.new is None
+            stream += [
+                b"D %s\n" % path if is_gone else b"M 644 inline %s\n%s" % (path, _data(edit.new or b""))
+            ]
+        self.git.run("fast-import", "--quiet", stdin=b"".join(stream))
+        self._push("refs/new")
+
+    def withdraw(self) -> None:
+        self._push("")
+
+    def _push(self, source: str) -> None:
+        # The lease fails the push if a person has pushed since we looked.
+        lease = f"--force-with-lease=refs/heads/{BRANCH}:{self.proposed[0] if self.proposed else ''}"
+        alone = ("--no-thin", "--no-follow-tags", "--no-signed", "--recurse-submodules=no")
+        try:
+            self.git.run("push", "--quiet", *alone, lease, "origin", f"{source}:refs/heads/{BRANCH}")
+        except GitError as error:
+            advice = next((text for mark, text in _ADVICE.items() if re.search(mark, str(error))), None)
+            raise GitError(f"{advice}: {error}" if advice else str(error)) from error
+
+
+def _data(content: bytes) -> bytes:
+    return b"data %d\n%s\n" % (len(content), content)

@@ -1,0 +1,127 @@
+"""The one pull request that `org sync` keeps in a repository. All its state is on the forge."""
+
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal
+
+from lockstep.changes.text import as_markdown
+from lockstep.org.audit import Update
+from lockstep.org.clone import BRANCH, SIGNATURE, Clone
+from lockstep.org.site import Site
+from lockstep_runtime.forge import Pull
+from lockstep_runtime.forge.payloads import pull_from
+from lockstep_runtime.formats import digest
+from lockstep_runtime.git import Remote
+
+TITLE = "Bring lockstep's files up to date"
+RECENT_PULLS = 200
+
+Action = Literal["opened", "updated", "closed", "waiting", "unchanged", "left", "deferred"]
+
+
+class Allowance:
+    """How many more pull requests may be opened. One that fails to open uses none."""
+
+    def __init__(self, most: int | None) -> None:
+        self._left, self._lock = most, threading.Lock()
+
+    def spend(self, opening: Callable[[], None]) -> bool:
+        if self._left is None:
+            opening()
+            return True
+        with self._lock:
+            if self._left == 0:
+                return False
+            opening()
+            self._left -= 1
+            return True
+
+
+@dataclass
+class Proposal:
+    site: Site
+    repo: str
+    base: str
+    clone: Clone
+    pull: Pull | None = None
+
+    def find(self) -> Pull | None:
+        self.pull = next(self._pulls("open"), None)
+        return self.pull
+
+    def keep(self, update: Update, allowance: Allowance, dry_run: bool) -> tuple[Action, str]:
+        tip, committer, message = self.clone.proposed or ("", SIGNATURE, TITLE)
+        if not update.edits and not tip:
+            return "unchanged", ""
+        pull = self.find()
+        is_ours = committer == SIGNATURE and message.startswith(TITLE)
+        if not update.edits and not (pull and is_ours):
+            return "unchanged", ""
+        stamp = "Lockstep-Change: " + digest(
+            repr([(e.path, digest(e.old or b""), digest(e.new or b"")) for e in update.edits]).encode()
+        )
+        is_pushed = stamp in message
+        closed = None if pull or (is_ours and not is_pushed) else self._closed_at(tip)
+        if not is_ours and not (closed and closed.merged):
+            return "left", f"a person has pushed to {BRANCH}; merge it, or delete the branch"
+        if closed and not closed.merged:
+            return "left", f"#{closed.number} was closed unmerged; reopen it, or delete {BRANCH}"
+        if pull and is_pushed and stamp in pull.body:
+            return "waiting", ""
+        body = _body(update, stamp)
+
+        def write() -> None:
+            if dry_run:
+                return
+            self.site.api.wait()
+            if pull and not update.edits:
+                self._edit(pull, state="closed")
+                self.clone.withdraw()
+                return
+            if closed or not is_pushed:
+                self.clone.propose(update.edits, f"{TITLE}\n\n{stamp}\n")
+            if pull:
+                self._edit(pull, body=body)
+            else:
+                self._open(body)
+
+        if pull:
+            write()
+            return ("updated", "") if update.edits else ("closed", "the default branch is up to date")
+        return ("opened", "") if allowance.spend(write) else ("deferred", "--max-prs was reached")
+
+    def _pulls(self, state: str) -> Iterator[Pull]:
+        api = self.site.api
+        # Gitea ignores `head`, so a search among all its pull requests must stop somewhere.
+        query = {"head": f"{self.repo.partition('/')[0]}:{BRANCH}"} if api.kind == "github" else {}
+        query |= {"state": state} | ({} if api.kind == "github" else {"sort": "recentupdate"})
+        listed = islice(
+            api.pages(f"/repos/{self.repo}/pulls", query), None if state == "open" else RECENT_PULLS
+        )
+        pulls = map(pull_from, listed)
+        return (p for p in pulls if (p.branch, p.base_branch, p.from_fork) == (BRANCH, self.base, False))
+
+    def _closed_at(self, tip: str) -> Pull | None:
+        """The last pull request, if it ended at `tip`. Gitea's API gives the branch's head, so ask git."""
+        last = max(self._pulls("closed"), key=lambda pull: pull.number, default=None)
+        ended_at = last and self.clone.git.remote_ref(Remote("origin"), f"refs/pull/{last.number}/head")
+        return last if ended_at == tip else None
+
+    def _open(self, body: str) -> None:
+        fields = {"head": BRANCH, "base": self.base, "title": TITLE, "body": body}
+        api, path = self.site.api, f"/repos/{self.repo}/pulls"
+        self.pull = api.once(self.find, lambda: pull_from(api.send("POST", path, fields)))
+
+    def _edit(self, pull: Pull, **fields: str) -> None:
+        self.site.api.send("PATCH", f"/repos/{self.repo}/pulls/{pull.number}", fields, repeatable=True)
+
+
+def _body(update: Update, stamp: str) -> str:
+    return (
+        "`lockstep org sync` regenerated this repository's files. What that means:\n\n"
+        f"{as_markdown(update.differences)}\n\n"
+        "Each sync keeps this pull request up to date, until a person pushes to its branch.\n\n"
+        f"<!-- {stamp} -->"
+    )

@@ -1,0 +1,106 @@
+"""An organisation on a forge: its repositories, and one rate limit for every thread."""
+
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from lockstep.diagnostics import Fault
+from lockstep.files import Revision
+from lockstep.spec.remote import FETCH_SECONDS, Snapshot
+from lockstep_runtime.errors import LockstepError
+from lockstep_runtime.forge import RateLimited
+from lockstep_runtime.forge.connect import address_of
+from lockstep_runtime.forge.http import Api
+from lockstep_runtime.forge.payloads import parse
+from lockstep_runtime.forge.rest import segment
+from lockstep_runtime.formats import Frozen
+from lockstep_runtime.git import Git, GitError, Remote
+from lockstep_runtime.plan import ForgeKind
+
+PATIENCE_SECONDS = 3700  # GitHub's quota is by the hour
+
+
+class SharedApi(Api):
+    """When one thread meets a rate limit, all of them wait."""
+
+    def __init__(self, kind: ForgeKind, url: str, token: str, on_wait: Callable[[float], None]) -> None:
+        super().__init__(kind, url, token, patience=0)
+        self.stopped = threading.Event()
+        self._on_wait = on_wait
+        self._lock = threading.Lock()
+        self._until = 0.0
+
+    def wait(self) -> None:
+        while (seconds := self._until - time.monotonic()) > 0:
+            if seconds > PATIENCE_SECONDS or self.stopped.wait(seconds):
+                raise LockstepError(f"the forge's rate limit lifts in {seconds:.0f} s; run this again then")
+
+    def request(self, *args: Any, **options: Any) -> Any:
+        give_up = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            self.wait()
+            try:
+                return super().request(*args, **options)
+            except RateLimited as limit:
+                with self._lock:
+                    if self._until < (now := time.monotonic()):
+                        self._on_wait(limit.seconds)
+                    self._until = max(self._until, now + limit.seconds)
+                if now > give_up:
+                    raise
+
+
+class Listed(Frozen, frozen=True):
+    full_name: str
+    default_branch: str | None = None
+    archived: bool = False
+    disabled: bool = False
+    mirror: bool = False
+    empty: bool = False  # GitHub does not say
+    object_format_name: str = "sha1"
+
+    @property
+    def unusable(self) -> str | None:
+        return next((why for why in ("archived", "disabled", "mirror", "empty") if getattr(self, why)), None)
+
+
+@dataclass(frozen=True)
+class Site:
+    forge: str  # as a spec names it
+    web_url: str
+    api: SharedApi
+    token: str = field(repr=False)
+    scratch: Path
+
+    def repositories(self, org: str) -> list[Listed]:
+        return parse(list(self.api.pages(f"/orgs/{segment(org)}/repos")), list[Listed])
+
+    def remote(self, repo: str) -> Remote:
+        """Built from the address that we were given, so that nothing we read decides where the token goes."""
+        return Remote(f"{self.web_url}/{repo}.git", self.token)
+
+    def repo_at(self, url: str) -> str | None:
+        address = address_of(url)
+        return address.repo if address and address.web_url.lower() == self.web_url.lower() else None
+
+    def snapshot(self, repo: str, ref: str, *, signed_in: bool) -> Snapshot:
+        """A source on this forge. One that a spec names is fetched as a visitor, with no login at all."""
+        git, remote = Git(Path(tempfile.mkdtemp(dir=self.scratch))), self.remote(repo)
+        visitor = {"HOME": str(git.path), "GIT_CONFIG_COUNT": "0", "GIT_CONFIG_NOSYSTEM": "1"}
+        visitor |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_PARAMETERS": "", "GIT_ASKPASS": ""}
+        git.run("init", "--quiet", "--bare", "--template=")
+        try:
+            git.run(
+                *("fetch", "--quiet", "--no-tags", "--depth=1", "--", remote.url, ref),
+                env=remote.env if signed_in else visitor,
+                timeout=FETCH_SECONDS,
+            )
+        except GitError as error:
+            fix = "check the ref and the token" if signed_in else "if it is private, give its URL as --policy"
+            raise Fault(f"{remote.url}@{ref} cannot be fetched: {error}", fix) from error
+        return Revision(git, "FETCH_HEAD")

@@ -1,0 +1,172 @@
+"""The organisation's own copy of its policy, and where a repository may get new content from."""
+
+import functools
+import os
+import posixpath
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lockstep import build
+from lockstep.diagnostics import Fault
+from lockstep.files import Files, Folder, is_outside
+from lockstep.spec.policy import Layer
+from lockstep.spec.remote import Fetch, GitFetcher, Snapshot
+from lockstep.spec.sources import Address, locate
+from lockstep_runtime.errors import BadInput
+from lockstep_runtime.forge.connect import address_of
+
+if TYPE_CHECKING:
+    from lockstep.org.site import Site
+
+_DISK = Folder(Path(os.devnull))  # no repository, so only absolute paths lead anywhere
+
+
+@functools.cache
+def _repository(url: str) -> str:
+    """One spelling for the ways to name a git repository."""
+    address = address_of(url)
+    return f"{address.web_url}/{address.repo}".lower() if address else url.rstrip("/").removesuffix(".git")
+
+
+@dataclass(frozen=True)
+class Standard:
+    layers: Sequence[Layer]  # the policy comes last, after all that it extends
+    snapshots: Mapping[tuple[str, str], Snapshot]  # by repository and ref
+    beside: Mapping[str, bytes]  # the layers that are kept with the policy, by their path from its folder
+
+    @property
+    def name(self) -> str:
+        return self.layers[-1].name
+
+    @property
+    def address(self) -> Address:
+        return self.layers[-1].address
+
+    def is_at(self, address: Address) -> bool:
+        """Whether `address` seems to mean this policy. That says what to renew, never what is current."""
+        ours = self.address
+        if address.url:
+            return (_repository(address.url), address.path) == (_repository(ours.url), ours.path)
+        tail = "/".join(part for part in address.path.split("/") if part not in ("", ".."))
+        return is_outside(address.path) and f"{_repository(ours.url)}/{ours.path}".endswith(f"/{tail}")
+
+    def claims(self, layers: Sequence[Layer]) -> list[Address]:
+        """The policies among a resolution's layers that pass for this one."""
+        return [each.address for each in layers[1:-1] if each.name == self.name or self.is_at(each.address)]
+
+    def is_obeyed_by(self, layers: Sequence[Layer]) -> bool:
+        held = {layer.node.place.text for layer in layers[1:-1]}
+        return all(layer.node.place.text in held for layer in self.layers)
+
+    def supplied_to(self, files: Files, claims: Sequence[Address]) -> Files:
+        """`files`, with this policy at each path beside the repository that claims to be it."""
+        supplied = {
+            path: content
+            for claim in claims
+            for name, content in self.beside.items()
+            if not claim.url and is_outside(claim.path) and is_outside(path := claim.child(f"../{name}").path)
+        }
+        supplied |= {
+            claim.path: self.beside[posixpath.basename(self.address.path)]
+            for claim in claims
+            if not claim.url and is_outside(claim.path)
+        }
+        return Overlay(files, supplied)
+
+
+@dataclass(frozen=True)
+class Overlay:
+    files: Files
+    contents: Mapping[str, bytes | None]
+
+    def read(self, path: str) -> bytes | None:
+        return self.contents[path] if path in self.contents else self.files.read(path)
+
+    def under(self, folder: str) -> list[str]:
+        return self.files.under(folder)
+
+
+@dataclass(frozen=True)
+class Inside:
+    """A checkout as its forge has it: nothing lies beside it."""
+
+    files: Files
+
+    def read(self, path: str) -> bytes | None:
+        return None if is_outside(path) else self.files.read(path)
+
+    def under(self, folder: str) -> list[str]:
+        return [] if is_outside(folder) else self.files.under(folder)
+
+
+def read_standard(source: str, site: "Site | None") -> Standard:
+    """The person who runs us named `source`, so it alone is fetched with the token."""
+    snapshots: dict[tuple[str, str], Snapshot] = {}
+    elsewhere = GitFetcher()
+
+    def fetch(url: str, ref: str) -> Snapshot:
+        if (key := (_repository(url), ref)) not in snapshots:
+            repo = site and site.repo_at(url)
+            snapshots[key] = (
+                site.snapshot(repo, ref, signed_in=True) if site and repo else elsewhere(url, ref)
+            )
+        return snapshots[key]
+
+    if not locate(source).url:
+        if not (file := Path(source).expanduser()).is_file():
+            raise BadInput(f"there is no policy at {source}; give a file, or URL//path@ref")
+        source = file.resolve().as_posix()
+    layers = build.read_policy(source, _DISK, fetch=fetch)
+    top = layers[-1].address
+    home = fetch(top.url, top.ref) if top.url else _DISK
+    beside = {
+        posixpath.relpath(f"/{path}", f"/{posixpath.dirname(top.path)}"): home.read(path) or b""
+        for path in (layer.address.path for layer in layers if layer.address.pin == top.pin)
+    }
+    return Standard(layers, snapshots, beside)
+
+
+class Renewal:
+    """Which pins move, and what they move to. Each source is fetched once for all repositories.
+
+    The standard's always move. Others do only for `sync`: any of a checkout's, as `update` would move
+    them, and on a forge those that a visitor could read there.
+    """
+
+    def __init__(self, standard: Standard | None, site: "Site | None", *, others: bool) -> None:
+        self.standard, self._site, self._others = standard, site, others
+        self._known: dict[tuple[str, str], Snapshot | Fault] = dict(standard.snapshots if standard else {})
+        self._anywhere: Fetch = GitFetcher()
+        self._lock = threading.Lock()
+
+    def moves(self, pin: str) -> bool:
+        splits = [(pin[:at], pin[at + 1 :]) for at, character in enumerate(pin) if character == "@"]
+        if self.standard and any((_repository(url), ref) in self.standard.snapshots for url, ref in splits):
+            return True
+        if self._site is None or not self._others:
+            return self._others
+        # With the standard's URL in hand, a repository's other sources are its own business.
+        has_url = self.standard and self.standard.address.url
+        return not has_url and any(self._site.repo_at(url) for url, _ in splits)
+
+    def fetch(self, url: str, ref: str) -> Snapshot:
+        with self._lock:
+            if (key := (_repository(url), ref)) not in self._known:
+                try:
+                    self._known[key] = self._other(url, ref)
+                except Fault as fault:
+                    self._known[key] = fault
+        if isinstance(found := self._known[key], Fault):
+            raise Fault(found.cause, found.fix)
+        return found
+
+    def _other(self, url: str, ref: str) -> Snapshot:
+        if self._others and self._site is None:
+            return self._anywhere(url, ref)
+        if self._others and self._site and (repo := self._site.repo_at(url)):
+            return self._site.snapshot(repo, ref, signed_in=False)
+        cause = f"{url}@{ref} is not pinned and copied here, and `org` does not fetch it for a repository"
+        raise Fault(cause, "run `lockstep compile` in the repository")
