@@ -100,11 +100,9 @@ def test_a_real_bug_in_parse(tmp_path):
     repo = make_repo(tmp_path / "repo", {**old, "lockstep.yml": spec})
     tests = {p: c.decode() for p, c in new.items() if p.startswith("tests/test") and c != old.get(p)}
     outcome = run_fix(repo, turns(tests, {"parse.py": new["parse.py"].decode()}))
-    assert outcome.record["status"] == "succeeded", outcome.stderr
+    assert (outcome.record["status"], outcome.record["proof"]) == ("succeeded", "strong"), outcome.stderr
     counts = {
         receipt["check"]: (receipt["passed"], receipt["failed"]) for receipt in outcome.record["receipts"]
     }
-    assert (counts["base"][1], counts["red"][1], counts["green"][1]) == (0, 2, 0)
-    assert counts["green"][0] == counts["base"][0] + 2
+    assert (counts["base"], counts["red"], counts["green"]) == ((94, 0), (94, 2), (96, 0))
     assert outcome.changed() == sorted(["parse.py", *tests])
-    print(outcome.record["proof"], counts, outcome.findings)
