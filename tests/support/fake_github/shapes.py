@@ -71,7 +71,7 @@ def repository(hub, repo):
 def label(hub, repo, name):
     held = repo.labels[name.lower()]
     url = f"{hub.url}/repos/{repo.full_name}/labels/{held['id']}"
-    unset = _each("archived_at archived_by description", None)
+    unset = _each("archived_at archived_by", None) | {"description": ""}  # a list of pulls allows no null
     return {**held, **unset, "node_id": f"node{held['id']}", "url": url, "default": False}
 
 
