@@ -59,7 +59,8 @@ def draft(git: Git, start: Path, forge: str | None = None, test: str | None = No
     listed = git.text("ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")
     paths = [PurePosixPath(path) for path in listed if path and "node_modules/" not in path]
     here = PurePosixPath(start.resolve().relative_to(git.path.resolve()))
-    name, keys = None, {}
+    name = None
+    keys: dict[str, Any] = {}
     if found := _project(paths, here, notes):
         folder, toolchain = found
         name, keys = _apply(toolchain, git.path / folder, notes)
