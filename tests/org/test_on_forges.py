@@ -237,3 +237,19 @@ def test_halt_and_report_cover_every_repository(org, tmp_path):
     report = org.run("report", "--html", tmp_path / "page.html")
     assert report["live"]["total"]["runs"] + report["shadow"]["total"]["runs"] == 2
     assert org.site.org in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.e2e
+def test_the_scopes_that_forgejo_needs(forgejo_site):
+    org = Org(forgejo_site)
+    org.add("app")
+    org.set_budget(2)
+    org.env["LOCKSTEP_TOKEN"] = forgejo_site.gitea.new_token(
+        "maintainer", ["read:organization", "read:repository"]
+    )
+    assert states(org.status(exit_code=1))["app"] == "stale"
+    assert "write:repository" in org.sync(exit_code=1)["repositories"][0]["detail"]
+    org.env["LOCKSTEP_TOKEN"] = forgejo_site.gitea.new_token(
+        "maintainer", ["read:organization", "write:repository"]
+    )
+    assert states(org.sync())["app"] == "opened"

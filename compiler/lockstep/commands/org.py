@@ -48,7 +48,9 @@ class Scope:
     members: Sequence[Member]
     set_aside: Sequence[Row]
 
-    def each(self, act: Callable[[Member], Row], failure: str = "failed") -> list[Row]:
+    def each(
+        self, act: Callable[[Member], Row], failure: str = "failed", *, compiles: bool = False
+    ) -> list[Row]:
         """A row for every repository, whatever goes wrong in one."""
 
         def guarded(member: Member) -> Row:
@@ -61,7 +63,8 @@ class Scope:
             except Exception as error:  # what one stranger's files provoke must not end the audit of the rest
                 return Row(member.name, failure, f"lockstep itself failed: {error!r}")
 
-        pool = ThreadPoolExecutor(WORKERS)
+        # Compiling checkouts waits for nothing, so more threads would only fight over the interpreter.
+        pool = ThreadPoolExecutor(1 if compiles and not self.site else WORKERS)
         try:
             jobs = [pool.submit(guarded, member) for member in self.members]
             hidden = not sys.stderr.isatty()
@@ -178,7 +181,7 @@ def status(scope: Scope, policy: str, check: bool, as_json: bool) -> None:
     """Judge each repository against the policy. Runs none of its code."""
     standard = read_standard(policy, scope.site)
     renewal = Renewal(standard, scope.site, others=False)
-    rows = scope.each(lambda member: members.status(member, standard, renewal), "unreadable")
+    rows = scope.each(lambda member: members.status(member, standard, renewal), "unreadable", compiles=True)
     ok = all(row.state in _FINE for row in rows)
     _finish(rows, as_json, ok, policy=standard.name)
     sys.exit(int(check and not ok))
@@ -200,7 +203,9 @@ def sync(
     if init and scope.site and standard and not standard.address.url:
         raise click.UsageError("--init names the policy in each spec, so give --policy as URL//path@ref")
     renewal, allowance = Renewal(standard, scope.site, others=True), Allowance(max_prs)
-    rows = scope.each(lambda member: members.sync(member, renewal, allowance, init=init, dry_run=dry_run))
+    rows = scope.each(
+        lambda member: members.sync(member, renewal, allowance, init=init, dry_run=dry_run), compiles=True
+    )
     if dry_run and not as_json:
         for row in (row for row in rows if row.changes):
             say(f"{click.style(inert_line(row.name), bold=True)}\n{changes_as_text(row.changes)}\n")

@@ -115,10 +115,11 @@ def _is_whole(files: Files) -> bool:
 
 
 def _renewed(files: Files, held: Resolution | SpecError | None, renewal: Renewal) -> Resolution:
+    claims = []
     if standard := renewal.standard:
         claims = standard.claims(held.layers) if isinstance(held, Resolution) else _named(files, standard)
         files = standard.supplied_to(files, claims)
-    return build.resolve(files, fetch=renewal.fetch, update=renewal.moves)
+    return build.resolve(files, fetch=renewal.fetch, update=lambda pin: renewal.moves(claims, pin))
 
 
 def _named(files: Files, standard: Standard) -> list[Address]:

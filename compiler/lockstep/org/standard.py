@@ -51,11 +51,13 @@ class Standard:
         if address.url:
             return (_repository(address.url), address.path) == (_repository(ours.url), ours.path)
         tail = "/".join(part for part in address.path.split("/") if part not in ("", ".."))
-        return is_outside(address.path) and f"{_repository(ours.url)}/{ours.path}".endswith(f"/{tail}")
+        whole = f"{_repository(ours.url)}/{ours.path}"
+        return is_outside(address.path) and "/" in tail and whole.endswith(f"/{tail}")
 
     def claims(self, layers: Sequence[Layer]) -> list[Address]:
-        """The policies among a resolution's layers that pass for this one."""
-        return [each.address for each in layers[1:-1] if each.name == self.name or self.is_at(each.address)]
+        """The policies among a resolution's layers that pass for this one: by place, or else by name."""
+        placed = [layer.address for layer in layers[1:-1] if self.is_at(layer.address)]
+        return placed or [layer.address for layer in layers[1:-1] if layer.name == self.name][:1]
 
     def is_obeyed_by(self, layers: Sequence[Layer]) -> bool:
         held = {layer.node.place.text for layer in layers[1:-1]}
@@ -63,17 +65,10 @@ class Standard:
 
     def supplied_to(self, files: Files, claims: Sequence[Address]) -> Files:
         """`files`, with this policy at each path beside the repository that claims to be it."""
-        supplied = {
-            path: content
-            for claim in claims
-            for name, content in self.beside.items()
-            if not claim.url and is_outside(claim.path) and is_outside(path := claim.child(f"../{name}").path)
-        }
-        supplied |= {
-            claim.path: self.beside[posixpath.basename(self.address.path)]
-            for claim in claims
-            if not claim.url and is_outside(claim.path)
-        }
+        supplied = {}
+        for claim in (claim for claim in claims if not claim.url and is_outside(claim.path)):
+            supplied |= {claim.child(f"../{name}").path: content for name, content in self.beside.items()}
+            supplied[claim.path] = self.beside[posixpath.basename(self.address.path)]
         return Overlay(files, supplied)
 
 
@@ -142,15 +137,16 @@ class Renewal:
         self._anywhere: Fetch = GitFetcher()
         self._lock = threading.Lock()
 
-    def moves(self, pin: str) -> bool:
+    def moves(self, claims: Sequence[Address], pin: str) -> bool:
         splits = [(pin[:at], pin[at + 1 :]) for at, character in enumerate(pin) if character == "@"]
         if self.standard and any((_repository(url), ref) in self.standard.snapshots for url, ref in splits):
             return True
         if self._site is None or not self._others:
             return self._others
-        # With the standard's URL in hand, a repository's other sources are its own business.
-        has_url = self.standard and self.standard.address.url
-        return not has_url and any(self._site.repo_at(url) for url, _ in splits)
+        # Given a standard, a repository's other sources are its own business.
+        if self.standard and (self.standard.address.url or all(claim.pin != pin for claim in claims)):
+            return False
+        return any(self._site.repo_at(url) for url, _ in splits)
 
     def fetch(self, url: str, ref: str) -> Snapshot:
         with self._lock:

@@ -1,0 +1,132 @@
+import json
+
+import pytest
+
+from lockstep.workflow import archive
+from support.orgs import policy, run_org, spec, states
+from support.repos import commit, lockstep, make_repo, write_files
+
+BESIDE = "../standards/policy.yml"
+STATUS = ("status", "--dirs", ".", "--policy", "standards/policy.yml", "--exempt", "stand*")
+SYNC = ("sync", "--dirs", ".", "--exempt", "stand*")
+
+
+@pytest.fixture
+def home(tmp_path):
+    make_repo(tmp_path / "standards", {"policy.yml": policy(3)})
+    return tmp_path
+
+
+def checkout(home, name, source=BESIDE, files=None):
+    write_files(home / name, {"lockstep.yml": spec(source), **(files or {})})
+    assert lockstep(home / name, "compile").exit_code == 0
+    return home / name
+
+
+def budget(folder):
+    return json.loads((folder / ".lockstep/plans/fix.json").read_text())["limits"]["budget-usd"]
+
+
+def test_sync_picks_up_a_changed_file_and_moves_pins(home):
+    apps = [checkout(home, "beside"), checkout(home, "pinned", f"file://{home}/standards//policy.yml@trunk")]
+    run_org(home, *STATUS, "--check")
+    commit(home / "standards", {"policy.yml": policy(2)})
+    assert run_org(home, *STATUS, "--check", exit_code=1)["counts"] == {"stale": 2, "exempt": 1}
+
+    said = lockstep(home, "org", *SYNC, "--dry-run").stdout
+    assert "limits.budget-usd 3 → 2" in said and list(map(budget, apps)) == [3, 3]
+    assert run_org(home, *SYNC)["counts"] == {"updated": 2, "exempt": 1}
+    assert run_org(home, *SYNC)["counts"] == {"unchanged": 2, "exempt": 1}
+    assert [(budget(app), lockstep(app, "compile", "--check").exit_code) for app in apps] == [(2, 0)] * 2
+    run_org(home, *STATUS, "--check")
+
+
+def test_each_state(home):
+    checkout(home, "current")
+    checkout(home, "extends", "team.yml", {"team.yml": f"name: team\nextends: {BESIDE}\n"})
+    checkout(home, "same-name", "own.yml", {"own.yml": policy(50)})
+    write_files(
+        checkout(home, "forged-copy"), {".lockstep/sources/outside-1/standards/policy.yml": policy(50)}
+    )
+    (checkout(home, "no-workflow") / ".github/workflows/lockstep-fix.yml").unlink()
+    write_files(checkout(home, "own-workflow"), {".github/workflows/lockstep-fix.yml": "on: push\n"})
+    write_files(home / "uncompiled", {"lockstep.yml": spec(BESIDE)})
+    write_files(checkout(home, "old"), {archive.PATH: archive.content() + b"\0"})
+    checkout(home, "dropped", None)
+    (checkout(home, "no-spec") / "lockstep.yml").unlink()
+    make_repo(home / "no-spec", {})
+    make_repo(home / "bare", {})
+    write_files(home / "broken", {"lockstep.yml": b"\xff\xfe["})
+    assert states(run_org(home, *STATUS)) == {
+        **dict.fromkeys(["current", "extends"], "current"),
+        **dict.fromkeys(["same-name", "old"], "stale"),
+        **dict.fromkeys(["forged-copy", "no-workflow", "own-workflow", "uncompiled"], "drifted"),
+        **dict.fromkeys(["dropped", "no-spec"], "ungoverned"),
+        "bare": "absent",
+        "broken": "unreadable",
+        "standards": "exempt",
+    }
+    synced = states(run_org(home, *SYNC, "--policy", "standards/policy.yml", exit_code=1))
+    assert [name for name in synced if synced[name] == "failed"] == ["broken", "own-workflow"]
+    assert "drifted" not in [
+        s for name, s in states(run_org(home, *STATUS)).items() if name != "own-workflow"
+    ]
+
+
+def test_a_repository_that_the_new_policy_forbids_is_stale_and_is_left_as_it_was(home):
+    app = checkout(home, "app")
+    write_files(home, {"standards/policy.yml": policy(2, "allow-outputs: []\n")})
+    row = run_org(home, *STATUS)["repositories"][0]
+    assert row["state"] == "stale" and "does not allow the output" in row["detail"]
+    assert states(run_org(home, *SYNC, exit_code=1))["app"] == "failed" and budget(app) == 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff---\r\n# Ours ✓\r\nforge: github\r\ntest: pytest\r\nstrategies:\r\n  fix:\r\n",
+        "# Ours ✓\n{forge: github, test: pytest, policy: [team.yml], strategies: {fix: {on: {label: go}}}}\n",
+    ],
+)
+def test_init_names_the_policy_in_a_spec_as_people_type_it(home, text):
+    write_files(home / "app", {"lockstep.yml": text, "team.yml": "name: team\n"})
+    make_repo(home / "new", {"go.mod": "module a\n", "a.go": ""})
+    run_org(home, *SYNC, "--init", "--policy", "standards/policy.yml")
+    run_org(home, *STATUS, "--check")
+    written = (home / "app/lockstep.yml").read_text()
+    assert "# Ours ✓" in written and ("team.yml" in written) == ("team.yml" in text)
+
+
+def test_halt_and_report(home):
+    app = make_repo(home / "app", {})
+    assert run_org(home, "halt", "--dirs", ".")["counts"] == {"halted": 2}
+    assert "Halted" in lockstep(app, "halt", "--status").stdout
+    run_org(home, "halt", "--dirs", ".", "--clear")
+    assert "Not halted" in lockstep(app, "halt", "--status").stdout
+    assert run_org(home, "report", "--dirs", ".")["live"]["total"]["runs"] == 0
+
+
+@pytest.mark.parametrize(
+    ("args", "said"),
+    [
+        ("status --dirs .", "--policy"),
+        ("sync", "either --org"),
+        ("sync --dirs . --org acme", "either --org"),
+        ("sync --org acme --forge forgejo", "--url"),
+        ("sync --org acme", "no token"),
+        ("sync --dirs . --only nothing", "--only matches"),
+        ("sync --dirs . --policy nowhere.yml", "no policy at nowhere.yml"),
+        ("sync --dirs . --max-prs 1", "does not apply"),
+    ],
+)
+def test_bad_usage(home, args, said):
+    result = lockstep(home, "org", *args.split())
+    assert result.exit_code == 2 and said in result.stderr
+
+
+@pytest.mark.parametrize(("path", "name"), [("policy.yml", "team"), ("team/policy.yml", "acme")])
+def test_a_teams_own_policy_is_not_mistaken_for_the_organisations(home, path, name):
+    write_files(home, {path: f"name: {name}\nlimits: {{budget-usd: 1}}\n"})
+    app = checkout(home, "app", f"[../{path}, {BESIDE}]")
+    assert states(run_org(home, *SYNC, "--policy", "standards/policy.yml"))["app"] == "unchanged"
+    assert budget(app) == 1

@@ -1,0 +1,50 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from lockstep.bundled import DATA
+from lockstep.workflow import archive, pins
+from support import parts
+from support.orgs import Org
+from support.repos import write_files
+
+EXAMPLE = DATA / "specs/examples/standards"
+WORKFLOW = EXAMPLE / ".github/workflows/sync.yml"
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    return done.returncode, (done.stdout + done.stderr).strip()
+
+
+def test_it_pins_what_generated_workflows_pin_and_zizmor_finds_nothing():
+    text = WORKFLOW.read_text()
+    assert set(re.findall("uses: (.*)", text)) <= set(pins.ACTIONS["github"].values())
+    assert pins.UV_VERSION in text
+    code, said = run(Path(sys.executable).with_name("zizmor"), "--offline", "--pedantic", WORKFLOW)
+    assert code == 0, said
+
+
+@pytest.mark.e2e
+def test_actionlint_finds_nothing():
+    assert run(parts.require("actionlint"), "-shellcheck", parts.require("shellcheck"), WORKFLOW) == (0, "")
+
+
+@pytest.mark.e2e
+def test_its_scripts_install_the_archive_and_sync_an_organisation(github_site, tmp_path):
+    org = Org(github_site)
+    app = org.add("app")
+    org.standards.push({"policy.yml": (EXAMPLE / "policy.yml").read_text()})
+    write_files(tmp_path, {f"vendor/{Path(archive.PATH).name}": archive.content()})
+    env = os.environ | org.env | {"POLICY": org.source, "RUNNER_TEMP": str(tmp_path)}
+    env |= {"GITHUB_REPOSITORY": org.standards.name, "GITHUB_REPOSITORY_OWNER": github_site.org}
+    env |= {"GITHUB_SERVER_URL": github_site.web_url, "PATH": f"{Path(sys.executable).parent}:{env['PATH']}"}
+    steps = [step["run"] for step in YAML().load(WORKFLOW)["jobs"]["sync"]["steps"] if "run" in step]
+    results = [run("bash", "-e", "-c", script, cwd=tmp_path, env=env) for script in steps]
+    assert [code for code, _ in results] == [0, 0, 1], results
+    assert "1 waiting" in results[2][1] and "tighter: `fix: scan`" in app.pulls()[0].body
