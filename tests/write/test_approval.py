@@ -155,14 +155,18 @@ def test_two_write_jobs_that_were_both_approved_race_for_the_claim(hub):
     assert len(hub.said(1)) == 1
 
 
-def test_taking_the_label_off_withdraws_the_approval_even_if_it_goes_on_again(hub):
-    first = hub.labelled()
+def test_taking_the_label_off_withdraws_the_approval_even_if_it_goes_on_again(ci):
+    first = ci.labelled()
     approval = approve(first)
-    hub.repo.label(1, "unrelated")
+    ci.repo.label(1, "unrelated")
     assert withdrawn(first, approval) is None
     for _ in range(4):
-        hub.repo.tick()
-    second = hub.relabelled(1)
+        ci.repo.tick()
+    ci.repo.unlabel(1, LABEL)
+    # A forge may fill in the payload from the ticket as it was just before the label went on.
+    payload = ci.repo.event("maintainer", 1, label={"name": LABEL})
+    ci.repo.label(1, LABEL)
+    second = ci.job(ci.event("label", payload))
 
     assert withdrawn(first, approval) == "maintainer took the label ai-generated off"
     assert finish(first).status == "halted"

@@ -84,6 +84,12 @@ def test_ordinary_prose_is_left_as_it_is(text):
     assert inert.prose(text, 1000) == text
 
 
+def test_names_in_code_are_changed_only_after_a_closing_keyword():
+    assert inert.code("TestFixer/empty#01") == "`TestFixer/empty#01`"
+    for text in ("Closes someone#1", f"fixes:{' ' * 50}o/r#2"):
+        assert "#" not in inert.block(text, 200)
+
+
 def test_markup_reads_as_it_was_typed():
     typed = r"a[0] < b && c | d costs $5 in C:\tmp"
     assert unescape(MARKDOWN.renderInline(inert.line(typed))) == typed

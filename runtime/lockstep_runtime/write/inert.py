@@ -20,16 +20,16 @@ _JOINERS = "\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}"
 _NOT_PLAIN = re.compile(r"[^\n\t -~]")
 _LINE_BREAK = re.compile(r"\r\n?|[\x85\u2028\u2029]")
 
-_KEYWORD = r"(?i)((?:clos(?:e[sd]?)|fix(?:e[sd])?|resolve[sd]?|reopen(?:s|ed)?)\s{0,20}:?\s{0,20})"
+_KEYWORD = r"(?i)((?:clos(?:e[sd]?)|fix(?:e[sd])?|resolve[sd]?|reopen(?:s|ed)?)[\s:]++)"
 # What is active even inside code: a body can become a commit's message, or be printed in a log.
 _ANYWHERE = (
-    (re.compile(_KEYWORD + r"((?:[\w.-]{1,100}/[\w.-]{1,100})?)#(?=\d)"), rf"\1\2{HASH}"),
-    (re.compile(_KEYWORD + r"((?:[\w.-]{1,100}/[\w.-]{1,100})?)!(?=\d)"), rf"\1\2{BANG}"),
+    (re.compile(_KEYWORD + r"([\w./-]{0,200})#(?=\d)"), rf"\1\2{HASH}"),
+    (re.compile(_KEYWORD + r"([\w./-]{0,200})!(?=\d)"), rf"\1\2{BANG}"),
     (re.compile(_KEYWORD + r"(GH)-(?=\d)"), rf"\1\2{HYPHEN}"),
     (re.compile(_KEYWORD + r"(?=https?://)"), r"\1→ "),
     (re.compile(r"##\["), "## ["),
     (re.compile(r"(?m)^([^\S\n]*):(?=:)"), r"\1: "),
-    (re.compile(r"(?i)<!--(?=\s{0,20}lockstep)"), "<!- -"),
+    (re.compile(r"(?i)<!--(?=\s*lockstep)"), "<!- -"),
 )
 _OUTSIDE_CODE = (
     (re.compile(r"(?<![A-Za-z0-9])@"), AT),
