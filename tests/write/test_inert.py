@@ -90,6 +90,10 @@ def test_names_in_code_are_changed_only_after_a_closing_keyword():
         assert "#" not in inert.block(text, 200)
 
 
+def test_brackets_that_only_emphasis_separates_are_kept_apart():
+    assert_inert(inert.prose("a[*[*x.png]]", 100))
+
+
 def test_markup_reads_as_it_was_typed():
     typed = r"a[0] < b && c | d costs $5 in C:\tmp"
     assert unescape(MARKDOWN.renderInline(inert.line(typed))) == typed

@@ -36,7 +36,7 @@ _OUTSIDE_CODE = (
     (re.compile(r"#(?=[*_~]{0,20}\d)"), HASH),
     (re.compile(r"!(?=[*_~]{0,20}\d)"), BANG),
     (re.compile(r"(?i)(GH)-(?=\d)"), rf"\1{HYPHEN}"),
-    (re.compile(r"\[(?=\[)"), "[ "),  # Forgejo turns [[x.png]] into an image after rendering
+    (re.compile(r"\[(?=[*_~]{0,20}\[)"), "[ "),  # Forgejo turns [[x.png]] into an image after rendering
 )
 _SKIP_CI = re.compile(r"(?i)\[((?:skip|no) (?:ci|actions)|(?:ci|actions) skip)\]")
 
