@@ -9,6 +9,11 @@ from lockstep_runtime.forge.payloads import Label, Review, User, comment_from, p
 from lockstep_runtime.forge.rest import RestForge, fit_title, segment
 from lockstep_runtime.handoff import ReviewComment
 
+ALLOW_PULL_REQUESTS = (
+    'turn on "Allow GitHub Actions to create and approve pull requests" under Settings, '
+    "Actions, General, in the repository and in its organisation"
+)
+
 
 class GitHub(RestForge):
     _branch_page = "tree"
@@ -75,11 +80,7 @@ class GitHub(RestForge):
             return self.api.send("POST", f"{self.path}/pulls", {**fields, "draft": draft})
         except ForgeError as error:
             if error.status == 403 and "not permitted to create" in str(error):
-                raise PullRequestsOff(
-                    'turn on "Allow GitHub Actions to create and approve pull requests" under Settings, '
-                    "Actions, General, in the repository and in its organisation",
-                    403,
-                ) from error
+                raise PullRequestsOff(ALLOW_PULL_REQUESTS, 403) from error
             # Some plans have no drafts in private repositories.
             if (
                 draft

@@ -59,7 +59,7 @@ def repository(hub, repo):
         **_each("created_at pushed_at updated_at", _EPOCH),
         "name": repo.name,
         "full_name": repo.full_name,
-        "owner": user(hub, repo.owner),
+        "owner": {**user(hub, repo.owner), "type": "User" if repo.personal else "Organization"},
         "clone_url": f"{home}.git",
         "default_branch": repo.default_branch,
         "archived": repo.archived,

@@ -89,6 +89,8 @@ class Repo:
     fork: bool = False
     actions_may_open_pulls: bool = True
     has_drafts: bool = True
+    personal: bool = False  # its owner is a person, not an organisation
+    settings: dict = field(default_factory=dict)  # see settings.py
 
     @property
     def full_name(self):

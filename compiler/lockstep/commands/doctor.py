@@ -1,0 +1,54 @@
+"""`lockstep doctor`."""
+
+import os
+import sys
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from lockstep.doctor import examine
+from lockstep.doctor.findings import Finding
+from lockstep.excerpts import spaced_line
+from lockstep.output import json_option, say, say_json
+from lockstep.run_output import show_note
+from lockstep_runtime.git import Git
+from lockstep_runtime.log import inert_line
+
+_COLOURS = {"problem": "red", "warning": "yellow", "unknown": "cyan", "ok": "green"}
+_INDENT = " " * 9
+
+
+@click.command("doctor")
+@click.option("--fix", is_flag=True, help="Create the missing labels. Nothing else is changed.")
+@click.option("--no-suite", is_flag=True, help="Do not run `setup` and the test suite.")
+@json_option
+def command(fix: bool, no_suite: bool, as_json: bool) -> None:
+    """Find what would waste a paid run, and exit 1 on a problem.
+
+    The forge is read with the token in LOCKSTEP_TOKEN or the forge's usual variable. Without one, what is
+    set there is unknown. `setup` and the suite run on a copy of HEAD, as in a run, with no model.
+    """
+    findings: list[Finding] = []
+    for found in examine(Git.around(Path.cwd()), os.environ, fix=fix, suite=not no_suite, note=show_note):
+        if not as_json:
+            _show(found, findings[-1] if findings else None)
+        findings.append(found)
+    counts = Counter[str](found.status for found in findings)
+    if as_json:
+        say_json({"ok": not counts["problem"], "findings": findings})
+    else:
+        plural = {status: "s" * (counts[status] != 1) for status in ("problem", "warning")}
+        say("\n" + ", ".join(f"{counts[status]} {status}{plural.get(status, '')}" for status in _COLOURS))
+    sys.exit(1 if counts["problem"] else 0)
+
+
+def _show(found: Finding, previous: Finding | None) -> None:
+    status = click.style(f"{found.status:<8}", fg=_COLOURS[found.status], bold=True)
+    say(f"{status} {inert_line(f'{found.check}: {found.message}')}")
+    if previous and (previous.mend, previous.detail) == (found.mend, found.detail):
+        return  # one cause, such as a missing token, is explained once
+    for line in found.detail.splitlines():
+        say(f"{_INDENT}| {spaced_line(line)}".rstrip())
+    if found.mend:
+        say(f"{_INDENT}= {inert_line(found.mend)}")

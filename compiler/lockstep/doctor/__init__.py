@@ -1,0 +1,105 @@
+"""What would waste a paid run. A check yields findings: none, where it does not apply."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+
+from msgspec.structs import replace
+
+from lockstep import build
+from lockstep.diagnostics import Fault, SpecError, listed
+from lockstep.doctor import branches, local, settings, trial
+from lockstep.doctor.findings import Checkout, Finding
+from lockstep.doctor.site import Site, reach
+from lockstep.excerpts import excerpts
+from lockstep.files import Folder
+from lockstep.spec.remote import offline
+from lockstep_runtime.errors import BadInput, LockstepError
+from lockstep_runtime.forge import ForgeError, RateLimited, Unanswered
+from lockstep_runtime.git import Git, GitError
+
+_AS_TOLD = "do what each of these says"
+
+
+def examine(
+    git: Git, env: Mapping[str, str], *, fix: bool, suite: bool, note: Callable[[str], None]
+) -> Iterator[Finding]:
+    files = Folder(git.path)
+    try:
+        resolution = build.resolve(files, fetch=offline)
+        checkout = Checkout(git, files, resolution, build.files_of(resolution), env)
+    except BadInput as error:
+        yield replace(
+            _failure(error), message="the spec does not compile, so nothing else was checked", check="spec"
+        )
+        return
+    if warnings := [found for found in resolution.diagnostics if found.severity == "warning"]:
+        yield Finding("warning", "the spec compiles with warnings", _AS_TOLD, excerpts(warnings), "spec")
+    else:
+        yield Finding("ok", f"compiles: {listed(resolution.plans)}", check="spec")
+    yield from _named(
+        {
+            "drift": local.drift(checkout),
+            "committed": local.committed(checkout),
+            "hidden-workflows": local.hidden_workflows(checkout),
+            "templates": local.templates(checkout),
+            "bot-token": local.bot_token(checkout),
+            "halt": local.halted_here(checkout),
+        }
+    )
+    yield from _on_the_forge(checkout, fix)
+    skipped = [Finding("unknown", "`setup` and the suite were not tried", "leave out --no-suite")]
+    tried = suite or not any(plan.runs_commands for plan in checkout.plans)
+    yield from _named(
+        {"sandbox": trial.sandbox(checkout), "suite": trial.suite(checkout, note) if tried else skipped}
+    )
+
+
+def _on_the_forge(checkout: Checkout, fix: bool) -> Iterator[Finding]:
+    checks: dict[str, Callable[[Site], Iterable[Finding]]] = {
+        "default-branch": branches.default_branch,
+        "actions": settings.actions,
+        "secrets": settings.secrets,
+        "labels": partial(settings.labels, fix=fix),
+        "runners": settings.runners,
+        "halt": settings.halted,
+        "variables": settings.variables,
+        "signed-commits": branches.signed_commits,
+        "branch-rules": branches.branch_rules,
+    }
+    if checkout.kind == "github":
+        checks["pull-requests"] = settings.pull_requests
+    else:
+        checks["protection"] = branches.protection
+    try:
+        site = reach(checkout)
+    except LockstepError as error:
+        for name in checks:
+            yield Finding("unknown", "the forge was not read", _remedy(error), str(error), name)
+    else:
+        yield from _named({name: check(site) for name, check in checks.items()})
+
+
+def _named(checks: Mapping[str, Iterable[Finding]]) -> Iterator[Finding]:
+    """Each check runs on its own: one that cannot read what it needs stops no other."""
+    for name, findings in checks.items():
+        try:
+            yield from (replace(found, check=name) for found in findings)
+        except (ForgeError, GitError) as error:
+            yield Finding("unknown", "this could not be read", _remedy(error), str(error), name)
+        except (SpecError, Fault) as error:
+            yield replace(_failure(error), check=name)
+
+
+def _failure(error: BadInput) -> Finding:
+    detail = excerpts(error.diagnostics) if isinstance(error, SpecError) else str(error)
+    return Finding("problem", "a file cannot be used as it is", _AS_TOLD, detail)
+
+
+def _remedy(error: LockstepError) -> str:
+    if isinstance(error, BadInput):
+        return "give the checkout an origin on the forge, and this shell an administrator's token"
+    if isinstance(error, RateLimited):
+        return "try again when the rate limit has lifted"
+    if isinstance(error, Unanswered | GitError):
+        return "check the network and origin's address, and try again"
+    return "use a token of one of the repository's administrators that may read its settings"

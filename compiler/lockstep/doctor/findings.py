@@ -1,0 +1,46 @@
+"""What a check is given, and what it gives back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from lockstep.build import Resolution
+from lockstep.files import Folder
+from lockstep_runtime.formats import Frozen
+from lockstep_runtime.git import Git
+from lockstep_runtime.plan import ForgeKind, Plan
+
+Status = Literal["ok", "problem", "warning", "unknown"]
+
+
+class Finding(Frozen, frozen=True):
+    status: Status
+    message: str
+    mend: str = ""  # for an unknown, what would let it be read
+    detail: str = ""  # lines from the compiler, a command or the sandbox
+    check: str = ""
+
+
+@dataclass(frozen=True)
+class Checkout:
+    git: Git
+    files: Folder
+    resolution: Resolution
+    generated: Mapping[str, bytes]  # what a compile would write
+    env: Mapping[str, str]
+
+    @property
+    def kind(self) -> ForgeKind:
+        return "github" if self.resolution.forge == "github" else "forgejo"
+
+    @property
+    def plans(self) -> list[Plan]:
+        return list(self.resolution.plans.values())
+
+    @property
+    def proposing(self) -> list[Plan]:
+        return [plan for plan in self.plans if plan.mode == "live" and "pull-request" in plan.outputs]
+
+    @property
+    def trigger_labels(self) -> list[str]:
+        return sorted({plan.on.label for plan in self.plans if plan.on.label})

@@ -1,0 +1,114 @@
+"""The repository on its forge, and the lists that its owner adds to."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from lockstep.doctor.findings import Checkout
+from lockstep_runtime.forge import ForgeError
+from lockstep_runtime.forge.connect import from_checkout
+from lockstep_runtime.forge.http import MAX_PAGES
+from lockstep_runtime.forge.payloads import parse
+from lockstep_runtime.forge.rest import RestForge
+from lockstep_runtime.formats import Frozen
+from lockstep_runtime.git import Remote
+
+
+class _Owner(Frozen, frozen=True):
+    login: str
+    type: str = ""  # GitHub only
+
+
+class Repository(Frozen, frozen=True):
+    owner: _Owner
+    default_branch: str
+    archived: bool = False
+    has_issues: bool = True
+    has_actions: bool = True  # Forgejo only
+
+
+class Row(Frozen, frozen=True):
+    """A secret, a variable, a runner or a runner's label, on any of the forges."""
+
+    name: str
+    id: int = 0
+    value: str = ""
+    data: str = ""  # Forgejo's word for `value`
+    status: str = ""
+    labels: "tuple[str | Row, ...] | None" = None
+
+
+@dataclass(frozen=True)
+class Listing:
+    rows: list[Row]  # the repository's own come first
+    unread: list[str]  # why there may be more
+
+
+@dataclass(frozen=True)
+class Site:
+    checkout: Checkout
+    forge: RestForge
+    remote: Remote
+    repository: Repository
+
+    def get(self, path: str) -> dict[str, Any]:
+        return parse(self.forge.api.get(self.forge.path + path), dict[str, Any])
+
+    @cached_property
+    def is_gitea(self) -> bool:
+        """Forgejo's versions have been 7 and up since 2024."""
+        if self.checkout.kind == "github":
+            return False
+        return parse(self.forge.api.get("/version"), dict[str, str]).get("version", "").startswith("1.")
+
+    @cached_property
+    def in_organisation(self) -> bool:
+        if self.checkout.kind == "github":
+            return self.repository.owner.type == "Organization"
+        return self.forge.api.find(f"/orgs/{self.repository.owner.login}") is not None
+
+    def listing(self, what: str) -> Listing:
+        """The `secrets`, `variables` or `runners` that a job here gets, as far as the token may see."""
+        own = f"{self.forge.path}/actions/{what}"
+        if what == "runners" and self.checkout.kind == "forgejo" and not self.is_gitea:
+            return Listing(self._rows(own, what, visible="true"), [])
+        found = Listing(self._rows(own, what), [])
+        try:
+            if path := self._owners(what):
+                found.rows.extend(self._rows(path, what))
+            if what == "runners" and self.is_gitea:
+                found.rows.extend(self._rows("/admin/actions/runners", what))
+        except ForgeError as error:
+            found.unread.append(str(error))
+        return found
+
+    def _owners(self, what: str) -> str | None:
+        owner, github = self.repository.owner.login, self.checkout.kind == "github"
+        if self.in_organisation:
+            shared = f"{self.forge.path}/actions/organization-{what}"
+            return shared if github and what != "runners" else f"/orgs/{owner}/actions/{what}"
+        if github:
+            return None
+        if what == "secrets":
+            raise ForgeError(f"the API does not list the secrets of {owner}'s account")
+        if parse(self.forge.api.get("/user"), _Owner).login != owner:
+            raise ForgeError(f"only {owner} may list that account's {what}")
+        return f"/user/actions/{what}"
+
+    def _rows(self, path: str, key: str, **query: str) -> list[Row]:
+        """Unlike other lists, these may come inside an object, and may ignore `page`."""
+        rows: list[Row] = []
+        for page in range(1, MAX_PAGES):
+            reply = self.forge.api.get(path, {**query, "page": page})
+            items = parse((reply.get(key) if isinstance(reply, dict) else reply) or [], list[Row])
+            if not (fresh := [item for item in items if item not in rows]):
+                break
+            rows += fresh
+        return rows
+
+
+def reach(checkout: Checkout) -> Site:
+    """With no origin or no token, this raises before any network call."""
+    forge, remote = from_checkout(checkout.git, checkout.kind, checkout.env)
+    forge.api.patience = 0  # a person is waiting
+    return Site(checkout, forge, remote, parse(forge.api.get(forge.path), Repository))

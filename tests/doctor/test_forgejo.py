@@ -1,0 +1,66 @@
+"""The doctor against a real Gitea. Where Forgejo answers otherwise, its reply is put in Gitea's place."""
+
+import pytest
+
+from support.doctoring import compiled, doctor, pushed
+from support.forge_repo import ForgeRepo
+from support.gitea_runner import Runner
+from support.wire import Reply
+
+pytestmark = [pytest.mark.e2e, pytest.mark.usefixtures("no_sandbox_check")]
+BOT = "identity: {token-secret: BOT_TOKEN}"
+
+
+def test_from_a_new_repository_to_a_sound_one(forgejo_repo, tmp_path):
+    repo, site = forgejo_repo, forgejo_repo.site
+    folder = pushed(repo, tmp_path / "app", BOT)
+    found = doctor(folder, repo=repo)
+    assert found.having("problem") == {"secrets", "labels", "protection"}
+    assert found.having("unknown") == {"runners", "suite"}  # the site's own are for its administrator to see
+    assert doctor(folder, repo=repo, user="root").of("runners").startswith("problem: no runner has `docker`")
+
+    repo.api("maintainer", "PUT", "/actions/secrets/BOT_TOKEN", {"data": "made-up"})
+    site.api("maintainer", "PUT", f"/orgs/{site.org}/actions/secrets/ANTHROPIC_API_KEY", {"data": "made-up"})
+    repo.api("maintainer", "POST", "/branch_protections", {"rule_name": "*"})
+    Runner(repo, "docker")._call("FetchTask")
+    found = doctor(folder, "--fix", repo=repo)
+    assert [each["check"] for each in found if each["status"] != "ok"] == ["suite"]
+    assert repo.labels() == ["ai-generated"]
+
+    found = doctor(folder, repo=repo, user="bot")
+    assert found.having("unknown") >= {"secrets", "runners", "variables", "signed-commits", "branch-rules"}
+    assert not found.having("problem")
+
+
+def test_settings_that_stop_a_run(forgejo_repo, tmp_path):
+    repo, site = forgejo_repo, forgejo_repo.site
+    folder = pushed(repo, tmp_path / "app", "ticket-labels: [{id: 999999}]")
+    site.api("maintainer", "POST", f"/orgs/{site.org}/actions/variables/LOCKSTEP_DISABLE", {"value": "1"})
+    repo.api(
+        "maintainer", "POST", "/branch_protections", {"rule_name": "trunk", "require_signed_commits": True}
+    )
+    repo.api("maintainer", "POST", "/branch_protections", {"rule_name": "{lockstep,bots}/**"})
+    repo.api("maintainer", "PATCH", "", {"has_actions": False})
+    found = doctor(folder, "--fix", repo=repo)
+    assert found.having("problem") >= {"actions", "labels", "variables", "signed-commits", "branch-rules"}
+
+    messages = [each["message"] for each in doctor(compiled(folder, "forgejo"), repo=repo)]
+    assert "the server is Gitea, which never reads .forgejo/workflows" in messages
+
+
+def test_a_persons_own_secrets_cannot_be_listed(forgejo_site, waits, tmp_path):
+    fields = {"name": forgejo_site.org, "default_branch": "trunk", "auto_init": True}
+    repo = ForgeRepo(forgejo_site, forgejo_site.api("maintainer", "POST", "/user/repos", fields)["full_name"])
+    found = doctor(pushed(repo, tmp_path / "app"), repo=repo)
+    assert found.of("secrets").startswith("unknown: no secret is named `ANTHROPIC_API_KEY`")
+    assert found.of("variables").startswith("ok")
+
+
+def test_forgejo_lists_every_runner_that_a_repository_sees(forgejo_repo, tmp_path):
+    repo, folder = forgejo_repo, compiled(forgejo_repo.clone(tmp_path / "app"), "forgejo")
+    repo.fail(Reply(200, {"version": "16.0.1+gitea-1.22.0"}), match="/version", times=2)
+    runners = [{"id": 1, "name": "shared", "status": "idle", "labels": ["docker"]}]
+    repo.fail(Reply(200, runners), match="/actions/runners", times=2)
+    assert doctor(folder, repo=repo).of("runners").startswith("ok")
+    assert {call.query["visible"] for call in repo.calls if call.path.endswith("/runners")} == {"true"}
+    assert doctor(folder, repo=repo).of("runners").startswith("problem")

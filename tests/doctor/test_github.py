@@ -1,0 +1,132 @@
+"""The doctor against the fake GitHub."""
+
+import pytest
+
+from lockstep_runtime import halt
+from lockstep_runtime.git import Git
+from support.doctoring import compiled, doctor, pushed
+from support.wire import Reply
+
+pytestmark = pytest.mark.usefixtures("no_sandbox_check")
+ADMINISTRATORS_ONLY = {"actions", "secrets", "variables", "pull-requests", "signed-commits"}
+
+
+@pytest.fixture
+def state(github_repo):
+    """The repository as the fake holds it, with all that a run needs."""
+    github_repo.make_label("AI-generated")
+    state = github_repo.site.hub.repo_named(github_repo.name)
+    state.settings["secrets"] = {"ANTHROPIC_API_KEY": ""}
+    return state
+
+
+@pytest.fixture
+def folder(github_repo, state, tmp_path):
+    return pushed(github_repo, tmp_path / "app")
+
+
+@pytest.mark.parametrize("personal", [False, True])
+def test_a_sound_repository_is_only_read(github_repo, state, folder, personal):
+    state.personal = personal
+    github_repo.calls.clear()
+    found = doctor(folder, "--fix", repo=github_repo)
+    assert [each["check"] for each in found if each["status"] != "ok"] == ["suite"]
+    assert found.having("ok") >= {*ADMINISTRATORS_ONLY, "default-branch", "labels", "runners", "branch-rules"}
+    assert {call.method for call in github_repo.calls if "git-upload-pack" not in call.path} == {"GET"}
+
+
+def test_each_setting(github_repo, state, folder):
+    github_repo.site.hub.max_page = 2
+    sound = dict(state.settings)
+    many = dict.fromkeys("ABCDE", "")
+    off, on = {"LOCKSTEP_DISABLE": "false"}, {"LOCKSTEP_DISABLE": "1"}
+    for settings, check, verdict in [
+        ({"secrets": many}, "secrets", "problem: no secret is named `ANTHROPIC_API_KEY`"),
+        ({"secrets": {}, "organization-secrets": many | sound["secrets"]}, "secrets", "ok"),
+        ({"variables": {"IN_LOCKSTEP_DISABLE": "yes"}}, "variables", "problem"),
+        ({"organization-variables": on}, "variables", "problem"),
+        ({"organization-variables": on, "variables": off}, "variables", "ok"),
+        ({"permissions": {"enabled": False}}, "actions", "problem"),
+        ({"permissions": {"enabled": True, "allowed_actions": "local_only"}}, "actions", "problem"),
+        ({"permissions": {"enabled": True, "allowed_actions": "selected"}}, "actions", "warning"),
+        ({"signatures": True}, "signed-commits", "problem"),
+        ({"signatures": False, "rules": {"trunk": ["creation"]}}, "signed-commits", "ok"),
+        ({"rules": {"trunk": ["required_signatures"]}}, "signed-commits", "problem"),
+        ({"rules": {"lockstep/fix/*": ["creation"]}}, "branch-rules", "problem"),
+        ({"rules": {"*": ["branch_name_pattern"]}}, "branch-rules", "warning"),
+        ({"rules": {"*": ["deletion", "non_fast_forward"]}}, "branch-rules", "ok"),
+    ]:
+        state.settings = sound | settings
+        found = doctor(folder, repo=github_repo)
+        assert found.of(check).startswith(verdict), settings
+        assert found.having("problem") <= {check}, settings
+
+
+def test_the_pull_request_setting_matters_only_without_an_identity(github_repo, state, folder):
+    state.actions_may_open_pulls = False
+    assert "create and approve pull requests" in doctor(folder, repo=github_repo).of("pull-requests")
+    found = doctor(compiled(folder, more="identity: {token-secret: BOT_TOKEN}"), repo=github_repo)
+    assert found.having("problem") == {"secrets", "default-branch"}
+    assert "`BOT_TOKEN`" in found.of("secrets")
+    assert "origin's trunk: .github/workflows/lockstep-fix.yml" in found.of("default-branch")
+
+
+def test_runners(github_repo, state, tmp_path):
+    folder = pushed(github_repo, tmp_path / "app", "runs-on: [self-hosted, gpu]")
+    for key, runner, verdict in [
+        ("runners", ["online", "self-hosted"], "problem"),
+        ("runners", ["offline", "self-hosted", "gpu"], "warning"),
+        ("organization-runners", ["online", "self-hosted", "linux", "GPU"], "ok"),
+    ]:
+        state.settings[key] = {"box": runner}
+        assert doctor(folder, repo=github_repo).of("runners").startswith(verdict)
+    assert (
+        doctor(compiled(folder, more="runs-on: large"), repo=github_repo).of("runners").startswith("unknown")
+    )
+
+
+def test_a_halt_and_a_default_branch_that_moved(github_repo, folder):
+    github_repo.push({"other.txt": "unseen here"})
+    halt.set_halt(Git(folder), github_repo.remote())
+    assert doctor(folder, repo=github_repo).having("problem") == {"halt"}
+
+
+def test_fix_creates_the_label_and_nothing_else(github_repo, tmp_path):
+    folder = pushed(github_repo, tmp_path / "app")
+    assert doctor(folder, repo=github_repo).having("problem") == {"secrets", "labels"}
+    assert "could not create" in doctor(folder, "--fix", repo=github_repo, user="reporter").of("labels")
+    assert github_repo.labels() == []
+    assert doctor(folder, "--fix", repo=github_repo).having("problem") == {"secrets"}
+    assert github_repo.labels() == ["ai-generated"]
+
+
+def test_what_cannot_be_read_is_unknown(github_repo, state, folder):
+    found = doctor(folder, repo=github_repo, user="bot")
+    assert found.having("unknown") == {*ADMINISTRATORS_ONLY, "suite"}
+    assert "administrators" in found.of("secrets")
+
+    state.settings.clear()
+    github_repo.fail(Reply(403, {"message": "Forbidden"}), match="organization-", times=2)
+    github_repo.fail(Reply(200, ["nonsense"]), match="permissions/workflow")
+    found = doctor(folder, repo=github_repo)
+    assert found.having("unknown") == {"secrets", "variables", "pull-requests", "suite"}
+    assert not found.having("problem")
+
+
+@pytest.mark.parametrize(
+    ("env", "said"),
+    [
+        ({"LOCKSTEP_TOKEN": "stale"}, "wrong or expired"),
+        ({"GITHUB_API_URL": "http://127.0.0.1:9"}, "network"),
+    ],
+)
+def test_a_forge_that_does_not_answer_is_unknown(github_repo, folder, env, said):
+    found = doctor(folder, repo=github_repo, env=env)
+    assert found.having("ok") == {"spec", "drift", "committed", "templates"}
+    assert said in found.of("labels")
+
+
+def test_with_no_token_the_forge_hears_nothing(github_repo, folder):
+    github_repo.calls.clear()
+    doctor(folder, "--fix", env={"GITHUB_API_URL": github_repo.api_url})
+    assert github_repo.calls == []
