@@ -2,13 +2,17 @@
 
 import importlib
 import sys
+from typing import TYPE_CHECKING
 
 import click
 
 from lockstep_runtime import __version__
 from lockstep_runtime.errors import LockstepError
 
-# Listed here so that `--help` imports none of them.
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+# Listed here so that `--help` and completion import none of them.
 COMMANDS = {
     "init": "Start a spec from what the repository holds.",
     "compile": "Write the plans and workflows, or check them for drift.",
@@ -39,6 +43,23 @@ class _Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"lockstep.commands.{cmd_name}").command
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not ctx.resilient_parsing:
+            from lockstep.diagnostics import quoted, suggest
+
+            ctx.fail(f"there is no command {quoted(args[0])}; {suggest(args[0], COMMANDS)}")
+        return super().resolve_command(ctx, args)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
+        from click.shell_completion import CompletionItem
+
+        names = [
+            CompletionItem(name, help=COMMANDS[name]) for name in COMMANDS if name.startswith(incomplete)
+        ]
+        return names + click.Command.shell_complete(self, ctx, incomplete)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
