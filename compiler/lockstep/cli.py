@@ -1,5 +1,7 @@
 """The command line: the list of commands, and the one place that turns an error into a message."""
 
+import atexit
+import gc
 import importlib
 import sys
 from typing import TYPE_CHECKING
@@ -11,6 +13,10 @@ from lockstep_runtime.errors import LockstepError
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
+
+# Looking for garbage among fresh imports, and once more at the exit, would take a fifth of a compile.
+gc.set_threshold(50_000)
+atexit.register(gc.freeze)
 
 # Listed here so that `--help` and completion import none of them.
 COMMANDS = {

@@ -1,9 +1,7 @@
 """`lockstep compile`."""
 
-import atexit
 import contextlib
 import dataclasses
-import gc
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -29,7 +27,6 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 @json_option
 def command(check: bool, strict: bool, as_json: bool) -> None:
     """Write the plans and workflows, or check them for drift."""
-    atexit.register(gc.freeze)  # Python's last garbage collection would take a sixth of the whole time
     files = Folder(find_root(Path.cwd()))
     annotate = check and any(os.environ.get(f"{forge}_ACTIONS") for forge in ("GITHUB", "FORGEJO", "GITEA"))
     with spec_errors(as_json, annotate):

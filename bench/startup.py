@@ -1,7 +1,9 @@
 """How long a cold `compile` and `--help` take, against importing three common libraries.
 
 The commands take turns, so that a busy machine slows all alike, and each figure is the median of its
-processor time. "Cold" is a new process in a repository with no generated file; bytecode caches are warm.
+processor time. "Cold" is a new process in a repository with no generated file, with an empty temp folder and
+so no cached template. Python's own bytecode is there, as after an install.
+It measures the `lockstep` program beside the Python that runs it, so run it with an installed wheel's too.
 """
 
 import os
@@ -17,12 +19,13 @@ from pathlib import Path
 from lockstep import build, generated
 from lockstep.files import Folder
 
-ROUNDS = 15
+ROUNDS = 31
 REPOSITORIES = 200
+PROGRAM = str(Path(sys.executable).with_name("lockstep"))
 COMMANDS = {
-    "imports": ["-c", "import jinja2, strictyaml, click"],
-    "compile": ["-m", "lockstep", "compile"],
-    "--help": ["-m", "lockstep", "--help"],
+    "imports": [sys.executable, "-c", "import jinja2, strictyaml, click"],
+    "compile": [PROGRAM, "compile"],
+    "--help": [PROGRAM, "--help"],
 }
 TARGETS = {"compile": 1.5, "--help": 0.5}
 POLICY = "name: acme\nlimits: {turns: 12, budget-usd: 2}\nscan: block\nprotect: [migrations/]\n"
@@ -48,8 +51,9 @@ def repository(folder: Path, turns: int = 40) -> Path:
 def seconds_of(arguments: list[str], folder: Path) -> float:
     # An installed package has its bytecode; a checkout may be set never to write any.
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder.parent / "bytecode")}
+    env["TMPDIR"] = tempfile.mkdtemp(dir=folder.parent)
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run([sys.executable, *arguments], cwd=folder, env=env, check=True, capture_output=True)
+    subprocess.run(arguments, cwd=folder, env=env, check=True, capture_output=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
