@@ -3,6 +3,7 @@
 from ruamel.yaml import YAML
 
 from lockstep import workflow
+from lockstep.spec.strategy import built_ins
 from lockstep_runtime.plan import (
     READING_TOOLS,
     Identity,
@@ -16,12 +17,13 @@ from lockstep_runtime.plan import (
     Triggers,
 )
 from support.plans import make_plan
+from support.specs import plan_of
 
 _READS = (Stage("read", "Read it.", tools=READING_TOOLS),)
 _PIN = "5fda3b95a4ea91299a34e894583c3862153e4b97"
 
 SHAPES = {
-    "fix": {},
+    **{name: {} for name in built_ins()},
     "lowered": {
         "limits": Limits(turns=12, budget_usd=2.5, minutes=7.5),
         "scan": "block",
@@ -29,22 +31,11 @@ SHAPES = {
         "asked": {"limits.turns": 40},
     },
     "shadow": {"mode": "shadow"},
-    "review": {
+    "review-by-label": {
         "strategy": "review",
         "on": Triggers(label="ai-review", pull_request=True),
         "outputs": ("review",),
         "stages": _READS,
-    },
-    "triage": {
-        "strategy": "triage",
-        "on": Triggers(issue=True),
-        "outputs": ("labels", "comment"),
-        "stages": _READS,
-    },
-    "schedule": {
-        "strategy": "improve",
-        "on": Triggers(schedule=("17 3 * * 1", "*/30 4 1 * *")),
-        "outputs": ("pull-request",),
     },
     "by-hand": {"strategy": "ask", "on": Triggers(manual=True), "outputs": ("comment",), "stages": _READS},
     "federation": {"provider": Provider(secret=None, federation_rule="fdrl_1", organization="org_1")},
@@ -97,6 +88,8 @@ CASES = [
 
 
 def shaped(forge, shape):
+    if shape in built_ins():
+        return plan_of(f"forge: {forge}\ntest: make test\nscore: make score\nstrategies:\n  {shape}:\n")
     return make_plan(forge=forge, **SHAPES[shape])
 
 

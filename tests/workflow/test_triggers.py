@@ -59,7 +59,7 @@ def test_a_pull_request_is_heard_unless_it_comes_from_a_fork(start, server):
 @pytest.mark.parametrize("forge", ["github", "forgejo"])
 def test_other_triggers_pass_the_label_filter(start, forge):
     assert start(plan_for(forge), "workflow_dispatch", inputs={"ticket": "9"})[1] == ["lockstep fix-9-"]
-    review = shaped(forge, "review")
+    review = shaped(forge, "review-by-label")
     assert start(review, "pull_request", pull_request=OURS, action="opened")[1] == ["lockstep review-5-"]
     assert start(review, "pull_request", pull_request=OURS, **LABELLED[forge]("bug"))[1] == []
 

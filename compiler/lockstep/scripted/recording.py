@@ -37,7 +37,8 @@ def begin(job: Job, path: Path) -> Json:
             case["change"] = {file.path: file.content.decode() if file.mode else None for file in change}
         except UnicodeDecodeError as error:
             raise BadInput("the pull request changes a file that is not text, which no case holds") from error
-    _text(case | {"turns": [], "expect": {"status": "succeeded"}}, path, job.secrets)
+    as_yaml(case | {"turns": [], "expect": {"status": "succeeded"}}, path, job.secrets)
+    path.parent.mkdir(parents=True, exist_ok=True)
     return case
 
 
@@ -46,9 +47,7 @@ def save(path: Path, start: Json, job: Job, record: Record, tape: Tape) -> None:
         raise BadInput(f"the run is {record.status}, which a replay would not repeat")
     expect = {key: value for key, value in ending(record, tape).items() if value}
     turns = [_turn(*reply) for reply in tape.replies]
-    text = _text(start | {"turns": turns, "expect": expect}, path, job.secrets)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(text)
+    path.write_bytes(as_yaml(start | {"turns": turns, "expect": expect}, path, job.secrets))
 
 
 def _turn(content: list[Json], stop_reason: str) -> Json:
@@ -59,7 +58,7 @@ def _turn(content: list[Json], stop_reason: str) -> Json:
     return turn | ({} if stop_reason in ("end_turn", "tool_use") else {"stop-reason": stop_reason})
 
 
-def _text(case: Json, path: Path, secrets: Secrets) -> bytes:
+def as_yaml(case: Json, path: Path, secrets: Secrets) -> bytes:
     yaml, out, log = YAML(pure=True), io.BytesIO(), Log()
     yaml.width = 1 << 30
     yaml.indent(sequence=4, offset=2)

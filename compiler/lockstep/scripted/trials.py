@@ -4,7 +4,7 @@ import functools
 import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import msgspec
 
@@ -68,7 +68,11 @@ class Finder:
 
     def _named(self, argument: str) -> Iterator[_Found]:
         is_word = not any(mark in argument for mark in "/.:")
-        if is_word and (self._root / SPEC).exists() and argument in self._spec.plans:
+        entries = self._spec.plans if is_word and (self._root / SPEC).exists() else {}
+        known = dict.fromkeys([*entries, *strategy.built_ins()])
+        if is_word and argument not in known and not Path(argument).exists():
+            raise Fault(f"{quoted(argument)} is no entry, built-in or path", suggest(argument, known))
+        if argument in entries:
             if used := self._spec.used.get(argument):
                 yield from self._carried(used)
             own = self._cases_in(Address(OWN))
@@ -175,7 +179,12 @@ class Finder:
                 if not contents:
                     fix = "name a folder of the repository that holds the case, starting at the case"
                     raise Fault(f"{quoted(folder.value)} holds no file that a case may use", fix)
-        return contents | encoded(case.of("files", {}))
+        contents |= encoded(case.of("files", {}))
+        for files_then in (contents, contents | encoded(case.of("change", {}))):
+            paths = {path for path, content in files_then.items() if content is not None}
+            for both in paths & {str(above) for path in paths for above in PurePosixPath(path).parents}:
+                log.error(case.place, f"{quoted(both)} is both a file and a folder", "rename one")
+        return contents
 
 
 def encoded(files: dict[str, str | None]) -> dict[str, bytes | None]:

@@ -3,19 +3,17 @@
 # `work` holds the model key. `write` publishes, and runs no model and none of its code.
 # Forgejo gives every job a token that writes, so in `work` the sandbox is what keeps it from the model.
 # The rules, by where they were set:
-#   default  turns 60, idle-turns 40, budget-usd 5, daily-usd 50, minutes 30
-#            attempts 3, files 200, patch-kb 4096, approval-hours 24, model claude-sonnet-5-6
-#            scan warn, mode live
+#   strategy review  turns 30, budget-usd 2, daily-usd 25, minutes 15
+#   default          idle-turns 40, attempts 3, model claude-sonnet-5-6
+#   floor            files 200, patch-kb 4096, approval-hours 24, scan warn, mode live
 name: lockstep review
 
 on:
-  issues:
-    types: [labeled]
   pull_request:
-    types: [opened, reopened, synchronize, labeled]
+    types: [opened, reopened, synchronize]
 
 concurrency:
-  group: ${{ github.workflow }}-${{ github.event.issue.number || github.event.pull_request.number }}-${{ github.event.label.name || join(github.event.changes.added_labels.*.name) }}
+  group: ${{ github.workflow }}-${{ github.event.pull_request.number }}
   cancel-in-progress: false
 
 env:
@@ -30,11 +28,9 @@ jobs:
   work:
     name: work
     if: >-
-      (github.event.action != 'label_updated' || github.event.label.name == 'ai-review' ||
-      contains(github.event.changes.added_labels.*.name, 'ai-review')) &&
       (!github.event.pull_request || github.event.pull_request.head.repo.full_name == github.repository)
     runs-on: docker
-    timeout-minutes: 45
+    timeout-minutes: 30
     steps:
       - uses: https://data.forgejo.org/actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:

@@ -3,9 +3,9 @@
 # `work` holds the model key. `write` publishes, and runs no model and none of its code.
 # Forgejo gives every job a token that writes, so in `work` the sandbox is what keeps it from the model.
 # The rules, by where they were set:
-#   default  turns 60, idle-turns 40, budget-usd 5, daily-usd 50, minutes 30
-#            attempts 3, files 200, patch-kb 4096, approval-hours 24, model claude-sonnet-5-6
-#            scan warn, mode live
+#   strategy triage  turns 15, budget-usd 0.5, daily-usd 25, minutes 10
+#   default          idle-turns 40, attempts 3, model claude-sonnet-5-6
+#   floor            files 200, patch-kb 4096, approval-hours 24, scan warn, mode live
 name: lockstep triage
 
 on:
@@ -28,7 +28,7 @@ jobs:
   work:
     name: work
     runs-on: docker
-    timeout-minutes: 45
+    timeout-minutes: 25
     steps:
       - uses: https://data.forgejo.org/actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:

@@ -2,21 +2,19 @@
 #
 # `work` holds the model key and can only read. `write` can write, and runs no model and none of its code.
 # The rules, by where they were set:
-#   default  turns 60, idle-turns 40, budget-usd 5, daily-usd 50, minutes 30
-#            attempts 3, files 200, patch-kb 4096, approval-hours 24, model claude-sonnet-5-6
-#            scan warn, mode live
+#   strategy review  turns 30, budget-usd 2, daily-usd 25, minutes 15
+#   default          idle-turns 40, attempts 3, model claude-sonnet-5-6
+#   floor            files 200, patch-kb 4096, approval-hours 24, scan warn, mode live
 name: lockstep review
 
 on:
-  issues:
-    types: [labeled]
   pull_request:
-    types: [opened, reopened, synchronize, labeled]
+    types: [opened, reopened, synchronize]
 
 permissions: {}
 
 concurrency:
-  group: ${{ github.workflow }}-${{ github.event.issue.number || github.event.pull_request.number }}-${{ github.event.label.name }}
+  group: ${{ github.workflow }}-${{ github.event.pull_request.number }}
   cancel-in-progress: false
 
 env:
@@ -31,11 +29,10 @@ jobs:
   work:
     name: work
     if: >-
-      (github.event.action != 'labeled' || github.event.label.name == 'ai-review') &&
       (!github.event.pull_request || github.event.pull_request.head.repo.full_name == github.repository) &&
       github.secret_source != 'Dependabot'
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 30
     permissions:
       contents: read # the code and the ledger
       issues: read # the ticket, and who labelled it

@@ -2,9 +2,9 @@
 #
 # `work` holds the model key and can only read. `write` can write, and runs no model and none of its code.
 # The rules, by where they were set:
-#   default  turns 60, idle-turns 40, budget-usd 5, daily-usd 50, minutes 30
-#            attempts 3, files 200, patch-kb 4096, approval-hours 24, model claude-sonnet-5-6
-#            scan warn, mode live
+#   strategy triage  turns 15, budget-usd 0.5, daily-usd 25, minutes 10
+#   default          idle-turns 40, attempts 3, model claude-sonnet-5-6
+#   floor            files 200, patch-kb 4096, approval-hours 24, scan warn, mode live
 name: lockstep triage
 
 on:
@@ -29,7 +29,7 @@ jobs:
   work:
     name: work
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 25
     permissions:
       contents: read # the code and the ledger
       issues: read # the ticket, and who labelled it

@@ -2,24 +2,28 @@
 #
 # `work` holds the model key and can only read. `write` can write, and runs no model and none of its code.
 # The rules, by where they were set:
-#   default  turns 60, idle-turns 40, budget-usd 5, daily-usd 50, minutes 30
-#            attempts 3, files 200, patch-kb 4096, approval-hours 24, model claude-sonnet-5-6
-#            scan warn, mode live
-name: lockstep improve
+#   strategy implement  turns 100, budget-usd 10, minutes 60, attempts 1
+#   default             idle-turns 40, daily-usd 50, model claude-sonnet-5-6
+#   floor               files 200, patch-kb 4096, approval-hours 24, scan warn, mode live
+name: lockstep implement
 
 on:
-  schedule:
-    - cron: "17 3 * * 1"
-    - cron: "*/30 4 1 * *"
+  issues:
+    types: [labeled]
+  pull_request:
+    types: [labeled]
+  workflow_dispatch:
+    inputs:
+      ticket: {description: The ticket's number, type: string, required: false}
 
 permissions: {}
 
 concurrency:
-  group: ${{ github.workflow }}
+  group: ${{ github.workflow }}-${{ github.event.issue.number || github.event.pull_request.number || inputs.ticket }}-${{ github.event.label.name }}
   cancel-in-progress: false
 
 env:
-  LOCKSTEP_PLAN: ".lockstep/plans/improve.json"
+  LOCKSTEP_PLAN: ".lockstep/plans/implement.json"
   LOCKSTEP_PLAN_SHA256: "PLAN"
   LOCKSTEP_WHEEL: "./.lockstep/lockstep_ci-V-py3-none-any.whl"
   LOCKSTEP_WHEEL_SHA256: "ARCHIVE"
@@ -29,15 +33,21 @@ env:
 jobs:
   work:
     name: work
+    if: >-
+      (github.event.action != 'labeled' || github.event.label.name == 'ai-implement') &&
+      (!github.event.pull_request || github.event.pull_request.head.repo.full_name == github.repository)
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 75
     permissions:
       contents: read # the code and the ledger
+      issues: read # the ticket, and who labelled it
+      pull-requests: read # a pull request, and its reviews
 
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
+          ref: ${{ github.event.pull_request.base.ref }} # never the pull request's own code
       - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
         with:
           version: "0.13.15"
@@ -75,12 +85,15 @@ jobs:
     timeout-minutes: 15
     permissions:
       contents: write # push the proposal and the record
+      issues: write # comment, label, and file tickets
       pull-requests: write # open the proposal
+      actions: write # start the next attempt's run
 
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
+          ref: ${{ github.event.pull_request.base.ref }} # never the pull request's own code
       - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
         with:
           version: "0.13.15"

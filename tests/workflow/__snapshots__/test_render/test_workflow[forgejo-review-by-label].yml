@@ -6,19 +6,20 @@
 #   default  turns 60, idle-turns 40, budget-usd 5, daily-usd 50, minutes 30
 #            attempts 3, files 200, patch-kb 4096, approval-hours 24, model claude-sonnet-5-6
 #            scan warn, mode live
-name: lockstep improve
+name: lockstep review
 
 on:
-  schedule:
-    - cron: "17 3 * * 1"
-    - cron: "*/30 4 1 * *"
+  issues:
+    types: [labeled]
+  pull_request:
+    types: [opened, reopened, synchronize, labeled]
 
 concurrency:
-  group: ${{ github.workflow }}
+  group: ${{ github.workflow }}-${{ github.event.issue.number || github.event.pull_request.number }}-${{ github.event.label.name || join(github.event.changes.added_labels.*.name) }}
   cancel-in-progress: false
 
 env:
-  LOCKSTEP_PLAN: ".lockstep/plans/improve.json"
+  LOCKSTEP_PLAN: ".lockstep/plans/review.json"
   LOCKSTEP_PLAN_SHA256: "PLAN"
   LOCKSTEP_WHEEL: "./.lockstep/lockstep_ci-V-py3-none-any.whl"
   LOCKSTEP_WHEEL_SHA256: "ARCHIVE"
@@ -28,6 +29,10 @@ env:
 jobs:
   work:
     name: work
+    if: >-
+      (github.event.action != 'label_updated' || github.event.label.name == 'ai-review' ||
+      contains(github.event.changes.added_labels.*.name, 'ai-review')) &&
+      (!github.event.pull_request || github.event.pull_request.head.repo.full_name == github.repository)
     runs-on: docker
     timeout-minutes: 45
     steps:
