@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 # Shorter values are placeholders; masking them would shred ordinary text.
 MIN_LENGTH = 8
+# All but visible ASCII. Whoever drops these later would join the pieces of a secret.
+_FILLER = bytes([*range(0x21), *range(0x7F, 0x100)])
 MASK = re.compile(r"\[redacted:\w+\]")
 _SECRET_NAME = re.compile(
     r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|API_KEY|ACCESS_KEY|PRIVATE_KEY)$|^AWS_BEARER_TOKEN_", re.IGNORECASE
@@ -41,8 +43,8 @@ class Secrets:
             self._names |= dict.fromkeys(_forms(raw), name)
 
     def found_in(self, data: bytes) -> str | None:
-        """The name of a secret that `data` holds, even wrapped over lines as `base64` prints it."""
-        unwrapped = data.translate(None, b" \r\n")
+        """The name of a secret that `data` holds, even wrapped over lines or split by unseen characters."""
+        unwrapped = data.translate(None, _FILLER)
         return next((name for form, name in self._names.items() if form in data or form in unwrapped), None)
 
     def redact(self, text: str) -> str:
@@ -50,5 +52,5 @@ class Secrets:
         for form in sorted(self._names, key=len, reverse=True):
             data = data.replace(form, f"[redacted:{self._names[form]}]".encode())
         if name := self.found_in(data):
-            return f"[redacted:{name}]"  # spread over lines, so there is no one place to mask
+            return f"[redacted:{name}]"  # in pieces, so there is no one place to mask
         return data.decode(errors="replace")
