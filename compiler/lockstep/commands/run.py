@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from lockstep.build import plan_for
+from lockstep.commands.completion import strategy_names
 from lockstep.laptop import Request, Tape, local_job, read_ticket, run_job
 from lockstep.output import json_option
 from lockstep.run_output import finish, no_sandbox_option, show_note, show_progress
@@ -11,7 +12,7 @@ from lockstep_runtime.git import Git
 
 
 @click.command("run")
-@click.argument("name")
+@click.argument("name", shell_complete=strategy_names)
 @click.option(
     "--ticket-file",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
