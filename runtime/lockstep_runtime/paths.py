@@ -10,6 +10,8 @@ from lockstep_runtime.handoff import Change
 from lockstep_runtime.plan import Plan, Write
 
 PLAIN_MODES = ("100644", "100755")
+# Changed files travel whole, however small the patch is.
+MAX_CONTENT_BYTES = 16 * 1024 * 1024
 # These decide which tests run and what counts as passing, so they are neither tests nor source.
 RUNNER_CONFIG = (
     *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini", "noxfile.py"),
