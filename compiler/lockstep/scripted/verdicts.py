@@ -22,8 +22,8 @@ from lockstep_runtime.job import Event, Job
 from lockstep_runtime.ledger import Ledger
 from lockstep_runtime.record import Record
 from lockstep_runtime.secrets import Secrets
-from lockstep_runtime.work.export import copy_objects
 from lockstep_runtime.work.state import Progress
+from lockstep_runtime.work.workspace.export import copy_objects
 
 _NUMBER, _BRANCH = 1, "proposal"
 

@@ -17,8 +17,8 @@ from lockstep_runtime.work.proof.judge import Judge
 from lockstep_runtime.work.proof.results import Results, Test, named
 from lockstep_runtime.work.proof.suite import Suite
 from lockstep_runtime.work.proof.verdicts import Miss, Standing, details, passing
-from lockstep_runtime.work.setup import tail
 from lockstep_runtime.work.workspace import Workspace
+from lockstep_runtime.work.workspace.setup import tail
 
 __all__ = ["Miss", "Prover"]
 

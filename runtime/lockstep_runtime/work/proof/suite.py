@@ -7,13 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from lockstep_runtime.plan import Project
-from lockstep_runtime.work import folders
 from lockstep_runtime.work.ending import Deadline
 from lockstep_runtime.work.proof import readers
 from lockstep_runtime.work.proof.results import Report, Results, Runner, Test, by_id
-from lockstep_runtime.work.python import PLUGIN, pytest_plugin
 from lockstep_runtime.work.sandbox import Result
-from lockstep_runtime.work.workspace import Workspace
+from lockstep_runtime.work.workspace import Workspace, folders
+from lockstep_runtime.work.workspace.python import PLUGIN, pytest_plugin
 
 REPORT_BYTES = 64 * 1024 * 1024  # for all of one run's reports together
 REPORT_FILES = 10_000

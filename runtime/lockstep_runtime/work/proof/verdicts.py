@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from lockstep_runtime.work.proof.results import Results, Test, named
-from lockstep_runtime.work.setup import tail
+from lockstep_runtime.work.workspace.setup import tail
 
 SHOWN_FAILURES = 5
 WHOLE_SUITE = "the suite"

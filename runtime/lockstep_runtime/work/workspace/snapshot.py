@@ -13,8 +13,8 @@ from lockstep_runtime.git import Git
 from lockstep_runtime.handoff import File
 from lockstep_runtime.paths import matches
 from lockstep_runtime.plan import Limits
-from lockstep_runtime.work import folders
-from lockstep_runtime.work.folders import LINK, SUBMODULE
+from lockstep_runtime.work.workspace import folders
+from lockstep_runtime.work.workspace.folders import LINK, SUBMODULE
 
 # A folder that holds one of these says itself that it is a cache or an environment.
 _GENERATED_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")

@@ -12,11 +12,11 @@ from lockstep_runtime.handoff import Change
 from lockstep_runtime.paths import change_problems
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.secrets import Secrets
-from lockstep_runtime.work import folders, python, setup, toolchains
 from lockstep_runtime.work.ending import Deadline
-from lockstep_runtime.work.export import copy_objects, export
 from lockstep_runtime.work.sandbox import Result, Sandbox, Walls, open_sandbox
-from lockstep_runtime.work.snapshot import Tracker
+from lockstep_runtime.work.workspace import folders, python, setup, toolchains
+from lockstep_runtime.work.workspace.export import copy_objects, export
+from lockstep_runtime.work.workspace.snapshot import Tracker
 
 
 @contextmanager

@@ -10,9 +10,9 @@ from pathlib import Path
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.plan import Project
 from lockstep_runtime.secrets import Secrets
-from lockstep_runtime.work import folders
 from lockstep_runtime.work.ending import Deadline
 from lockstep_runtime.work.sandbox.process import run_process
+from lockstep_runtime.work.workspace import folders
 
 # What commands get from the job's environment, inside the sandbox as well.
 _EVERYWHERE = "PATH LANG LANGUAGE LC_* TZ JAVA_HOME GOROOT RUSTUP_TOOLCHAIN PYENV_VERSION LD_LIBRARY_PATH"
