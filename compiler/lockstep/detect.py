@@ -89,14 +89,18 @@ def _forge(git: Git, notes: list[str]) -> str:
         raise BadInput(
             f"{host} is neither GitHub nor Forgejo; if one of them runs the workflows, give --forge"
         )
-    if re.search("codeberg|forgejo|gitea", host) or any(
-        (git.path / n).is_dir() for n in (".forgejo", ".gitea")
-    ):
+    if re.search("codeberg|forgejo", host):
         return "forgejo"
+    # Gitea never reads .forgejo/, while Forgejo reads .gitea/ too.
+    if "gitea" in host:
+        return "gitea"
+    if known := next((name for name in ("forgejo", "gitea") if (git.path / f".{name}").is_dir()), None):
+        return known
     if host:
-        notes.append(f"Took {host} for Forgejo or Gitea. If it is GitHub Enterprise, write `forge: github`.")
+        others = "For Gitea, write `forge: gitea`; for GitHub Enterprise, `forge: github`."
+        notes.append(f"Took {host} for Forgejo. {others}")
         return "forgejo"
-    notes.append("No remote names a forge, so the spec says `forge: github`. The other one is `forgejo`.")
+    notes.append("No remote names a forge, so the spec says `forge: github`. Others: `forgejo`, `gitea`.")
     return "github"
 
 
@@ -171,7 +175,7 @@ def _step(step: dict[str, Any], folder: PurePosixPath, forge: str) -> dict[str, 
     inputs = {k: v.replace("{dir}", prefix) if isinstance(v, str) else v for k, v in step["with"].items()}
     # Forgejo looks a short name up on a site of its administrator's choice.
     return {
-        "uses": f"https://github.com/{step['uses']}" if forge == "forgejo" else step["uses"],
+        "uses": step["uses"] if forge == "github" else f"https://github.com/{step['uses']}",
         "with": inputs,
     }
 

@@ -65,6 +65,7 @@ def test_each_toolchains_spec_compiles_untouched(tmp_path, kind, forge):
     [
         ("git@github.com:acme/shop.git", "github", False),
         ("https://codeberg.org/acme/shop", "forgejo", False),
+        ("https://gitea.example.invalid/acme/shop", "gitea", False),
         ("https://user:hunter2@git.example.invalid/acme/shop.git", "forgejo", True),
         (None, "github", True),
     ],
@@ -76,6 +77,14 @@ def test_the_forge_comes_from_the_remote(tmp_path, origin, forge, guessed):
     written = init(tmp_path)
     assert (written["forge"], bool(written["notes"])) == (forge, guessed)
     assert "hunter2" not in str(written)
+    assert any("bot's token" in step for step in written["next"]) == (forge != "github")
+
+
+def test_giteas_workflows_go_where_it_reads_them(tmp_path):
+    init(make_repo(tmp_path, BUGS["go"].files), "--forge", "Gitea")
+    assert lockstep(tmp_path, "compile", "--strict").exit_code == 0
+    assert "uses: https://github.com/actions/setup-go@" in (tmp_path / "lockstep.yml").read_text()
+    assert (tmp_path / ".gitea/workflows/lockstep-fix.yml").is_file()
 
 
 def test_in_a_monorepo_the_folder_picks_the_project(tmp_path):

@@ -1,3 +1,5 @@
+"""`lockstep init`."""
+
 from pathlib import Path
 
 import click
@@ -13,11 +15,17 @@ NEXT_STEPS = (
     "Add the repository secret ANTHROPIC_API_KEY, then check the set-up: lockstep doctor",
     "Commit and push, then put the label ai-generated on a bug report.",
 )
+BOT_STEP = (
+    "Proposals need a bot's token here: store one with write access as the secret LOCKSTEP_BOT_TOKEN, "
+    "and add `identity: {token-secret: LOCKSTEP_BOT_TOKEN}` to the spec."
+)
 
 
 @click.command("init")
 @click.option(
-    "--forge", type=click.Choice(["github", "forgejo"]), help="By default, what origin's address says."
+    "--forge",
+    type=click.Choice(["github", "forgejo", "gitea"], case_sensitive=False),
+    help="By default, what origin's address says.",
 )
 @click.option("--test", metavar="COMMAND", help="Runs the suite. By default, the toolchain's usual command.")
 @json_option
@@ -34,14 +42,15 @@ def command(forge: str | None, test: str | None, as_json: bool) -> None:
     content = found.text.encode(errors="replace")
     with (git.path / SPEC).open("xb") as file:
         file.write(content)
+    steps = NEXT_STEPS if found.forge == "github" else (BOT_STEP, *NEXT_STEPS)
     if as_json:
         facts = {"forge": found.forge, "toolchain": found.toolchain, "notes": found.notes}
-        say_json({"path": SPEC, **facts, "spec": found.text, "next": NEXT_STEPS})
+        say_json({"path": SPEC, **facts, "spec": found.text, "next": steps})
         return
     say(f"Wrote {SPEC} for {found.toolchain or 'your test command'}:\n")
     say("".join(f"  {line}\n" for line in found.text.splitlines() if not line.startswith("#")))
     for note in found.notes:
         say(f"{click.style('note', bold=True)}: {note}\n")
     say("Next:")
-    for number, step in enumerate(NEXT_STEPS, 1):
+    for number, step in enumerate(steps, 1):
         say(f"  {number}. {step}")
