@@ -41,6 +41,7 @@ class Diagnostic:
     place: Place
     cause: str
     fix: str = ""
+    advisory: bool = False  # about nothing that the repository wrote, so `--strict` lets it pass
 
 
 class Fault(BadInput):
@@ -81,14 +82,15 @@ class Log:
     def warning(self, place: Place, cause: str, fix: str) -> None:
         self.add(Diagnostic("warning", place, cause, fix))
 
-    def note(self, place: Place, cause: str, fix: str = "") -> None:
-        self.add(Diagnostic("note", place, cause, fix))
+    def note(self, place: Place, cause: str, fix: str = "", *, advisory: bool = False) -> None:
+        self.add(Diagnostic("note", place, cause, fix, advisory))
 
     def unreadable(self, place: Place, cause: str, fix: str) -> None:
         self.incomplete = True
         self.error(place, cause, fix)
 
     def missing(self, place: Place, cause: str, fix: str, severity: Severity = "error") -> None:
+        """Report something absent, unless it may only have been unreadable."""
         if not self.incomplete:
             self.add(Diagnostic(severity, place, cause, fix))
 

@@ -50,6 +50,27 @@ def add_docs(app, standards):
     write_files(app, {"lockstep.yml": spec.replace("  fix:\n", use)})
 
 
+@pytest.mark.parametrize("relative", [True, False])
+def test_a_repository_on_this_machine_is_named_by_its_path(tmp_path, standards, relative):
+    folder, url = ("../standards",) * 2 if relative else (standards, standards.as_uri())
+    spec = f"{FIX}    use: {folder}//docs@trunk\npolicy: {folder}//teams/web.yml@trunk\n"
+    app = make_repo(tmp_path / "app", {"lockstep.yml": f"{spec}require: {folder}//docs\n", "src/a": ""})
+    assert lockstep(app / "src", "compile").exit_code == 0
+    assert (list(pins_in(app)), plan_in(app)["limits"]["turns"]) == ([f"{url}@trunk"], 12)
+    commit(standards, {"base.yml": "name: acme\nlimits: {turns: 9}\n"})
+    assert lockstep(app, "compile", "--check").exit_code == 0
+    assert lockstep(app, "update").exit_code == 0
+    commit(app)
+    shutil.rmtree(standards)
+    assert build.resolve(Revision(Git(app), "HEAD"), fetch=offline).plans["fix"].limits.turns == 9
+
+
+@pytest.mark.parametrize("folder", ["/srv/standards", "../standards"])
+def test_a_remote_file_cannot_name_a_repository_by_its_path(folder):
+    with pytest.raises(Fault, match="a remote file cannot name a repository"):
+        locate(f"{folder}//p.yml@v1", Address("p.yml", "https://forge.invalid/a", "v1"))
+
+
 @pytest.mark.parametrize(
     ("url", "path", "ref"),
     [

@@ -16,10 +16,11 @@ from lockstep_runtime.formats import digest, encode
 
 COPIES = ".lockstep/sources"
 _URL_START = re.compile(r"[A-Za-z][\w+.-]*://|[\w.-]+@[\w.-]+:|[\w.-]{2,}:")
+_PATH_AT_REF = r"//(?P<path>[^@]*)@(?P<ref>\w[\w./+@-]*)"
 _REMOTE = re.compile(
-    r"(?P<url>(?:(?:https?|ssh)://\w|file:///|(?:\w[\w.-]*@)?\w[\w.-]*:(?![:]|//))[^\s]*?)"
-    r"//(?P<path>[^@]*)@(?P<ref>\w[\w./+@-]*)"
+    r"(?P<url>(?:(?:https?|ssh)://\w|file:///|(?:\w[\w.-]*@)?\w[\w.-]*:(?![:]|//))[^\s]*?)" + _PATH_AT_REF
 )
+_ON_THIS_MACHINE = re.compile(r"(?P<folder>\.{0,2}/.{0,1000}?)" + _PATH_AT_REF)
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,10 @@ class Address:
         if self.url:
             return f"{self.url}//{self.path}@{self.ref}"
         return f"(built in)/{self.path}" if self.built_in else self.path
+
+    @property
+    def is_on_network(self) -> bool:
+        return bool(self.url) and not self.url.startswith(("file:", "."))
 
     @property
     def pin(self) -> str:
@@ -62,10 +67,11 @@ def is_copy(path: str) -> bool:
 
 def locate(reference: str, base: Address = ROOT) -> Address:
     """What `reference` means when the file at `base` says it."""
-    if not _URL_START.match(reference):
-        address = replace(
-            base, path=posixpath.normpath(posixpath.join(posixpath.dirname(base.path), reference))
-        )
+    if found := _ON_THIS_MACHINE.fullmatch(reference):
+        url = _folder_url(found["folder"], base)
+        address = Address(posixpath.normpath(found["path"]), url, found["ref"])
+    elif not _URL_START.match(reference):
+        address = replace(base, path=_beside(base, reference))
     elif re.match(r"https?://[^/]*@|ssh://[^/]*:[^/]*@", reference):
         fix = "remove it; git's own credentials are used"
         raise Fault("this address holds a login, which would be committed", fix)
@@ -80,9 +86,21 @@ def locate(reference: str, base: Address = ROOT) -> Address:
         raise Fault(
             f"{quoted(reference)} leaves the files of its repository", "name a path inside it, or a URL"
         )
-    if address.url.startswith("file:") and base.url and not base.url.startswith("file:"):
+    if base.is_on_network and not address.is_on_network:
         raise Fault("a remote file cannot name a repository on this machine", "use an https or ssh address")
     return address
+
+
+def _beside(base: Address, path: str) -> str:
+    return posixpath.normpath(posixpath.join(posixpath.dirname(base.path), path))
+
+
+def _folder_url(folder: str, base: Address) -> str:
+    """A relative one stays relative, so that the lock file is the same on every machine."""
+    if base.url and not folder.startswith("/"):
+        raise Fault("a remote file cannot name a repository by a relative path", "use a full address")
+    path = _beside(base, folder)
+    return f"file://{path}" if path.startswith("/") else path if is_outside(path) else f"./{path}"
 
 
 @functools.cache
@@ -129,7 +147,7 @@ class Sources:
         if is_outside(address.path):
             if content is None and (content := self._files.read(address.copy)) is not None:
                 cause = f"files outside the repository are missing here, so their copies in {COPIES} are used"
-                self.log.note(asked_at, cause)
+                self.log.note(asked_at, cause, advisory=True)
             if content is not None:
                 self._copies[address.copy] = with_lf(content)
         return content
@@ -157,8 +175,12 @@ class Sources:
         return self._copies | ({LOCK: encode(Lock(sources=pins))} if pins else {})
 
     def _snapshot(self, address: Address) -> Snapshot:
-        pin = self._held.get(address.pin)
-        return self._fetch(address.url, pin.commit if pin else address.ref)
+        pin, url = self._held.get(address.pin), address.url
+        if url.startswith("."):
+            if not isinstance(self._files, Folder):
+                raise Fault(f"{quoted(url)} can be fetched only from a checkout", "name it by its URL")
+            url = str((self._files.root / url).resolve())
+        return self._fetch(url, pin.commit if pin else address.ref)
 
     def _read_remote(self, address: Address) -> bytes | None:
         pin = self._held.get(address.pin)

@@ -66,7 +66,8 @@ def required_source(item: Node, sources: Sources) -> str | None:
     with sources.log.at(item.place):
         repository, remote, path = item.value.rpartition("//")
         has_ref = bool(remote and "@" in path)
-        text = f"{item.value}@{_ANY_REF}" if remote and ":" in repository and not has_ref else item.value
+        is_remote = remote and (":" in repository or repository.startswith(("/", "./", "../")))
+        text = f"{item.value}@{_ANY_REF}" if is_remote and not has_ref else item.value
         address = find(text, sources.addresses[item.place.file])
         return source_of(address) if has_ref else source_of(address).removesuffix(f"@{address.ref}")
     return None
