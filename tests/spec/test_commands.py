@@ -181,6 +181,18 @@ def test_a_missing_spec_is_explained(tmp_path, files, fix):
     assert (result.exit_code, fix in result.stderr) == (2, True)
 
 
+def test_strict_passes_notes_on_what_the_repository_never_wrote(tmp_path):
+    app, policy = tmp_path / "app", "name: acme\nlimits: {turns: 12, daily-usd: 10}\n"
+    write_files(tmp_path, {"app/lockstep.yml": FIX + "policy: ../policy.yml\n", "policy.yml": policy})
+    result = lockstep(app, "compile", "--strict")
+    assert result.exit_code == 0
+    assert "note: fix asks for limits.turns 60; acme lowers it to 12" in result.stderr
+    assert "note: fix asks for limits.daily-usd 50; acme lowers it to 10" in result.stderr
+    (tmp_path / "policy.yml").unlink()
+    result = lockstep(app, "compile", "--check", "--strict")
+    assert (result.exit_code, "their copies" in result.stderr) == (0, True)
+
+
 def test_strict_makes_a_note_an_error(tmp_path):
     write_files(tmp_path, FILES)
     result = lockstep(tmp_path, "compile", "--strict")

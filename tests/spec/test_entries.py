@@ -38,12 +38,31 @@ def test_an_empty_entry_is_the_built_in_as_it_stands():
     assert plan_of(FIX.replace("github", "forgejo")).jobs.runs_on == ("docker",)
 
 
-def test_an_entry_replaces_triggers_and_merges_limits():
+def test_an_entry_overrides_triggers_and_limits_key_by_key():
     plan = plan_of(
         FIX + "    on: {schedule: '17 3 * * mon,fri', manual: }\n    limits: {turns: 7}\n    test: own\n"
     )
-    assert plan.on == Triggers(schedule=("17 3 * * MON,FRI",), manual=True)
+    assert plan.on == Triggers(label="ai-generated", schedule=("17 3 * * MON,FRI",), manual=True)
     assert (plan.limits.turns, plan.limits.budget_usd, plan.project.test) == (7, 5, "own")
+
+
+@pytest.mark.parametrize(
+    ("inherited", "on", "triggers"),
+    [
+        ("{label: a, manual: true}", "{label: b}", Triggers(label="b", manual=True)),
+        (
+            "{label: a, schedule: 0 3 * * *}",
+            "{label: false, schedule: False, manual: }",
+            Triggers(manual=True),
+        ),
+        ("{label: a}", "manual", Triggers(manual=True)),
+        ("{issue: true, pull-request: true}", "{label: b}", Triggers(label="b")),
+        ("pull-request", "{label: b}", Triggers(label="b")),
+    ],
+)
+def test_which_triggers_an_entry_inherits(inherited, on, triggers):
+    files = {"s.yml": f"on: {inherited}\nstages: [{{prompt: p}}]\noutputs: []\n"}
+    assert plan_of(FIX + f"    use: s.yml\n    on: {on}\n", files).on == triggers
 
 
 @pytest.mark.parametrize("use", ["./s/docs", "s/docs/", "s/docs/strategy.yml"])
@@ -117,7 +136,7 @@ def test_a_run_without_commands_gets_no_setup_secret():
         (FIX + "  other: {use: fix, on: {label: ‸AI-generated}}\n", "starts both `fix` and `other`"),
         (FIX + "    on: {label: ‸ai-attempt-2}\n", "for itself"),
         (FIX + "    on: {label: ‸'${{ x }}'}\n", "never evaluated"),
-        (FIX + "    ‸on: {manual: false}\n", "nothing starts `fix`"),
+        (FIX + "    ‸on: {label: false}\n", "nothing starts `fix`"),
         (FIX + "    on: {‸pull_request: }\n", "did you mean `pull-request`?"),
         (FIX + "    on: {schedule: ‸daily}\n", "not a cron schedule"),
         (FIX + "    on: {schedule: ‸0 24 * * *}\n", "`24` is not"),

@@ -23,7 +23,7 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 @click.command("compile")
 @click.option("--check", is_flag=True, help="Write nothing; exit 1 if a generated file is out of date.")
-@click.option("--strict", is_flag=True, help="Treat notes and warnings as errors.")
+@click.option("--strict", is_flag=True, help="Treat notes and warnings on what you wrote as errors.")
 @json_option
 def command(check: bool, strict: bool, as_json: bool) -> None:
     """Write the plans and workflows, or check them for drift."""
@@ -31,29 +31,15 @@ def command(check: bool, strict: bool, as_json: bool) -> None:
     annotate = check and any(os.environ.get(f"{forge}_ACTIONS") for forge in ("GITHUB", "FORGEJO", "GITEA"))
     with spec_errors(as_json, annotate):
         resolution = build.resolve(files)
-        if strict and resolution.diagnostics:
-            raise SpecError(dataclasses.replace(found, severity="error") for found in resolution.diagnostics)
+        if strict and (faults := [found for found in resolution.diagnostics if not found.advisory]):
+            raise SpecError(dataclasses.replace(found, severity="error") for found in faults)
         edits = (generated.drift if check else generated.edits)(files, build.files_of(resolution))
     if not check:
         generated.apply(files.root, edits)
-    if not (files.root / ".git").exists() and any(
-        (folder / ".git").exists() for folder in files.root.parents
-    ):
-        say(
-            "warning: this spec is not at its repository's root, where the forge looks for workflows",
-            err=True,
-        )
+    _warn_if_nested(files.root)
     drifted = check and bool(edits)
     if as_json:
-        found = [as_data(found) for found in resolution.diagnostics]
-        say_json(
-            {
-                "ok": not drifted,
-                "strategies": list(resolution.plans),
-                "files": rows(edits),
-                "diagnostics": found,
-            }
-        )
+        say_json({"ok": not drifted, "strategies": list(resolution.plans), **outcome(resolution, edits)})
     else:
         show_diagnostics(resolution.diagnostics, annotate)
         if drifted:
@@ -87,13 +73,22 @@ def show_diagnostics(diagnostics: Sequence[Diagnostic], annotate: bool = False) 
         say(annotation(found), err=True)
 
 
-def rows(edits: Sequence[Edit]) -> list[dict[str, str]]:
-    return [{"path": edit.path, "action": edit.action} for edit in edits]
+def outcome(resolution: build.Resolution, edits: Sequence[Edit]) -> dict[str, object]:
+    return {
+        "files": [{"path": edit.path, "action": edit.action} for edit in edits],
+        "diagnostics": [as_data(found) for found in resolution.diagnostics],
+    }
 
 
 def show_edits(edits: Sequence[Edit]) -> None:
     for edit in edits:
         say(spaced_line(f"{_DONE[edit.action]} {edit.path}"))
+
+
+def _warn_if_nested(root: Path) -> None:
+    if not (root / ".git").exists() and any((folder / ".git").exists() for folder in root.parents):
+        cause = "this spec is not at its repository's root, where the forge looks for workflows"
+        say(f"warning: {cause}", err=True)
 
 
 def _show_drift(edits: Sequence[Edit], annotate: bool) -> None:

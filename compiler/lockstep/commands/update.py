@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from lockstep import build, generated
-from lockstep.commands.compile import rows, show_diagnostics, show_edits, spec_errors
+from lockstep.commands.compile import outcome, show_diagnostics, show_edits, spec_errors
 from lockstep.diagnostics import listed, quoted
-from lockstep.excerpts import as_data, spaced_line
+from lockstep.excerpts import spaced_line
 from lockstep.files import Folder, find_root
 from lockstep.output import json_option, say, say_json
 from lockstep.spec.remote import LOCK, read_pins
@@ -34,8 +34,7 @@ def command(sources: tuple[str, ...], as_json: bool) -> None:
     moves = [(source, before.get(source), pin.commit) for source, pin in sorted(resolution.pins.items())]
     if as_json:
         pins = [{"source": source, "from": old, "to": new} for source, old, new in moves]
-        found = [as_data(found) for found in resolution.diagnostics]
-        say_json({"ok": True, "pins": pins, "files": rows(edits), "diagnostics": found})
+        say_json({"ok": True, "pins": pins, **outcome(resolution, edits)})
         return
     show_diagnostics(resolution.diagnostics)
     for source, old, new in moves:

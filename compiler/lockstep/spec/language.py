@@ -25,6 +25,10 @@ def _is_table(value: object) -> bool:
     return isinstance(value, dict)
 
 
+def _is_false(value: object) -> bool:
+    return isinstance(value, str) and value.lower() == "false"
+
+
 def _is_bare_word(value: object) -> bool:
     return isinstance(value, str) and value.strip().isalpha()
 
@@ -42,12 +46,13 @@ LIMITS = Table(
         "approval-hours": (Number(), "How long a label counts as approval."),
     }
 )
+_SCHEDULES = Many(w.CRON, empty=False, commas=True)
 _TRIGGERS = Table(
     {
-        "label": (w.LABEL, "Someone with write access puts this label on."),
+        "label": (Either(_is_false, Flag(), w.LABEL), "Someone with write access puts this label on."),
         "pull-request": (Flag(), "Anyone opens or updates a pull request."),
         "issue": (Flag(), "Anyone opens an issue."),
-        "schedule": (Many(w.CRON, empty=False, commas=True), "Cron schedules, in UTC."),
+        "schedule": (Either(_is_false, Flag(), _SCHEDULES), "Cron schedules, in UTC."),
         "manual": (Flag(), "Someone starts the workflow by hand."),
     }
 )

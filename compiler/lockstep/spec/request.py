@@ -16,7 +16,7 @@ from lockstep_runtime.plan import Limits
 
 DEFAULT = "default"
 _MERGED = ("limits", "env", "sandbox", "services", "mcp")
-_ADDED = ("skills",)
+_STRANGERS_TRIGGERS = ("issue", "pull-request")
 _UNSET = {f"limits.{key}": value for key, value in msgspec.to_builtins(Limits()).items()}
 _UNSET |= {"scan": "warn", "mode": "live", "network": "loopback"}
 # A strategy that is silent about the others takes their ceilings, so there is nothing to lower.
@@ -44,10 +44,17 @@ class Request:
     def origin(self, node: Node | None) -> str:
         return self.origins[node.place.file] if node else DEFAULT
 
-    def place(self, node: Node | None) -> Place:
-        """Where to point. Nobody can edit a built-in or a default, so for those it is the entry."""
+    def is_typed(self, node: Node | None) -> bool:
+        """False for a default, and for a built-in strategy's value."""
         built_in = self.strategy and self.strategy.address.built_in and str(self.strategy.address)
-        return node.place if node and node.place.file != built_in else self.entry.key
+        return node is not None and node.place.file != built_in
+
+    def place(self, node: Node | None) -> Place:
+        """Where to point: at the entry, for a value that nobody can edit."""
+        return node.place if node and self.is_typed(node) else self.entry.key
+
+    def note(self, node: Node | None, cause: str) -> None:
+        self.log.note(self.place(node), cause, advisory=not self.is_typed(node))
 
     def error(self, node: Node | None, cause: str, fix: str) -> None:
         self.log.error(self.place(node), cause, fix)
@@ -56,7 +63,7 @@ class Request:
         if layers := policy.forbidders(self.layers, key, *names):
             allowed = listed(sorted(self.rules[key].value))
             cause = f"{layers} does not allow the {what} {quoted(names[0])}"
-            report = self.log.error if node and self.place(node) == node.place else self.log.missing
+            report = self.log.error if self.is_typed(node) else self.log.missing
             report(self.place(node), cause, f"`{key}` allows {allowed}; change `{self.name}` to fit")
 
 
@@ -74,17 +81,25 @@ def request_of(
     merged: dict[str, Node] = {}
     for _, part in parts:
         for key, node in part.value.items():
-            if key in merged and key in _MERGED:
-                node = node.holding(merged[key].value | node.value)
-            elif key in merged and key in _ADDED:
-                node = node.holding(merged[key].value + node.value)
-            merged[key] = node
+            merged[key] = _overridden(key, merged[key], node) if key in merged else node
     rules = policy.rules_of(layers)
     for origin, part in parts:
         rules = policy.combine(rules, policy.prohibitions(origin, part, log))
     instructions = "\n\n".join(text for _, part in parts if (text := part.of("instructions")))
     origins = {part.place.file: origin for origin, part in parts}
     return Request(name, strategy, entry, entry.holding(merged), instructions, layers, rules, origins, log)
+
+
+def _overridden(key: str, old: Node, new: Node) -> Node:
+    if key in _MERGED:
+        return new.holding(old.value | new.value)
+    if key == "skills":
+        return new.holding(old.value + new.value)
+    if key == "on" and isinstance(old.value, dict) and isinstance(new.value, dict):
+        # Whoever gives a strategy a label expects that label to gate it, so these are never inherited.
+        kept = {name: node for name, node in old.value.items() if name not in _STRANGERS_TRIGGERS}
+        return new.holding(kept | new.value)
+    return new
 
 
 def shown(value: object) -> str:
@@ -106,7 +121,7 @@ def under_ceilings(request: Request) -> tuple[dict[str, Any], dict[str, str], di
             lowered[key] = asked
             cause = f"{request.name} asks for {key} {shown(asked)}; {ceiling.origin} "
             verb = "tightens" if key in policy.SCALES else "lowers"
-            request.log.note(request.place(node), f"{cause}{verb} it to {shown(ceiling.value)}")
+            request.note(node, f"{cause}{verb} it to {shown(ceiling.value)}")
         elif origins[key].endswith(" defaults") or (key == "network" and node is None):
             _note_mistaken_request(request, key, values[key])
     return values, origins, lowered

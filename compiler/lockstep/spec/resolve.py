@@ -176,14 +176,13 @@ def _check_labels(requests: Sequence[Request], plans: Mapping[str, Plan], forge:
         label, on = plans[request.name].on.label, request.node.get("on")
         if on and label and (first := starts.setdefault(label.casefold(), request.name)) != request.name:
             cause = f"the label {quoted(label)} starts both `{first}` and `{request.name}`"
-            log.missing(request.place(on.get("label")), cause, "give one its own, as `on: {label: NAME}`")
+            fix = "give one its own, as `on: {label: NAME}`, or none, as `on: {label: false}`"
+            log.missing(request.place(on.get("label")), cause, fix)
     for request in requests:
         tables = [layer.node for layer in request.layers] + [request.entry]
         tables += [request.strategy.node] if request.strategy else []
-        items = [item for table in tables for item in table.each("ticket-labels")] + request.node.each(
-            "labels"
-        )
-        for item in items:
+        forced = [item for table in tables for item in table.each("ticket-labels")]
+        for item in forced + request.node.each("labels"):
             if isinstance(item.value, str) and (started := starts.get(item.value.casefold())):
                 cause = f"{quoted(item.value)} starts `{started}`, and only a person may put such a label on"
                 request.error(item, cause, "remove it here, or change that trigger")

@@ -22,7 +22,8 @@ _USE_A_LABEL = "remove it, or start the strategy with `on: {label: NAME}` alone"
 
 def triggers_of(request: Request) -> Triggers:
     on = request.node.of("on", {})
-    triggers = msgspec.convert(on if isinstance(on, dict) else dict.fromkeys(on, True), Triggers)
+    table = on if isinstance(on, dict) else dict.fromkeys(on, True)
+    triggers = msgspec.convert({name: value for name, value in table.items() if value}, Triggers)
     if triggers == Triggers():
         fix = "add `on:` with a `label`, `pull-request`, `issue`, `schedule` or `manual`"
         request.log.missing(request.place(request.node.get("on")), f"nothing starts `{request.name}`", fix)
@@ -116,9 +117,7 @@ def _tools(
                 place, f"no server under `mcp` lists {quoted(item.value)}", suggest(item.value, known)
             )
         elif denied and item.value in denied.value:
-            request.log.note(
-                place, f"{request.name} asks for the tool {item.value}; {denied.origin} denies it"
-            )
+            request.note(item, f"{request.name} asks for the tool {item.value}; {denied.origin} denies it")
         elif item.value in withheld:
             cause, fix = withheld[item.value]
             (request.log.error if fix == _USE_A_LABEL else request.log.missing)(place, cause, fix)
