@@ -53,9 +53,8 @@ def _cells(text: str) -> int:
     return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
 
 
-def as_data(found: Diagnostic) -> dict[str, str | int]:
-    place = found.place
-    where: dict[str, str | int] = {"file": place.file, "line": place.line, "column": place.column}
+def as_data(found: Diagnostic) -> dict[str, object]:
+    where = {"file": found.place.file, "line": found.place.line, "column": found.place.column}
     return {"severity": found.severity, **where, "cause": found.cause, "fix": found.fix}
 
 

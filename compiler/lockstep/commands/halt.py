@@ -46,13 +46,10 @@ def command(clear: bool, status: bool, reason: str | None, local: bool, as_json:
             state = "may still be halted" if clear else "is NOT known to be halted, and its runs may go on"
             failure = HaltError(f"origin {state}: {inert_line(str(error))}")
 
-    where = (
-        "this clone and origin"
-        if "origin" in done
-        else "this clone only"
-        if origin or local
-        else "this clone"
-    )
+    if "origin" in done:
+        where = "this clone and origin"
+    else:
+        where = "this clone only" if origin or local else "this clone"
     if as_json:
         say_json({"halted": not clear, "where": done, "error": failure and str(failure)})
     elif clear:

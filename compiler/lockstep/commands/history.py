@@ -8,7 +8,7 @@ import click
 
 from lockstep.output import json_option, say, say_json
 from lockstep.reporting.explain import explain, listing
-from lockstep.reporting.lookup import History, pick, read_history
+from lockstep.reporting.lookup import pick, read_history
 from lockstep.reporting.options import local_option, since_option, warn
 from lockstep.reporting.patch import patch_of
 from lockstep.reporting.sums import STATUSES
@@ -64,9 +64,9 @@ def command(
     ][-limit if limit else 0 :]
     records = [record for _, record in entries]
     if patched is not None:
-        _print_patch(patch_of(*pick(History(entries, []), patched)))
+        _print_patch(patch_of(*pick(entries, patched)))
     elif explained is not None:
-        _, record = pick(History(entries, []), explained)
+        _, record = pick(entries, explained)
         if as_json:
             say_json(record)
         else:

@@ -11,17 +11,18 @@ from lockstep_runtime.log import inert_line
 from lockstep_runtime.record import Record
 
 MAX_LISTED = 10
+Entry = tuple[Ledger, Record]
 
 
 @dataclass(frozen=True)
 class History:
-    entries: list[tuple[Ledger, Record]]  # oldest first, one for each run
+    entries: list[Entry]  # oldest first, one for each run
     warnings: list[str]  # each way in which `entries` may be incomplete
 
 
 def read_history(git: Git, *, local: bool = False) -> History:
     """Every record that can be read. Origin's copy of a run wins over this clone's."""
-    by_run: dict[str, tuple[Ledger, Record]] = {}
+    by_run: dict[str, Entry] = {}
     warnings = []
     for ledger in [Ledger(git, None)] if local else ledgers_of(git):
         try:
@@ -40,9 +41,9 @@ def read_history(git: Git, *, local: bool = False) -> History:
     return History(entries, [inert_line(warning) for warning in dict.fromkeys(warnings)])
 
 
-def pick(history: History, wanted: str) -> tuple[Ledger, Record]:
+def pick(entries: list[Entry], wanted: str) -> Entry:
     """By a run's id, else a strategy's latest run, else the start of an id."""
-    entries, wanted = history.entries, wanted.strip()
+    wanted = wanted.strip()
     if not wanted:
         raise BadInput("name a run: its id, the start of its id, or a strategy")
     if named := [e for e in entries if e[1].run == wanted] or [e for e in entries if e[1].strategy == wanted]:
@@ -58,7 +59,7 @@ def pick(history: History, wanted: str) -> tuple[Ledger, Record]:
     raise BadInput(f"no run or strategy matches `{inert_line(wanted)}`; {hint}")
 
 
-def find_run(git: Git, wanted: str) -> tuple[Ledger, Record]:
+def find_run(git: Git, wanted: str) -> Entry:
     """A run to act on. Only its whole id will do while part of the history cannot be seen."""
     try:
         history = read_history(git)
@@ -69,7 +70,7 @@ def find_run(git: Git, wanted: str) -> tuple[Ledger, Record]:
         raise
     if history.warnings and all(record.run != wanted for _, record in history.entries):
         raise Refused(f"give the whole id of `{inert_line(wanted)}`, because {history.warnings[0]}")
-    return pick(history, wanted)
+    return pick(history.entries, wanted)
 
 
 def _ambiguous(wanted: str, records: list[Record]) -> str:

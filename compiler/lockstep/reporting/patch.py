@@ -21,10 +21,8 @@ def patch_of(ledger: Ledger, record: Record) -> bytes:
             f"run {run} proposed the branch {inert_line(record.branch)}, which is gone{where}"
         )
     # People and later runs may have pushed since, so look for the commit that this run made.
-    listed = ledger.git.text("rev-list", "--first-parent", f"-{MAX_COMMITS}", "--format=%T %P", tip).split(
-        "commit "
-    )
-    for commit, tree, *parents in (row.split() for row in listed[1:]):
+    flags = ("--first-parent", f"-{MAX_COMMITS}", "--no-commit-header", "--format=%H %T %P")
+    for commit, tree, *parents in map(str.split, ledger.git.text("rev-list", *flags, tip).splitlines()):
         if parents and (tree == proven_tree(record) or parents == [record.head]):
             return ledger.git.patch(parents[0], commit)
     raise LockstepError(f"the branch {inert_line(record.branch)} no longer holds the commit of run {run}")

@@ -18,7 +18,6 @@ FLOOR = Address("floor.yml", built_in=True)
 SCALES = {"scan": ("warn", "block"), "mode": ("live", "shadow"), "network": ("host", "loopback", "none")}
 CEILINGS = (*(f"limits.{key}" for key in LIMITS.keys), *SCALES)
 ALLOW_LISTS = ("models", "allow-providers", "allow-outputs", "allow-actions", "allow-secrets", "allow-mcp")
-UNIONS = ("deny-tools", "protect", "ticket-labels", "require")
 
 
 @dataclass(frozen=True)
