@@ -6,6 +6,7 @@ from lockstep_runtime.errors import Refused
 from lockstep_runtime.plan import Stage
 from lockstep_runtime.work import proof as proof_module
 from lockstep_runtime.work.ending import Ended
+from lockstep_runtime.work.proof import suite
 from support.proving import CALC, FIX, REPRODUCER, bench
 
 RED = "tests/test_bug.py::test_negative"
@@ -213,9 +214,30 @@ def test_exit_codes_alone_are_weak(tmp_path):
     assert (proof.level, len(proof.doubts)) == ("weak", 1)
 
 
-def test_a_base_with_no_tests_yet(tmp_path):
-    with bench(tmp_path, {"calc.py": CALC["calc.py"]}) as b:
+@pytest.mark.parametrize("command", ["python -m pytest", "python -m pytest tests"])
+def test_a_base_with_no_tests_yet(tmp_path, command):
+    with bench(tmp_path, {"calc.py": CALC["calc.py"]}, project={"test": command}) as b:
         assert b.prove(REPRODUCER, FIX).level == "strong"
+
+
+def test_a_base_with_no_tests_yet_and_exit_codes_alone(tmp_path):
+    case = "import calc, unittest\nclass T(unittest.TestCase):\n"
+    case += "    def test_negative(self): assert calc.add(-1, 2) == 1\n"
+    project = {"test": "python -m unittest discover -s tests"}
+    with bench(tmp_path, {"calc.py": CALC["calc.py"]}, project=project) as b:
+        assert b.prove({"tests/test_bug.py": case}, FIX).level == "weak"
+
+
+def test_a_hanging_reproducer_is_a_miss_and_is_waited_for_once(tmp_path, monkeypatch):
+    project = {"test": f"echo >>{tmp_path}/runs; {SCRIPT['test']}"}
+    with bench(tmp_path / "repo", SCRIPTS, project=project) as b:
+        with monkeypatch.context() as patch:
+            patch.setattr(suite, "HANG_FACTOR", 1)
+            patch.setattr(suite, "HANG_SECONDS", 2)
+            assert "time limit of its own" in b.finish(0, {"tests/b.sh": "sleep 600"}).reason
+            assert "were stopped" in b.prover.try_tests(b.workspace.snapshot())
+        assert len((tmp_path / "runs").read_text()) == 2
+        assert b.prove({"tests/b.sh": "grep -q 2 value"}, {"value": "2"}).level == "weak"
 
 
 @pytest.mark.parametrize(
@@ -225,6 +247,13 @@ def test_a_base_with_no_tests_yet(tmp_path):
         (CALC | {"calc.py": "import absent"}, "python -m pytest", "(?s)did not load.*in `setup`.*'absent'"),
         (CALC, "python -m pytest --no-such-flag", "unrecognized arguments"),
         (CALC, "exit 1", "`reports`"),
+        (CALC, "python -m pytest tsets", "not found: tsets"),
+        ({"src/calc.py": "", "tests/test_calc.py": "import calc"}, "pytest", "PYTHONPATH: src"),
+        (
+            {"test_calc.py": "import unittest\nclass T(unittest.TestCase):\n    def test(self): assert 0\n"},
+            "python -m unittest",
+            "run the same tests with `python -m pytest`",
+        ),
     ],
 )
 def test_a_suite_that_cannot_run_is_refused(tmp_path, files, command, said):

@@ -15,7 +15,7 @@ from lockstep_runtime.work.ending import Deadline
 from lockstep_runtime.work.proof import baseline, sources
 from lockstep_runtime.work.proof.judge import Judge
 from lockstep_runtime.work.proof.results import Results, Test, named
-from lockstep_runtime.work.proof.suite import Suite
+from lockstep_runtime.work.proof.suite import Hung, Suite
 from lockstep_runtime.work.proof.verdicts import Miss, Standing, details, passing
 from lockstep_runtime.work.workspace import Workspace
 from lockstep_runtime.work.workspace.setup import tail
@@ -65,7 +65,10 @@ class Prover:
         if not self._project.test:
             return "This project has no test command."
         only = [] if everything or self._suite.known(tree) else self._affected(tree)
-        results = self._suite.run(tree, only) if only else self._suite.results(tree)
+        try:
+            results = self._suite.run(tree, only) if only else self._suite.results(tree)
+        except Hung as hung:
+            return f"No result: {hung.miss.reason}.\n\n{hung.miss.output}"
         if results.report is None:
             return f"The test command exited with {results.exit_code}.\n\n{tail(results.output, 60)}"
         base = self._suite.known(self._workspace.base_tree) or results
@@ -94,10 +97,13 @@ class Prover:
             return miss
         if self._standing is None:
             return None
-        if stage.until == "tests-fail":
-            return self._red(self._standing, start_tree, tree)
-        if stage.until != "answer" or self._proven not in (None, tree):
-            return self._green(self._standing, stage, tree)
+        try:
+            if stage.until == "tests-fail":
+                return self._red(self._standing, start_tree, tree)
+            if stage.until != "answer" or self._proven not in (None, tree):
+                return self._green(self._standing, stage, tree)
+        except Hung as hung:
+            return hung.miss
         return None
 
     def proof(self) -> Proof:

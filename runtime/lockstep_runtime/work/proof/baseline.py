@@ -8,9 +8,22 @@ from lockstep_runtime.work.proof.results import Results, named
 from lockstep_runtime.work.proof.verdicts import details
 from lockstep_runtime.work.sandbox import Result
 
+_NO_TESTS_YET = re.compile(
+    r"no tests? (files? )?(found|to run|ran)|file or directory not found|start directory is not importable",
+    re.IGNORECASE,
+)
 _FIXES = (
     (
-        r"command not found|: not found|No module named|Cannot find (module|package)",
+        r"(?m)^Ran [1-9]\d* tests? in .*\n+FAILED",
+        "Make it pass, or run the same tests with `python -m pytest`, which reports each one.",
+    ),
+    (
+        r"No module named",
+        "Install what is missing in `setup`. If the module is the project's own, install the project there "
+        "or name its folder, as in `env: {PYTHONPATH: src}`.",
+    ),
+    (
+        r"command not found|: not found|Cannot find (module|package)",
         "Install what is missing in `setup`.",
     ),
     (
@@ -31,7 +44,7 @@ def refuse_unusable(results: Results, command: str, has_test_files: bool) -> Non
         return
     if results.report and not results.broken and results.report.finished is not False:
         return  # the runner works, and found no tests
-    if not has_test_files and re.search(r"no tests? (files? )?(found|to run)", results.output, re.IGNORECASE):
+    if not has_test_files and _says_no_tests(results):
         return
     what = f"{named(results.broken)} did not load" if results.broken else "it reported no test"
     said = details(results, [], results.broken)
@@ -40,6 +53,10 @@ def refuse_unusable(results: Results, command: str, has_test_files: bool) -> Non
         f"the suite cannot run on the base: `{command}` exited with {results.exit_code}, "
         f"and {what}. {fix}\n{said}"
     )
+
+
+def _says_no_tests(results: Results) -> bool:
+    return not results.broken and bool(_NO_TESTS_YET.search(results.output))
 
 
 def score_of(result: Result) -> float | None:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from lockstep_runtime.git import Git
-from lockstep_runtime.paths import INLINE_TESTS, RUNNER_CONFIG, matches
-from lockstep_runtime.work.proof import sources, verdicts
+from lockstep_runtime.paths import INLINE_TESTS, matches
+from lockstep_runtime.work.proof import doubts, sources, verdicts
 from lockstep_runtime.work.proof.results import Results, Test, named
 from lockstep_runtime.work.proof.verdicts import Miss, Standing, details, passing
 
@@ -21,131 +21,155 @@ class Judge:
 
     @property
     def exit_codes_only(self) -> bool:
-        return self.base.report is None and self.base.exit_code == 0
+        return self.base.report is None
 
     def red(self, standing: Standing, after: Results, *, optional: bool) -> Standing | Miss:
         before = standing.results
         edits = sources.edits(self.git, before.tree, after.tree)
         rewritten = sources.rewritten(before.tests.values(), edits, self.test_files)
-        red, unloadable = verdicts.newly_failing(before, after), verdicts.newly_broken(before, after)
-        doubts = []
-        if typos := [unit for unit in unloadable if _has_own_syntax_error(unit, after)]:
-            return Miss(
-                f"{named(typos)} has a syntax error, which no fix can mend", details(after, [], typos)
-            )
-        if red:
-            again = self._confirmed(after, red)
-            steady = [test for test in red if _fails_in(test, again)]
-            if not steady and not unloadable:
-                flaky = named(test.id for test in red)
-                return Miss(
-                    f"{flaky} failed once and then passed, so it is flaky", details(after, [red[0].id])
-                )
-            doubts += _flaky([test for test in red if not _fails_in(test, again)])
-            red = steady
-        elif self.exit_codes_only and unloadable and self.rerun(after.tree, ()).exit_code == 0:
-            return Miss("the test command failed once and then passed, so it is flaky", details(after, []))
+
+        unloadable = verdicts.newly_broken(before, after)
+        if miss := _syntax_error(after, unloadable):
+            return miss
+
+        failing = verdicts.newly_failing(before, after)
+        red = self._failing_again(after, failing)
+        if miss := self._flaky_red(after, failing, red, unloadable):
+            return miss
         if not (red or unloadable or optional):
-            if after.report is None:
-                return Miss("the test command still exits with 0, so no test fails", details(after, []))
-            source = [edit.path for edit in edits if _changes_source(edit, self.test_files)]
-            return verdicts.why_not_red(before, after, [each.test for each in rewritten], source)
+            return self._nothing_red(before, after, edits, rewritten)
 
         red_ids = {test.id for test in red}
-        touched = {each.test.id for each in rewritten}
         missing, renamed = verdicts.not_passing(standing.expected.values(), before, after)
-        dropped = [test for test in missing if _was_dropped(test, before, after, test.id in touched)]
-        # Adding a failing assertion to a test takes nothing away from it.
-        harmless = {each.test.id for each in rewritten if each.only_grew} & red_ids
-        changed = [*(test.id for test in dropped), *(each.test.id for each in rewritten)]
+        dropped = _dropped(missing, before, after, rewritten)
+        changed = [*dropped, *(each.test.id for each in rewritten)]
         changed += [test.id for test in missing if test.id in red_ids]
-        if doubted := [each for each in dict.fromkeys(changed) if each not in harmless]:
-            doubts.append(f"The test stage dropped or changed existing tests: {named(doubted)}.")
-        # A test that a crash or a broken file kept from running is still owed.
-        settled = red_ids | {test.id for test in dropped}
-        expected = {test.id: test for test in missing if test.id not in settled}
-        expected |= {
-            each: test for each, test in passing(after).items() if self.base.outcome(each) != "failed"
-        }
         return replace(
             standing,
             results=after,
-            expected=expected,
+            expected=self._still_owed(after, missing, settled={*red_ids, *dropped}),
             red={**standing.red, **{test.id: test for test in red}},
             unloadable=(*standing.unloadable, *unloadable),
             owes_green=bool(red or unloadable),
             tests_changed=(*standing.tests_changed, *changed),
-            doubts=(*standing.doubts, *doubts, *_unstable(renamed), *_reconfigured(edits)),
+            doubts=(
+                *standing.doubts,
+                *doubts.flaky([test for test in failing if test.id not in red_ids]),
+                *doubts.changed_by_test_stage(changed, rewritten, red_ids),
+                *doubts.unstable_ids(renamed),
+                *doubts.reconfigured(edits),
+            ),
         )
 
     def green(self, standing: Standing, after: Results, *, tests_are_fixed: bool) -> Standing | Miss:
-        before = standing.results
-        edits = sources.edits(self.git, before.tree, after.tree)
-        if self.exit_codes_only and after.report is None and not standing.expected and not standing.red:
+        before, owed = standing.results, {**standing.expected, **standing.red}
+        if self.exit_codes_only and after.report is None and not owed:
             return self._green_by_exit_code(standing, after)
-        owed = {**standing.expected, **standing.red}
-        changed = [each.test.id for each in sources.rewritten(owed.values(), edits, self.test_files)]
+
         missing, renamed = verdicts.not_passing(owed.values(), before, after)
         failing = [
             test for test in verdicts.newly_failing(before, after) if self.base.outcome(test.id) != "failed"
         ]
-        doubts = []
-        regressed = [test for test in failing if test.id in standing.expected]
-        if regressed and len(regressed) == len(failing) == len(missing):
-            again = self.rerun(after.tree, ())
-            if all(again.outcome(test.id) == "passed" for test in (*regressed, *passing(after).values())):
-                doubts += _flaky(regressed)
-                missing, failing = [], []
+        flakes = self._only_flakes(standing, after, missing, failing)
+        if flakes:
+            missing, failing = [], []
         if miss := verdicts.why_not_green(standing, after, missing, failing):
             return miss
+
+        edits = sources.edits(self.git, before.tree, after.tree)
+        changed = [each.test.id for each in sources.rewritten(owed.values(), edits, self.test_files)]
         if changed and tests_are_fixed:
             return Miss(f"{named(changed)} was changed, which only the test stage may do", "")
-        if after.exit_code and not (after.ids("failed") or after.broken):
-            if self.base.exit_code != after.exit_code or self.base.ids("failed") or not self.base.tests:
-                reason = f"no test failed, but the test command exited with {after.exit_code}"
-                return Miss(reason, details(after, []))
-            doubts.append(
-                f"The test command exits with {after.exit_code}, as on the base, though no test fails."
-            )
+        if miss := self._new_exit_code(after):
+            return miss
 
-        turned = self._turned_green(standing, after)
         loaded = self._loaded(standing, after)
         if standing.unloadable and not loaded:
-            return Miss(
-                f"{named(standing.unloadable)} now loads, but none of its new tests passes",
-                details(after, []),
-            )
-        if loaded and not standing.red:
-            doubts.append(
-                f"Before the change, {named(standing.unloadable)} did not import or compile, "
-                "so no assertion was seen to fail."
-            )
-        if turned := turned + loaded:
-            again = self._confirmed(after, turned)
-            if flaky := [test.id for test in turned if _fails_in(test, again)]:
-                return Miss(
-                    f"{named(flaky)} passed once and then failed, so it is flaky", details(again, flaky)
-                )
-        if changed:
-            doubts.append(f"Existing tests were changed along with the source: {named(changed)}.")
+            reason = f"{named(standing.unloadable)} now loads, but none of its new tests passes"
+            return Miss(reason, details(after, []))
+        turned = self._turned_green(standing, after) + loaded
+        if miss := self._flaky_green(after, turned):
+            return miss
+
         return Standing(
             after,
             passing(after),
             red_to_green=(*standing.red_to_green, *(test.id for test in turned)),
             tests_changed=(*standing.tests_changed, *changed),
-            doubts=(*standing.doubts, *doubts, *_unstable(renamed), *_reconfigured(edits)),
+            doubts=(
+                *standing.doubts,
+                *doubts.flaky(flakes),
+                *doubts.failing_command(after),
+                *doubts.no_failed_assertion(standing),
+                *doubts.changed_with_source(changed),
+                *doubts.unstable_ids(renamed),
+                *doubts.reconfigured(edits),
+            ),
         )
+
+    def _failing_again(self, after: Results, failing: list[Test]) -> list[Test]:
+        if not failing:
+            return []
+        again = self._confirmed(after, failing)
+        return [test for test in failing if _fails_in(test, again)]
+
+    def _flaky_red(
+        self, after: Results, failing: list[Test], red: list[Test], unloadable: list[str]
+    ) -> Miss | None:
+        if failing and not (red or unloadable):
+            reason = f"{named(test.id for test in failing)} failed once and then passed, so it is flaky"
+            return Miss(reason, details(after, [failing[0].id]))
+        if self.exit_codes_only and unloadable and not failing and self.rerun(after.tree, ()).exit_code == 0:
+            return Miss("the test command failed once and then passed, so it is flaky", details(after, []))
+        return None
+
+    def _nothing_red(
+        self, before: Results, after: Results, edits: list[sources.Edit], rewritten: list[sources.Rewritten]
+    ) -> Miss:
+        if after.report is None:
+            return Miss("the test command still exits with 0, so no test fails", details(after, []))
+        source = [edit.path for edit in edits if _changes_source(edit, self.test_files)]
+        return verdicts.why_not_red(before, after, [each.test for each in rewritten], source)
+
+    def _still_owed(self, after: Results, missing: list[Test], settled: set[str]) -> dict[str, Test]:
+        """The tests that pass, and those that a crash or a broken file kept from running."""
+        unseen = {test.id: test for test in missing if test.id not in settled}
+        return unseen | {
+            each: test for each, test in passing(after).items() if self.base.outcome(each) != "failed"
+        }
+
+    def _only_flakes(
+        self, standing: Standing, after: Results, missing: list[Test], failing: list[Test]
+    ) -> list[Test]:
+        """Tests that passed before and fail now, if nothing else is wrong and a second run passes them."""
+        regressed = [test for test in failing if test.id in standing.expected]
+        if not regressed or not len(regressed) == len(failing) == len(missing):
+            return []
+        again, wanted = self.rerun(after.tree, ()), (*regressed, *passing(after).values())
+        return regressed if all(again.outcome(test.id) == "passed" for test in wanted) else []
+
+    def _new_exit_code(self, after: Results) -> Miss | None:
+        """A command may fail though no test does, but only as it did on the base."""
+        base = self.base
+        as_on_base = base.exit_code == after.exit_code and base.tests and not base.ids("failed")
+        if not after.fails_unexplained or as_on_base:
+            return None
+        return Miss(f"no test failed, but the test command exited with {after.exit_code}", details(after, []))
+
+    def _flaky_green(self, after: Results, turned: list[Test]) -> Miss | None:
+        if not turned:
+            return None
+        again = self._confirmed(after, turned)
+        if flaky := [test.id for test in turned if _fails_in(test, again)]:
+            return Miss(f"{named(flaky)} passed once and then failed, so it is flaky", details(again, flaky))
+        return None
 
     def _green_by_exit_code(self, standing: Standing, after: Results) -> Standing | Miss:
         if after.exit_code:
             return Miss(f"the test command exited with {after.exit_code}", details(after, []))
         if standing.owes_green and (again := self.rerun(after.tree, ())).exit_code:
             return Miss("the test command passed once and then failed, so it is flaky", details(again, []))
-        doubt = (
-            "Only exit codes were read, so a skipped or missing test would go unseen. "
-            "Name the suite's JUnit files in `reports`; for Go, use `go test -json`."
-        )
-        return Standing(after, {}, doubts=(*standing.doubts, doubt))
+        return Standing(after, {}, doubts=(*standing.doubts, doubts.EXIT_CODES_ONLY))
 
     def _turned_green(self, standing: Standing, after: Results) -> list[Test]:
         """The reproducers or, where no stage wrote any, the failing tests that the change mends."""
@@ -191,6 +215,13 @@ def _fails_in(test: Test, results: Results) -> bool:
     return bool(results.functions("failed")[test.function]) or not results.functions("passed")[test.function]
 
 
+def _dropped(
+    missing: list[Test], before: Results, after: Results, rewritten: list[sources.Rewritten]
+) -> list[str]:
+    touched = {each.test.id for each in rewritten}
+    return [test.id for test in missing if _was_dropped(test, before, after, test.id in touched)]
+
+
 def _was_dropped(test: Test, before: Results, after: Results, touched: bool) -> bool:
     if test.id in after.tests:
         return after.outcome(test.id) == "skipped"
@@ -198,6 +229,12 @@ def _was_dropped(test: Test, before: Results, after: Results, touched: bool) -> 
         return True
     moved = any(each.name == test.name and each.id not in before.tests for each in after.tests.values())
     return moved or any(each.function == test.function for each in after.tests.values())
+
+
+def _syntax_error(results: Results, unloadable: list[str]) -> Miss | None:
+    if typos := [unit for unit in unloadable if _has_own_syntax_error(unit, results)]:
+        return Miss(f"{named(typos)} has a syntax error, which no fix can mend", details(results, [], typos))
+    return None
 
 
 def _has_own_syntax_error(unit: str, results: Results) -> bool:
@@ -212,23 +249,3 @@ def _changes_source(edit: sources.Edit, test_files: tuple[str, ...]) -> bool:
         old, new = (re.split(r"#\[(cfg\(test\)|test)\]", text)[0].strip() for text in (edit.old, edit.new))
         return old != new
     return True
-
-
-def _flaky(tests: list[Test]) -> list[str]:
-    return (
-        [f"Flaky: {named(test.id for test in tests)} failed, then passed on the same tree."] if tests else []
-    )
-
-
-def _unstable(tests: list[Test]) -> list[str]:
-    functions = dict.fromkeys(test.function for test in tests)
-    return (
-        [f"The ids of {named(functions)} differ between runs, so only their numbers were compared."]
-        if tests
-        else []
-    )
-
-
-def _reconfigured(edits: list[sources.Edit]) -> list[str]:
-    paths = [edit.path for edit in edits if matches(RUNNER_CONFIG, edit.path)]
-    return [f"The change edits {named(paths)}, which can decide what the tests check."] if paths else []

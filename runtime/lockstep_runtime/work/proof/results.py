@@ -44,6 +44,11 @@ class Results:
     def broken(self) -> Mapping[str, str]:
         return self.report.broken if self.report else {}
 
+    @property
+    def fails_unexplained(self) -> bool:
+        """The command failed, and no test or file did."""
+        return bool(self.exit_code) and not (self.ids("failed") or self.broken)
+
     def ids(self, outcome: Outcome) -> list[str]:
         return [test.id for test in self.tests.values() if test.outcome == outcome]
 

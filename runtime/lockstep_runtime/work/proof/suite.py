@@ -1,6 +1,7 @@
 """Runs the project's commands on a tree, each from what `setup` left."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,12 +11,25 @@ from lockstep_runtime.plan import Project
 from lockstep_runtime.work.ending import Deadline
 from lockstep_runtime.work.proof import readers
 from lockstep_runtime.work.proof.results import Report, Results, Runner, Test, by_id
+from lockstep_runtime.work.proof.verdicts import Miss
 from lockstep_runtime.work.sandbox import Result
 from lockstep_runtime.work.workspace import Workspace, folders
 from lockstep_runtime.work.workspace.python import PLUGIN, pytest_plugin
+from lockstep_runtime.work.workspace.setup import tail
 
 REPORT_BYTES = 64 * 1024 * 1024  # for all of one run's reports together
 REPORT_FILES = 10_000
+# A suite has hung once it takes this many times as long as on the base, plus these seconds.
+HANG_FACTOR, HANG_SECONDS = 10, 120.0
+
+
+class Hung(Exception):
+    def __init__(self, seconds: float, output: str) -> None:
+        reason = (
+            f"the tests were stopped after {seconds:.0f} seconds, far longer than they take on the base. "
+            "A test that shows a hang has to fail by a time limit of its own"
+        )
+        self.miss = Miss(reason, tail(output, 60))
 
 
 class Suite:
@@ -24,6 +38,7 @@ class Suite:
         self._results: dict[str, Results] = {}
         self._reruns: dict[tuple[str, tuple[str, ...]], Results] = {}
         self._commands: dict[tuple[str, str], Result] = {}
+        self._hangs: dict[str, Hung] = {}
         self._runner: Runner | None = None
 
     def known(self, tree: str) -> Results | None:
@@ -55,6 +70,8 @@ class Suite:
         return sorted({test.name for test in tests}) if self._runner == "go" else []
 
     def run(self, tree: str, only: Sequence[str] = ()) -> Results:
+        if tree in self._hangs:
+            raise self._hangs[tree]
         workspace, command = self._workspace, self._project.test or ""
         log, events = workspace.scratch / "output.log", workspace.scratch / "pytest.jsonl"
         env = self._runner_env(events, only)
@@ -62,7 +79,11 @@ class Suite:
             folders.remove(*filter(_is_report, self._report_paths()))
             # Through a file, because a result keeps only the ends of a long output.
             script = '(eval "$LOCKSTEP_TEST") 2>&1 | tee "$LOCKSTEP_LOG"; exit "${PIPESTATUS[0]}"'
-            result = self._execute(script, {**env, "LOCKSTEP_TEST": command, "LOCKSTEP_LOG": str(log)})
+            env |= {"LOCKSTEP_TEST": command, "LOCKSTEP_LOG": str(log)}
+            result = self._execute(script, env, self._patience(tree))
+            if result.exit_code is None:
+                self._hangs[tree] = Hung(result.seconds, result.output)
+                raise self._hangs[tree]
             report = self._read(events, log)
         output = result.output
         if report:
@@ -70,11 +91,17 @@ class Suite:
             report = self._redacted(report)
             output = readers.go_as_text(output) if report.runner == "go" else output
         tests = by_id(report.tests if report else ())
-        return Results(tree, result.exit_code or 0, output, result.seconds, report, tests)
+        return Results(tree, result.exit_code, output, result.seconds, report, tests)
 
-    def _execute(self, command: str, env: Mapping[str, str]) -> Result:
-        result = self._workspace.run(command, self._deadline.left(), env)
-        if result.exit_code is None:
+    def _patience(self, tree: str) -> float:
+        base = self.known(self._workspace.base_tree)
+        return HANG_FACTOR * base.seconds + HANG_SECONDS if base and tree != base.tree else math.inf
+
+    def _execute(self, command: str, env: Mapping[str, str], patience: float = math.inf) -> Result:
+        """The exit code is None only where `patience` ran out before the deadline."""
+        left = self._deadline.left()
+        result = self._workspace.run(command, min(left, patience), env)
+        if result.exit_code is None and left <= patience:
             raise self._deadline.passed()
         return result
 

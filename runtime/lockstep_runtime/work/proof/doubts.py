@@ -1,0 +1,51 @@
+"""What makes a proof weak. Each function gives its sentence for the reviewer, or nothing."""
+
+from collections.abc import Iterator
+
+from lockstep_runtime.paths import RUNNER_CONFIG, matches
+from lockstep_runtime.work.proof.results import Results, Test, named
+from lockstep_runtime.work.proof.sources import Edit, Rewritten
+from lockstep_runtime.work.proof.verdicts import Standing
+
+EXIT_CODES_ONLY = (
+    "Only exit codes were read, so a skipped or missing test would go unseen. "
+    "Name the suite's JUnit files in `reports`; for Go, use `go test -json`; for unittest, use pytest."
+)
+
+
+def flaky(tests: list[Test]) -> Iterator[str]:
+    if tests:
+        yield f"Flaky: {named(test.id for test in tests)} failed, then passed on the same tree."
+
+
+def unstable_ids(tests: list[Test]) -> Iterator[str]:
+    if functions := dict.fromkeys(test.function for test in tests):
+        yield f"The ids of {named(functions)} differ between runs, so only their numbers were compared."
+
+
+def reconfigured(edits: list[Edit]) -> Iterator[str]:
+    if paths := [edit.path for edit in edits if matches(RUNNER_CONFIG, edit.path)]:
+        yield f"The change edits {named(paths)}, which can decide what the tests check."
+
+
+def changed_by_test_stage(changed: list[str], rewritten: list[Rewritten], red: set[str]) -> Iterator[str]:
+    # Adding a failing assertion to a test takes nothing away from it.
+    harmless = {each.test.id for each in rewritten if each.only_grew} & red
+    if doubted := [each for each in dict.fromkeys(changed) if each not in harmless]:
+        yield f"The test stage dropped or changed existing tests: {named(doubted)}."
+
+
+def changed_with_source(changed: list[str]) -> Iterator[str]:
+    if changed:
+        yield f"Existing tests were changed along with the source: {named(changed)}."
+
+
+def failing_command(results: Results) -> Iterator[str]:
+    if results.fails_unexplained:
+        yield f"The test command exits with {results.exit_code}, as on the base, though no test fails."
+
+
+def no_failed_assertion(standing: Standing) -> Iterator[str]:
+    if standing.unloadable and not standing.red:
+        files = named(standing.unloadable)
+        yield f"Before the change, {files} did not import or compile, so no assertion was seen to fail."
