@@ -194,3 +194,13 @@ def test_red_then_green_in_a_monorepos_folder_in_the_sandbox(tmp_path, backend):
     )
     assert has_loopback or backend != "bubblewrap"
     assert (proof.receipts[0].passed, proof.receipts[0].failed) == ((3, 0) if has_loopback else (2, 1))
+
+
+def test_a_program_named_by_absolute_path_runs_and_shows_nothing_near_it(tmp_path, backend):  # noqa: F811
+    venv = tmp_path / "my tools/venv"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    write_files(venv.parent, {"notes": "private"})
+    command = f"'{venv}/bin/python' -c 'import calc' && ! cat '{venv.parent}/notes'"
+    with bench(tmp_path / "repo", CALC, project={"test": command}, bare=False) as b:
+        assert "exited with 0" in b.prover.try_tests(b.workspace.base_tree)
+        assert str(venv) not in b.sh("echo $PATH")

@@ -231,5 +231,7 @@ class Workspace:
     @contextmanager
     def _open_sandbox(self, read: tuple[Path, ...], path: str) -> Iterator[Sandbox]:
         walls = Walls((self.root, self.scratch), read, self._plan.sandbox.network, hide=(self._checkout,))
+        # The sandbox shows what PATH's programs need. Commands themselves keep the PATH that they had.
+        path = ":".join([path, *toolchains.named_program_folders(self._plan)])
         with open_sandbox(walls, {**self._job_env, "PATH": path}, bare=self._bare) as sandbox:
             yield sandbox

@@ -11,7 +11,7 @@ from pathspec import GitIgnoreSpec
 
 from lockstep_runtime.git import Git
 from lockstep_runtime.handoff import File
-from lockstep_runtime.paths import matches
+from lockstep_runtime.paths import MAX_CONTENT_BYTES, matches
 from lockstep_runtime.plan import Limits
 from lockstep_runtime.work.workspace import folders
 from lockstep_runtime.work.workspace.folders import LINK, SUBMODULE
@@ -30,6 +30,7 @@ class Tracker:
 
     def __init__(self, git: Git, root: Path, base_tree: str, limits: Limits) -> None:
         self._git, self._root, self._base_tree, self._limits = git, root, base_tree, limits
+        self._most_bytes = 2 * max(MAX_CONTENT_BYTES, limits.patch_kb * 1024)
         self.base: dict[str, Entry] = {}
         self._sizes: dict[str, int] = {}
         for row in git.run("ls-tree", "-r", "-z", "-l", base_tree).split(b"\0")[:-1]:
@@ -72,7 +73,7 @@ class Tracker:
 
     def _files(self, differences: dict[str, Entry | None]) -> Iterator[File]:
         # Far past a limit, the change is cut off: it will be refused anyway, and need not fill our memory.
-        room = 2 * self._limits.patch_kb * 1024 + 1
+        room = self._most_bytes
         for path, entry in sorted(differences.items())[: 2 * self._limits.files + 1]:
             content = b"" if entry is None else self._content(path, entry.mode, room)
             room -= len(content)
@@ -157,7 +158,7 @@ class Tracker:
         else:
             return None
         # A huge file is read to its end only if it could still be the base's.
-        most = max(self._sizes.get(path, 0), 2 * self._limits.patch_kb * 1024) + 1
+        most = max(self._sizes.get(path, 0), self._most_bytes) + 1
         content = self._content(path, mode, most)
         entry = Entry(mode, hashlib.new(self._hash, b"blob %d\0" % len(content) + content).hexdigest())
         self._known[path] = (_stamp(status), entry)
@@ -182,10 +183,13 @@ def _stamp(status: os.stat_result) -> tuple[int, ...]:
 
 
 def _ignore_spec(text: str) -> GitIgnoreSpec:
-    patterns = []
-    for line in text.splitlines():
-        try:
-            patterns += GitIgnoreSpec.from_lines([line]).patterns
-        except ValueError:
-            continue  # git too passes over a line that it cannot read
-    return GitIgnoreSpec(patterns)
+    """Git too passes over a line that it cannot read."""
+    return GitIgnoreSpec.from_lines(filter(_is_pattern, text.splitlines()))
+
+
+def _is_pattern(line: str) -> bool:
+    try:
+        GitIgnoreSpec.from_lines([line])
+    except ValueError:
+        return False
+    return True

@@ -1,11 +1,13 @@
 """What the runtime knows of toolchains: where each keeps its downloads, and what its test runs leave."""
 
 import re
+import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from lockstep_runtime.paths import matches
+from lockstep_runtime.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,15 @@ TOOLCHAINS = (
 )
 
 _CREDENTIAL = re.compile(r"token|passw|passphrase|secret|authorization|privatekey|://[^/\s]*@", re.IGNORECASE)
+_PROGRAM = re.compile(r"""(?:^|[\s;&|(])(?:"(/[^"]*)"|'(/[^']*)'|(/[^\s;&|)]*))""")
+
+
+def named_program_folders(plan: Plan) -> list[str]:
+    """The `bin` folders of the programs that the plan's commands name by absolute path."""
+    checks = (check for stage in plan.stages for check in stage.checks)
+    commands = "\n".join(filter(None, (plan.project.test, plan.project.score, *checks)))
+    paths = (Path("".join(spellings)) for spellings in _PROGRAM.findall(commands))
+    return [str(path.parent) for path in paths if path.parent.name == "bin" and shutil.which(path)]
 
 
 def used_by(paths: Iterable[str]) -> tuple[Toolchain, ...]:
@@ -91,7 +102,7 @@ def used_by(paths: Iterable[str]) -> tuple[Toolchain, ...]:
 
 def shared_files(toolchains: Iterable[Toolchain], env: Mapping[str, str]) -> dict[str, Path]:
     """For a path under the sandbox's home folder, the job's own file or folder that appears there."""
-    shared = {}
+    shared: dict[str, Path] = {}
     for toolchain in toolchains:
         for name, elsewhere in {**toolchain.caches, **toolchain.settings}.items():
             place = _first_existing((*elsewhere, f"$HOME/{name}"), env)

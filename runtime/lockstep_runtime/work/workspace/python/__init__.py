@@ -115,7 +115,7 @@ def _write_support(support: Path) -> None:
 
 def _write_scripts(venv: Path, version: str, inherited: tuple[Path, ...]) -> None:
     """The inherited packages' own scripts start the other Python, where `pip` would install."""
-    scripts = {}
+    scripts: dict[str, str] = {}
     for listing in (file for site in reversed(inherited) for file in site.glob("*-info/entry_points.txt")):
         parser = configparser.ConfigParser(delimiters=("=",), interpolation=None, strict=False)
         parser.optionxform = str  # type: ignore[method-assign, assignment]
