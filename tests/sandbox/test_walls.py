@@ -198,6 +198,7 @@ def test_io_uring_is_absent(backend, open_box):
     assert open_box().python(code).output.strip() == "38"
 
 
+@pytest.mark.e2e
 def test_the_walls_hold_for_an_ordinary_user_too(backend):
     """Runs this file and the process tests again, as a user who owns the files and processes outside."""
     if os.geteuid() != 0:
