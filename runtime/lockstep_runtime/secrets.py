@@ -16,6 +16,8 @@ _SECRET_NAME = re.compile(
 
 def _forms(value: bytes) -> Iterator[bytes]:
     yield value
+    if len(squeezed := value.translate(None, _FILLER)) >= MIN_LENGTH:
+        yield squeezed  # of a passphrase, or a key of several lines
     yield value.hex().encode()
     yield value.hex().upper().encode()
     # Base64 depends on where in a longer text the value starts, so take each of the three alignments
