@@ -1,0 +1,30 @@
+"""What the generated workflow must never do, whatever its plan."""
+
+import pytest
+
+from support.bug import answer, call
+from support.runs import EDIT_SPEC
+from support.workflows import CASES, parsed, shaped, text_of
+
+
+@pytest.mark.parametrize(("forge", "shape"), CASES)
+def test_no_cache_no_kept_token_and_no_hand_off_in_the_checkout(forge, shape):
+    jobs = parsed(text_of(shaped(forge, shape)))["jobs"]
+    actions = [step for job in jobs.values() for step in job["steps"] if "uses" in step]
+    assert not any("cache" in step["uses"] for step in actions)
+
+    def given(action, key):
+        return [step["with"][key] for step in actions if action in step["uses"]]
+
+    assert given("/setup-uv@", "enable-cache") == [False, False]
+    assert given("/checkout@", "persist-credentials") == [False, False]
+    # An upload skips dot-folders, and a download into the checkout would lie among the project's files.
+    assert given("-artifact@", "path") == ["${{ runner.temp }}/handoff"] * 2
+
+
+def test_a_hand_off_inside_the_checkout_is_never_committed(open_jobs):
+    jobs = open_jobs(EDIT_SPEC + "deny-tools: [run, run_tests]\n")
+    jobs.handoff = jobs.checkout / ".artifacts/handoff"
+    jobs.work([call("write_file", path="fine.txt", content="fine\n"), answer("Done.")])
+    record = jobs.write(jobs.checkout)
+    assert [file.path for file in jobs.mirror().change_between(jobs.base, record.branch)] == ["fine.txt"]

@@ -1,0 +1,106 @@
+"""The enforcement points that docs/guarantees.md names, and the edit that switches each one off."""
+
+import ast
+import re
+import textwrap
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+
+_NO_WALLS = "return process.launch(argv, cwd=[cwd.absolute()])"
+# A string becomes the function's whole body. A pair replaces one text by another inside the function.
+SWITCHES = {
+    "approval._not_a_writer": "return []",
+    "labelling.template_with": "return None",
+    "approval._repeats": "return []",
+    "write.job._claimed": ("not job.ledger.claim(key, job.run)", "job.ledger.claim(key, job.run) is None"),
+    "approval._staleness": "return []",
+    "approval._as_they_stood": "return tuple(comments)",
+    "lockstep.spec.stages._withheld": ("on.open_to_strangers", "False"),
+    "approval._pull_problems": "return []",
+    "lockstep.spec.policy.combine": "return {**outer, **inner}",
+    "ci._pinned_plan": ('_need(env, "LOCKSTEP_PLAN_SHA256")', "digest"),
+    "lockstep.workflow.access.grants": ('"read", "the code', '"write", "the code'),
+    "work.sandbox.bubblewrap.Bubblewrap._confine": _NO_WALLS,
+    "work.sandbox.landlock.Landlock._confine": _NO_WALLS,
+    "work.setup.plain_env": "return dict(env)",
+    "work.sandbox.selftest.check": "return None",
+    "work.tools._permitted_path": "return path",
+    "paths.path_problem": "return None",
+    "work.checks.diff_problems": "return []",
+    "write.admission._build": "return job.git.tree_with(base, claimed), claimed, []",
+    "paths.size_problems": "return []",
+    "secrets._forms": "return [value]",
+    "work.packing._redacted": "return value",
+    "work.packing.Packer._with_work": ("self.job.secrets", "Secrets()"),
+    "log.log": "print(inert_line(text))",
+    "write.bounds._cleared": "return inert.visible(text)[:limit]",
+    "work.tools._offered": "return list(toolbox)",
+    "write.admission._output_problems": "return []",
+    "write.tickets.harmless_labels": "return list(chosen)",
+    "write.tickets.file": ("if job.plan.ticket_labels:", "if False:"),
+    "write.job.write": ('job.plan.mode == "live"', "True"),
+    "write.admission._origin_problems": "return []",
+    "artifact.load": ("limit + 1", "limit + 1000"),
+    "write.inert._apply": "return text",
+    "log.inert_line": "return text",
+    "work.prompts.untrusted": 'return f"<untrusted>\\n{text}\\n</untrusted>"',
+    "work.scanner.scan": "return []",
+    "work.proof.judge.Judge.red": "return replace(standing, results=after)",
+    "work.proof.judge.Judge.green": "return replace(standing, results=after)",
+    "work.workspace.Workspace.pristine": "yield",
+    "write.evidence.problems": "return []",
+    "work.model.budget.Meter.reserve": "return model.output_tokens",
+    "work.allowance.grant": ("ledger.spent_on(today)", "0.0"),
+    "work.guard.check_turn": "return None",
+    "work.ending.Deadline.after": ("minutes * 60", "minutes * 60 + 3600"),
+    "write.publishing.Publisher._escalate": ("self.approval.attempt >= most", "False"),
+    "work.guard.check_switch": "return None",
+    "write.verdict.judge": ("halt.halted(job.git, job.remote)", "None"),
+    "work.model.call.Caller.ask": ("self.before_call()", "pass"),
+    "write.verdict.record_of": ("plan.limits.budget_usd", "0.0"),
+    "forge.http.Api.once": "return write()",
+}
+# The self-test would refuse a back end without walls, and then no command would show what the walls stop.
+ALSO = {name: "work.sandbox.selftest.check" for name in SWITCHES if name.endswith("._confine")}
+
+
+def documented():
+    """Each function that the table names, with its test."""
+    lines = (ROOT / "docs/guarantees.md").read_text().splitlines()
+    rows = [line.split(" | ") for line in lines if line.count(" | ") == 5 and "`test_" in line]
+    cells = ((re.findall("`(.+?)`", row[1]), re.findall("`(.+?)`", row[5])) for row in rows)
+    return dict(pair for functions, tests in cells for pair in zip(functions, tests, strict=True))
+
+
+def node_id(test):
+    defined = f"\ndef {test.partition('[')[0]}("
+    found = [path for path in ROOT.glob("tests/*/test_*.py") if defined in path.read_text()]
+    assert len(found) == 1, f"{len(found)} files define {test}"
+    return f"{found[0].relative_to(ROOT)}::{test}"
+
+
+def _definition(root, name):
+    path = root / ("compiler" if name.startswith("lockstep.") else "runtime/lockstep_runtime")
+    parts = name.split(".")
+    while (path / parts[0]).is_dir():
+        path /= parts.pop(0)
+    path /= f"{parts.pop(0)}.py" if (path / f"{parts[0]}.py").exists() else "__init__.py"
+    node = ast.parse(path.read_text())
+    for part in parts:
+        node = next((each for each in node.body if getattr(each, "name", None) == part), None)
+        assert node, f"there is no {name}"
+    return path, node
+
+
+def switched_off(root, name):
+    """The file under `root` that holds the function, and its text without the check. Nothing is written."""
+    (path, function), switch = _definition(root, name), SWITCHES[name]
+    lines, first = path.read_text().splitlines(keepends=True), function.body[0]
+    body = "".join(lines[first.lineno - 1 : function.end_lineno])
+    if isinstance(switch, str):
+        body = textwrap.indent(f"{switch}\n", " " * first.col_offset)
+    else:
+        assert switch[0] in body, f"{name} no longer holds `{switch[0]}`"
+        body = body.replace(*switch)
+    return path, "".join([*lines[: first.lineno - 1], body, *lines[function.end_lineno :]])
