@@ -23,7 +23,7 @@ SWITCHES = {
     "lockstep.workflow.access.grants": ('"read", "the code', '"write", "the code'),
     "work.sandbox.bubblewrap.Bubblewrap._confine": _NO_WALLS,
     "work.sandbox.landlock.Landlock._confine": _NO_WALLS,
-    "work.setup.plain_env": "return dict(env)",
+    "work.workspace.setup.plain_env": "return dict(env)",
     "work.sandbox.selftest.check": "return None",
     "work.tools._permitted_path": "return path",
     "paths.path_problem": "return None",
