@@ -1,6 +1,6 @@
-BIN := $(CURDIR)/.venv/bin
+BIN := .venv/bin
 PYTHON ?= python3
-export PATH := $(BIN):$(CURDIR)/.parts/bin:$(PATH)
+export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.parts/bin:$(PATH)
 
 .PHONY: demo test e2e lint
 
@@ -21,7 +21,9 @@ lint: .venv/ready
 	$(BIN)/lint-imports
 
 .venv/ready: pyproject.toml requirements/dev.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -q --require-hashes --no-deps -r requirements/dev.txt
-	$(BIN)/python -m pip install -q --no-deps --no-build-isolation -e .
-	touch $@
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "lockstep needs Python 3.11 or later. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)")'
+	@echo "Installing the dependencies into .venv. This is done once, and takes about a minute."
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/python -m pip install -q --require-hashes --no-deps -r requirements/dev.txt
+	@$(BIN)/python -m pip install -q --no-deps --no-build-isolation -e .
+	@touch $@

@@ -1,6 +1,7 @@
 """Both jobs' code, one after the other, on this machine."""
 
 import os
+import re
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,12 +11,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from lockstep_runtime import halt
-from lockstep_runtime.errors import BadInput
-from lockstep_runtime.forge import Forge, Ticket
+from lockstep_runtime.errors import BadInput, LockstepError
+from lockstep_runtime.forge import Forge, ForgeError, Ticket
 from lockstep_runtime.forge.connect import from_checkout
 from lockstep_runtime.forge.local import LocalForge
 from lockstep_runtime.formats import digest, encode
-from lockstep_runtime.git import Git, Remote
+from lockstep_runtime.git import Git, GitError, Remote
 from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Event, Job
 from lockstep_runtime.ledger import Ledger, origin_of
@@ -27,6 +28,9 @@ from lockstep_runtime.work.model.conversation import Json
 from lockstep_runtime.work.state import Progress
 from lockstep_runtime.write.job import write
 
+_HEADING_MARKS = re.compile(r"^#+(\s|$)|\s#+\s*$")
+_UNDERLINE = re.compile(r"\A(=+|--+) *$", re.MULTILINE)
+
 
 @dataclass(frozen=True)
 class Request:
@@ -37,6 +41,11 @@ class Request:
     resumes: str | None = None
     answer: str | None = None
     ledger: Ledger | None = None  # a parked run is continued in the ledger that holds it
+
+    @property
+    def needs_forge(self) -> bool:
+        """A parked run keeps its ticket, but a pull request's diff is read again."""
+        return self.publish or isinstance(self.ticket, int) or bool(self.ticket and self.ticket.is_pull)
 
 
 @dataclass
@@ -50,24 +59,22 @@ class Tape:
         self.replies.append((content, stop_reason))
 
 
-def ticket_from_text(text: str, name: str) -> Ticket:
-    title, _, body = text.strip().partition("\n")
-    if "\0" in text:
-        raise BadInput(f"{name}:1:1: this is not UTF-8 text; save it as UTF-8")
-    if title.strip() == "---":
-        raise BadInput(f"{name}:1:1: the first line must be the ticket's title; remove the front matter")
-    heading, _, rest = title.partition(" ")
-    title = (title if heading.strip("#") else rest).strip()
-    if not title:
-        raise BadInput(f"{name}:1:1: the ticket has no title; write one on its first line")
-    return Ticket(None, title, body.strip("\n"))
-
-
 def read_ticket(path: Path) -> Ticket:
+    """The first line is the title, plain or as either kind of Markdown heading."""
     try:
-        return ticket_from_text(path.read_text(encoding="utf-8-sig"), str(path))
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        raise BadInput(f"{path}:1:1: this is not UTF-8 text; save it as UTF-8") from error
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise BadInput(f"{path}:{line}:1: this is not UTF-8 text; save it as UTF-8") from error
+    if "\0" in text:
+        raise BadInput(f"{path}:1:1: this is not UTF-8 text; save it as UTF-8")
+    first, _, body = text.strip().partition("\n")
+    if first.startswith(("---", "<!--", "```")):
+        raise BadInput(f"{path}:1:1: the first line must be the ticket's title; remove what stands above it")
+    title = " ".join(_HEADING_MARKS.sub("", first).split())
+    if not title:
+        raise BadInput(f"{path}:1:1: the ticket has no title; write one on its first line")
+    return Ticket(None, title, _UNDERLINE.sub("", body).strip("\n"))
 
 
 def local_job(git: Git, plan: Plan, request: Request, note: Callable[[str], None]) -> Job:
@@ -82,23 +89,25 @@ def local_job(git: Git, plan: Plan, request: Request, note: Callable[[str], None
     branch = git.text("branch", "--show-current") or head
     event = Event("local", person or "someone", head, branch, resumes=request.resumes, answer=request.answer)
     forge, remote = None, None
-    if request.publish or isinstance(request.ticket, int):
+    if request.needs_forge:
         forge, remote = from_checkout(git, plan.forge, os.environ)
-    event = _with_ticket(event, request.ticket, forge)
-    if remote and event.pull:
-        git.ensure_commit(remote, event.pull.head)
+    event = _with_ticket(event, request.ticket, forge, note)
+    if remote and (pull := event.pull):
+        # Only origin's ledger can show that the pull request is lockstep's own.
+        if "pull-request" in plan.outputs and not (request.publish or pull.from_fork):
+            raise BadInput(f"#{pull.number} is a pull request, and a revision pushes to it; add --publish")
+        git.ensure_commit(remote, pull.head)
 
     found = Secrets.in_environment(os.environ, plan.project.setup_secrets)
     plan_digest = digest(encode(plan))
     if request.publish and forge and remote:
         event = replace(event, default_branch=_default_branch(git, remote, event))
+        _check_push(git, remote, run)
         return Job(plan, plan_digest, run, event, forge, git, remote, Ledger(git, remote), found)
-    kept = Path(git.text("rev-parse", "--absolute-git-dir"), "lockstep", run)
+    unsent = LocalForge(_folder_of(git, run), forge)
     ledger = request.ledger or Ledger(git, None)
     watched = _reachable_origin(git, note)
-    return Job(
-        plan, plan_digest, run, event, LocalForge(kept, forge), git, None, ledger, found, None, watched
-    )
+    return Job(plan, plan_digest, run, event, unsent, git, None, ledger, found, None, watched)
 
 
 def run_job(
@@ -106,15 +115,45 @@ def run_job(
 ) -> Record:
     tape = tape or Tape()
     tape.handoff = work(job, save=lambda _: None, show=show, bare=bare, hear=tape.hear)
-    # The hand-off crosses as bytes, so that the write job admits it exactly as it would in CI.
-    return write(job, encode(tape.handoff))
+    try:
+        # The hand-off crosses as bytes, so that the write job admits it exactly as it would in CI.
+        return write(job, encode(tape.handoff))
+    except LockstepError as error:
+        if not tape.handoff.change:
+            raise
+        patch = _rescue(job, tape.handoff)
+        raise LockstepError(
+            f"the run's result could not be recorded: {error}\n"
+            f"It spent ${tape.handoff.cost_usd:.2f}. Its change, which nothing has admitted, is in {patch}"
+        ) from error
 
 
-def _with_ticket(event: Event, ticket: Ticket | int | None, forge: Forge | None) -> Event:
+def _folder_of(git: Git, run: str) -> Path:
+    return Path(git.text("rev-parse", "--absolute-git-dir"), "lockstep", run)
+
+
+def _rescue(job: Job, handoff: HandOff) -> Path:
+    """In CI the write job can be run again from the artifact. Here the paid-for change would be lost."""
+    path = _folder_of(job.git, job.run) / "change.patch"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(job.git.patch(handoff.base, job.git.tree_with(handoff.base, handoff.change)))
+    return path
+
+
+def _with_ticket(
+    event: Event, ticket: Ticket | int | None, forge: Forge | None, note: Callable[[str], None]
+) -> Event:
     if not isinstance(ticket, int):
         return replace(event, ticket=ticket)
     assert forge is not None
-    fetched = forge.ticket(ticket)
+    try:
+        fetched = forge.ticket(ticket)
+    except ForgeError as error:
+        if error.status != 404:
+            raise
+        raise BadInput(f"origin has no ticket {ticket} that this token can see") from error
+    if not fetched.is_open:
+        note(f"#{ticket} is closed")
     return replace(event, ticket=fetched, pull=forge.pull(ticket) if fetched.is_pull else None)
 
 
@@ -129,6 +168,15 @@ def _default_branch(git: Git, remote: Remote, event: Event) -> str:
         if git.text("rev-list", "-1", event.head, "--not", tip):
             raise BadInput(f"HEAD has commits that origin's {branch} lacks; push them, or check out {branch}")
     return branch
+
+
+def _check_push(git: Git, remote: Remote, run: str) -> None:
+    """Learn of a token that only reads before the model is paid. A dry run sends nothing."""
+    alone = ("--no-follow-tags", "--no-signed", "--recurse-submodules=no")
+    try:
+        git.run("push", "--dry-run", *alone, remote.url, f"HEAD:refs/heads/lockstep/{run}", env=remote.env)
+    except GitError as error:
+        raise BadInput(f"--publish must be able to push to origin: {error}") from error
 
 
 def _reachable_origin(git: Git, note: Callable[[str], None]) -> Remote | None:

@@ -1,5 +1,7 @@
 import contextlib
 import json
+import re
+import shlex
 import shutil
 import sys
 import tempfile
@@ -8,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from lockstep import build, generated
 from lockstep.bundled import DATA
@@ -23,6 +26,15 @@ from lockstep_runtime.git import Git
 from lockstep_runtime.record import Record
 
 DEMO = DATA / "specs" / "demo"
+WIDTH = 78  # and an indent of two
+SCRIPTED = (
+    "The model is scripted: no key is used, nothing leaves this machine, and the costs are simulated. "
+    "The compiler, the tools, the proof and the ledger are the real ones."
+)
+NO_SANDBOX = (
+    "No sandbox works on this machine. The script is lockstep's own, so the demo goes on without one. "
+    "A real run would be blocked; `lockstep doctor` says why."
+)
 
 Section = Callable[[str, str], None]
 
@@ -43,27 +55,32 @@ def command(keep: Path | None, as_json: bool) -> None:
 
     def section(title: str, body: str) -> None:
         text = textwrap.indent(body.rstrip(), "  ")
-        say(f"\n{click.style(title, bold=True)}\n{text}".rstrip(), err=as_json)
+        say(f"\n{click.style(title, bold=True)}\n{text}", err=as_json)
 
     if keep and keep.exists() and any(keep.iterdir()):
         raise BadInput(f"{keep} is not empty; name a new folder")
+    bare = missing_sandbox() is not None
+    section("From a bug to a proven proposal", _wrapped(f"{SCRIPTED}\n\n{NO_SANDBOX if bare else ''}"))
     with contextlib.ExitStack() as cleanup:
         folder = keep or Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="lockstep-demo-")))
         shutil.copytree(DEMO, folder, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True)
-        record = _fix(_compile(folder.absolute(), section), section)
+        record = _fix(_compile(folder.absolute(), section), section, bare)
+    # Less what the proposal has just shown, and so with no command for a repository that may be gone.
+    rest = replace(record, summary="", branch=None, kept_change=False, findings=())
+    section("6. The record, in the ledger", explain(rest))
     if as_json:
         say_json(record)
     else:
-        section("6. The record, as the ledger holds it", explain(record))
-        where = f"It is in {keep / 'shop'}." if keep else "That repository is gone; `--keep DIR` keeps one."
-        say(f"\n{where} In one of your own, start with `lockstep init`.")
+        section("Next", _next_steps(keep))
     sys.exit(record.status != "succeeded")
 
 
 def _compile(folder: Path, section: Section) -> Git:
     files = Folder(folder / "shop")
-    section("1. The organisation's policy", (folder / "standards/policy.yml").read_text())
-    section("2. A team's spec", (files.root / "lockstep.yml").read_text())
+    section(
+        "1. An organisation's policy: standards/policy.yml", (folder / "standards/policy.yml").read_text()
+    )
+    section("2. A team's spec: shop/lockstep.yml", (files.root / "lockstep.yml").read_text())
     resolution = build.resolve(files)
     edits = generated.edits(files, build.files_of(resolution))
     generated.apply(files.root, edits)
@@ -72,16 +89,35 @@ def _compile(folder: Path, section: Section) -> Git:
     return commit_all(files.root, "Open the shop")
 
 
-def _fix(git: Git, section: Section) -> Record:
+def _fix(git: Git, section: Section, bare: bool) -> Record:
     ticket = read_ticket(DEMO / "bug.md")
-    section(f"4. A bug is labelled: {ticket.title}", "The model is scripted. All that it calls is real.")
-    bare = missing_sandbox() is not None
-    if bare:
-        show_note("no sandbox works here; the script is ours, so the demo goes on without one")
+    section(f"4. A run on the ticket: {ticket.title}", _wrapped(ticket.body))
+    say(err=True)
     job = local_job(git, build.plan_for(git.path, "fix"), Request(ticket), show_note)
     record = replay(job, json.loads((DEMO / "turns.json").read_bytes()), show_progress, bare)
     if isinstance(job.forge, LocalForge) and record.branch:
         (pull,) = job.forge.pulls
-        diff = git.text("diff-tree", "-p", record.head, record.branch)
-        section(f"5. The proposal: {pull.title}", f"{pull.body}\n\n{diff}")
+        text = _wrapped(pull.body.partition("<sub>")[0])
+        diff = git.text("diff-tree", "-p", "--unified=1", record.head, record.branch)
+        section("5. The pull request that it would open", f"# {pull.title}\n\n{text}\n{_brief(diff)}")
     return record
+
+
+def _wrapped(text: str) -> str:
+    return "\n".join(textwrap.fill(line, WIDTH, break_on_hyphens=False) for line in text.splitlines())
+
+
+def _brief(diff: str) -> str:
+    """Each file's name, then its lines in colour."""
+    named = re.sub(r"^diff .*\n.*\n.*\n\+\+\+ b/(.*)\n@@.*", r"\1", diff, flags=re.MULTILINE)
+    colours = {"+": "green", "-": "red"}
+    return "\n".join(click.style(line, fg=colours.get(line[:1])) for line in named.splitlines())
+
+
+def _next_steps(keep: Path | None) -> str:
+    if keep:
+        return f"cd {shlex.quote(str(keep / 'shop'))}\nlockstep history --patch fix"
+    return _wrapped(
+        "The demo's repository is deleted. docs/tutorial.md is a ten-minute tour that keeps one. "
+        "README.md shows how to install lockstep and use it in your own."
+    )

@@ -2,7 +2,11 @@
 
 import os
 import sys
+import textwrap
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
 import click
@@ -29,11 +33,8 @@ def command(fix: bool, no_suite: bool, as_json: bool) -> None:
     The forge is read with the token in LOCKSTEP_TOKEN or the forge's usual variable. Without one, what is
     set there is unknown. `setup` and the suite run on a copy of HEAD, as in a run, with no model.
     """
-    findings: list[Finding] = []
-    for found in examine(Git.around(Path.cwd()), os.environ, fix=fix, suite=not no_suite, note=show_note):
-        if not as_json:
-            _show(found, findings[-1] if findings else None)
-        findings.append(found)
+    examined = examine(Git.around(Path.cwd()), os.environ, fix=fix, suite=not no_suite, note=show_note)
+    findings = list(examined if as_json else _shown(examined))
     counts = Counter[str](found.status for found in findings)
     if as_json:
         say_json({"ok": not counts["problem"], "findings": findings})
@@ -43,11 +44,23 @@ def command(fix: bool, no_suite: bool, as_json: bool) -> None:
     sys.exit(1 if counts["problem"] else 0)
 
 
-def _show(found: Finding, previous: Finding | None) -> None:
+def _shown(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Print each as it comes. One cause, such as a missing token, is explained once."""
+    for _, alike in groupby(findings, attrgetter("status", "message", "mend", "detail")):
+        checks: list[str] = []
+        for found in alike:
+            if not checks:
+                _show(found)
+            checks.append(found.check)
+            yield found
+        if others := ", ".join(checks[1:]):
+            for line in textwrap.wrap(f"the same for: {others}", 70, break_on_hyphens=False):
+                say(_INDENT + line)
+
+
+def _show(found: Finding) -> None:
     status = click.style(f"{found.status:<8}", fg=_COLOURS[found.status], bold=True)
     say(f"{status} {inert_line(f'{found.check}: {found.message}')}")
-    if previous and (previous.mend, previous.detail) == (found.mend, found.detail):
-        return  # one cause, such as a missing token, is explained once
     for line in found.detail.splitlines():
         say(f"{_INDENT}| {spaced_line(line)}".rstrip())
     if found.mend:

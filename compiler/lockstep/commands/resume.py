@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import click
@@ -9,7 +10,9 @@ from lockstep.reporting.lookup import find_run
 from lockstep.run_output import finish, no_sandbox_option, show_note, show_progress
 from lockstep_runtime import parking
 from lockstep_runtime.errors import BadInput
+from lockstep_runtime.forge.connect import token_from
 from lockstep_runtime.git import Git
+from lockstep_runtime.plan import Plan
 
 
 @click.command("resume")
@@ -31,12 +34,25 @@ def command(run: str, answer: str, publish: bool | None, bare: bool, as_json: bo
     parked = parking.load(ledger, record.run)
     if parked is None:
         raise BadInput(f"run {record.run} is {record.status}, and only a parked run can be resumed")
+    plan = plan_for(git.path, record.strategy)
     if publish is None:
         publish = ledger.remote is not None and record.ticket is not None
+        if publish:
+            _need_token(plan)
     elif publish and ledger.remote is None:
         raise BadInput(f"run {record.run} is parked in this clone alone, so resume it without --publish")
     if ledger.remote:
         git.ensure_commit(ledger.remote, parked.base)
     request = Request(parked.ticket, publish, record.run, answer, ledger)
-    job = local_job(git, plan_for(git.path, record.strategy), request, show_note)
+    job = local_job(git, plan, request, show_note)
     finish(job, run_job(job, show_progress, bare), as_json)
+
+
+def _need_token(plan: Plan) -> None:
+    """Nobody typed --publish, so say why a token is wanted."""
+    try:
+        token_from(plan.forge, os.environ)
+    except BadInput as error:
+        raise BadInput(
+            f"{error}. The question was asked there, so the result goes there; --no-publish keeps it here"
+        ) from error

@@ -1,6 +1,5 @@
 """Fills the templates from a plan."""
 
-import contextlib
 import functools
 import math
 from typing import TYPE_CHECKING
@@ -79,10 +78,6 @@ def _templates() -> "Environment":
         undefined=jinja2.StrictUndefined,
         auto_reload=False,
     )
-    # Compiling the templates takes longer than all else here. Jinja keeps the result in a private
-    # temporary folder, checked against the source, and raises if there is no such place.
-    with contextlib.suppress(OSError, RuntimeError):
-        environment.bytecode_cache = jinja2.FileSystemBytecodeCache(pattern=f"lockstep-{__version__}-%s")
     environment.filters |= {
         "value": quoting.value,
         "block": quoting.block,

@@ -1,0 +1,102 @@
+"""`lockstep demo`, and the README that quotes it."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from support.repos import git, lockstep, make_repo, write_files
+from support.runs import KEY
+
+PROGRAM = Path(sys.executable).with_name("lockstep")
+README = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
+SPEC, OUTLINE = re.findall(r"```yaml\n(.*?)```", README, re.DOTALL)
+
+
+def test_it_reads_well_and_leaves_nothing_behind(tmp_path):
+    places = {name: tmp_path / name for name in ("HOME", "TMPDIR", "PWD")}
+    for place in places.values():
+        place.mkdir()
+    env = os.environ | {name: str(place) for name, place in places.items()}
+    merged = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}
+    shown = subprocess.run([PROGRAM, "demo"], cwd=places["PWD"], env=env, check=True, **merged).stdout
+
+    assert [line for line in shown.splitlines() if len(line) > 80] == []
+    assert shown.index("The model is scripted") < shown.index("1. ")
+    assert re.findall(r"^(\d)\. ", shown, re.MULTILINE) == list("123456")
+    assert "proof     strong" in shown
+    assert not re.search(r"lockstep history|<sub>|<!--|No sandbox", shown)
+    assert set(tmp_path.rglob("*")) == set(places.values())
+
+
+def test_it_stays_on_loopback_and_sends_no_key_even_when_runs_are_disabled(tmp_path, monkeypatch):
+    reached, sent = set(), []
+    connect, send = socket.socket.connect, socket.socket.send
+    monkeypatch.setattr(socket.socket, "connect", lambda s, to: reached.add(to) or connect(s, to))
+    monkeypatch.setattr(socket.socket, "send", lambda s, data: sent.append(bytes(data)) or send(s, data))
+    env = dict.fromkeys(("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "LOCKSTEP_TOKEN"), KEY)
+    env |= dict.fromkeys(("ANTHROPIC_BASE_URL", "HTTP_PROXY", "http_proxy"), "http://127.0.0.1:9")
+    result = lockstep(tmp_path, "demo", "--json", env=env | {"LOCKSTEP_DISABLE": "1"})
+
+    record = json.loads(result.stdout)
+    assert (result.exit_code, record["status"], record["proof"]) == (0, "succeeded", "strong")
+    assert "The model is scripted" in result.stderr
+    ((host, port),) = reached
+    assert host == "127.0.0.1" and port != 9
+    assert b"Splitting a bill" in b"".join(sent) and KEY.encode() not in b"".join(sent)
+
+
+def test_without_a_sandbox_it_says_so_and_goes_on(tmp_path, monkeypatch):
+    write_files(tmp_path, {"bin/bwrap": "#!/bin/sh\necho 'bwrap: no namespaces' >&2; exit 1\n"})
+    (tmp_path / "bin/bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
+    result = lockstep(tmp_path, "demo", env={"LOCKSTEP_SANDBOX": "bubblewrap"})
+    assert result.exit_code == 0
+    assert "No sandbox works on this machine" in result.stdout and "sandbox   none" in result.stdout
+
+
+def test_keep_refuses_a_folder_that_holds_something(tmp_path):
+    write_files(tmp_path, {"mine/bug.md": "Mine."})
+    result = lockstep(tmp_path, "demo", "--keep", "mine")
+    assert (result.exit_code, result.stdout, (tmp_path / "mine/bug.md").read_text()) == (2, "", "Mine.")
+
+
+def test_keep_leaves_the_repository_whose_proposal_the_readme_quotes(tmp_path):
+    shown = lockstep(tmp_path, "demo", "--keep", "my tour").stdout
+    shop = tmp_path / "my tour/shop"
+    assert shown.endswith("  cd 'my tour/shop'\n  lockstep history --patch fix\n")
+    assert "+    share, left_over" in lockstep(shop, "history", "--patch", "fix").stdout
+    assert git(shop, "status", "--porcelain") == ""
+
+    def prose(markdown):
+        return re.findall(r"[^\s#>*:,]+", re.sub(r"^- ", "", markdown, flags=re.MULTILINE))
+
+    (proposal,) = shop.glob(".git/lockstep/*/pull-request-*.md")
+    quoted = "\n".join(line for line in README.splitlines() if line.startswith(">"))
+    body = proposal.read_text(encoding="utf-8").partition("<sub>")[0]
+    assert prose(quoted) == prose(body.replace("### Proof", ""))
+
+
+@pytest.fixture
+def workflow(tmp_path):
+    write_files(tmp_path, {"standards/policy.yml": "name: acme\nlimits: {turns: 12, budget-usd: 2}\n"})
+    repo = make_repo(tmp_path / "app", {"lockstep.yml": SPEC})
+    result = lockstep(repo, "compile")
+    assert result.exit_code == 0, result.stderr
+    return (repo / ".github/workflows/lockstep-fix.yml").read_text(encoding="utf-8")
+
+
+def test_the_readmes_spec_compiles_to_the_outline_that_it_shows(workflow):
+    outline, whole = (YAML(typ="safe").load(text) for text in (OUTLINE, workflow))
+    assert {line for line in OUTLINE.splitlines() if line.startswith("#")} < set(workflow.splitlines())
+    assert outline["on"].items() <= whole["on"].items()
+    assert list(outline["jobs"]) == list(whole["jobs"])
+    for name, job in outline["jobs"].items():
+        assert job == {key: whole["jobs"][name][key] for key in job}
+    assert ["ANTHROPIC_API_KEY" in str(job) for job in whole["jobs"].values()] == [True, False]
