@@ -1,6 +1,7 @@
 """Git, as plumbing commands against one explicit repository."""
 
 import base64
+import io
 import os
 import subprocess
 import tempfile
@@ -155,3 +156,9 @@ class Git:
     def patch(self, old: str, new: str) -> bytes:
         """A diff that `git apply` takes, binary files included."""
         return self.run("diff-tree", "-r", "-p", "--binary", "--full-index", old, new)
+
+    def changed_bytes(self, old: str, new: str) -> int:
+        """The size of a diff's `+` and `-` lines, less deleted files'. No attribute alters it."""
+        flags = ("-r", "-p", "--text", "--unified=0", "--irreversible-delete")
+        diff = self.run("diff-tree", *flags, old, new)
+        return sum(len(line) for line in io.BytesIO(diff) if line.startswith((b"+", b"-")))

@@ -1,11 +1,13 @@
 """Which paths a change may touch. The work job asks early, to tell the model; the write job decides."""
 
 import functools
+import math
 import re
 import unicodedata
 
 from pathspec import GitIgnoreSpec
 
+from lockstep_runtime.git import Git
 from lockstep_runtime.handoff import Change
 from lockstep_runtime.plan import Plan, Write
 
@@ -95,9 +97,16 @@ def size_problems(plan: Plan, change: Change) -> list[str]:
     problems = []
     if len(change) > plan.limits.files:
         problems.append(f"the change touches {len(change)} files; the limit is {plan.limits.files}")
-    size = sum(len(file.content) for file in change)
-    if size > plan.limits.patch_kb * 1024:
+    if sum(len(file.content) for file in change) > MAX_CONTENT_BYTES:
         problems.append(
-            f"the changed files hold {-(-size // 1024)} KB; the limit is {plan.limits.patch_kb} KB"
+            f"the changed files are too large to carry; the limit is {MAX_CONTENT_BYTES >> 20} MB"
         )
     return problems
+
+
+def patch_problems(plan: Plan, git: Git, base: str, tree: str) -> list[str]:
+    """Ask only about a change with no `size_problems`, so that git compares a bounded amount."""
+    size = git.changed_bytes(base, tree)
+    if size > plan.limits.patch_kb * 1024:
+        return [f"the patch is {math.ceil(size / 1024)} KB; the limit is {plan.limits.patch_kb} KB"]
+    return []

@@ -30,6 +30,7 @@ SWITCHES = {
     "work.checks.diff_problems": "return []",
     "write.admission._build": "return job.git.tree_with(base, claimed), claimed, []",
     "paths.size_problems": "return []",
+    "paths.patch_problems": "return []",
     "secrets._forms": "return [value]",
     "work.packing._redacted": "return value",
     "work.packing.Packer._with_work": ("self.job.secrets", "Secrets()"),

@@ -165,6 +165,13 @@ def test_a_change_over_the_size_limits_is_not_done(tmp_path, limit):
     assert "the limit is 1" in run.record["reason"]
 
 
+def test_a_small_edit_to_a_large_file_is_a_small_patch(tmp_path):
+    table = "".join(f"row {n}\n" for n in range(50_000))
+    repo = repo_with(tmp_path, EDIT_SPEC, top="limits: {patch-kb: 1}", files={"table.txt": table})
+    run = run_fix(repo, [call("edit_file", path="table.txt", old="row 49999", new="last row"), DONE])
+    assert (run.record["status"], run.changed()) == ("succeeded", ["table.txt"])
+
+
 def test_tickets_are_staged_up_to_a_limit(tmp_path):
     calls = [call("file_ticket", title=f"Problem {n}", body="Seen in passing.") for n in range(4)]
     run, told = results(repo_with(tmp_path, EDIT_SPEC), *calls)

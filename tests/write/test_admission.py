@@ -75,6 +75,7 @@ def text(path, content=b"x", mode="100644"):
         ([text("a/" * 600 + "b")], "longer than"),
         ([text(f"f{n}") for n in range(201)], "the limit is 200"),
         ([text("big", bytes(4096 * 1024 + 1))], "the limit is 4096 KB"),
+        ([text("huge", bytes(paths.MAX_CONTENT_BYTES + 1))], "the limit is 16 MB"),
         ([text("key.py", SECRET.encode())], "holds the secret MADE_UP_KEY"),
         ([text("key.py", base64.encodebytes(bytes(40) + SECRET.encode()))], "holds the secret"),
         ([text(SECRET.encode().hex())], "holds the secret"),
@@ -115,6 +116,19 @@ def test_a_change_outside_the_rules_is_refused(shared, files, cause):
 )
 def test_a_hand_off_that_the_plan_does_not_bear_out_is_refused(shared, fields, cause):
     assert cause in refusal(shared, replace(make_handoff(shared), **fields))
+
+
+def test_patch_kb_counts_changed_lines_and_not_whole_files(tmp_path):
+    rows = [f"row {n}\n" for n in range(5_000)]
+    files = FILES | {"table.txt": "".join(rows), ".gitattributes": "*.txt binary\n"}
+    job = local_job(tmp_path, make_plan(limits=Limits(patch_kb=1)), files)
+
+    def handoff(kept):
+        return make_handoff(job, (TEST, text("table.txt", "".join(kept).encode())))
+
+    assert admit(job, approve(job), handoff(rows[1:])).status == "succeeded"
+    assert admit(job, approve(job), make_handoff(job, (File("table.txt", None), TEST))).status == "succeeded"
+    assert "the patch is 2 KB; the limit is 1 KB" in refusal(job, handoff(rows[200:]), limits=job.plan.limits)
 
 
 def test_a_green_receipt_with_failures_counts_only_if_the_base_had_some(shared):

@@ -42,7 +42,7 @@ LIMITS = Table(
         "minutes": (Number(), "Time for one run."),
         "attempts": (_COUNT_OR_ZERO, "Tickets that a failing fix may file."),
         "files": (_COUNT_OR_ZERO, "Files in one change."),
-        "patch-kb": (_COUNT_OR_ZERO, "Size of the files in one change."),
+        "patch-kb": (_COUNT_OR_ZERO, "Size of the lines that one change adds and removes."),
         "approval-hours": (Number(), "How long a label counts as approval."),
     }
 )

@@ -1,7 +1,7 @@
 """Whether a stage is done. The runtime decides, from the workspace's real diff."""
 
 from lockstep_runtime.handoff import Change
-from lockstep_runtime.paths import change_problems, matches, size_problems
+from lockstep_runtime.paths import change_problems, matches, patch_problems, size_problems
 from lockstep_runtime.plan import Stage
 from lockstep_runtime.secrets import MASK
 from lockstep_runtime.work.proof import Miss
@@ -27,8 +27,14 @@ def diff_problems(run: Run, stage: Stage) -> list[str]:
     git, state = run.workspace.git, run.state
     own = git.change_between(state.stage_start, state.tree)
     whole = git.change_between(run.workspace.base_tree, state.tree)
-    problems = change_problems(run.plan, (stage.write,), own) + size_problems(run.plan, whole)
+    problems = change_problems(run.plan, (stage.write,), own) + too_large(run, whole)
     return list(dict.fromkeys(problems + _late_test_edits(run, stage, own) + _written_masks(run, own)))
+
+
+def too_large(run: Run, change: Change) -> list[str]:
+    """`change` is the whole of it, from the base."""
+    git, base = run.workspace.git, run.workspace.base_tree
+    return size_problems(run.plan, change) or patch_problems(run.plan, git, base, run.state.tree)
 
 
 def _late_test_edits(run: Run, stage: Stage, change: Change) -> list[str]:

@@ -1,6 +1,6 @@
 """The run's state as a hand-off. This is the only way out of the work job, so secrets are stopped here."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from lockstep_runtime.handoff import Change, HandOff, Pause
 from lockstep_runtime.job import Job
-from lockstep_runtime.paths import size_problems
 from lockstep_runtime.record import Finding, Status
 from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.work.checks import too_large
 from lockstep_runtime.work.prompts import clipped, summary_in
 from lockstep_runtime.work.run import Run
 from lockstep_runtime.work.state import State
@@ -26,7 +26,7 @@ class Packer:
     started: datetime
     base: str
     run: Run | None = None  # None until there is a workspace
-    _last: tuple[str, Change] = field(default=("", ()))
+    _last: tuple[str, Change, list[str]] | None = None  # a tree, its change, and why that is too large
 
     def pack(self, status: Status, reason: str) -> HandOff:
         job, state, meter = self.job, self.state, self.state.meter
@@ -64,9 +64,10 @@ class Packer:
             proof=run.prover.proof(),
             findings=(*handoff.findings, *run.prover.findings()),
         )
-        if self._last[0] != state.tree:
-            self._last = state.tree, workspace.git.change_between(workspace.base_tree, state.tree)
-        change = self._last[1]
+        if self._last is None or self._last[0] != state.tree:
+            change = workspace.git.change_between(workspace.base_tree, state.tree)
+            self._last = state.tree, change, too_large(run, change)
+        _, change, excess = self._last
 
         files = [*change, *(file for stage in state.finished for file in stage.change)]
         if leaked := self.job.secrets.found_in(
@@ -74,8 +75,8 @@ class Packer:
         ):
             reason = f"the change holds the secret {leaked}, so it is thrown away"
             return _noting(replace(handoff, status="blocked", reason=reason), "secret.in_change", leaked)
-        if too_big := size_problems(run.plan, change):
-            return _noting(handoff, "change.too_large", too_big[0])
+        if excess:
+            return _noting(handoff, "change.too_large", excess[0])
 
         if handoff.status == "parked":
             finished, model = tuple(state.finished), state.models[state.model]

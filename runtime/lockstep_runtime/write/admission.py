@@ -26,7 +26,7 @@ ACTED_ON = (*DECIDED, "parked")
 
 def artifact_limit(plan: Plan) -> int:
     """A parked run carries its change once for each stage, as base64."""
-    return TEXT_BYTES + (len(plan.stages) + 1) * plan.limits.patch_kb * 1024 * 4 // 3
+    return TEXT_BYTES + (len(plan.stages) + 1) * paths.MAX_CONTENT_BYTES * 4 // 3
 
 
 def read(job: Job, artifact: bytes | None) -> HandOff:
@@ -144,7 +144,9 @@ def _build(job: Job, base: str, stages: tuple[Stage, ...], claimed: Change) -> t
         return "", (), [f"git cannot build the change ({error})"]
     # A file put in a folder's place deletes paths that the hand-off never named.
     change, undo = git.change_between(base, tree), git.change_between(tree, base)
-    problems = paths.change_problems(job.plan, writes, change)
+    problems = paths.change_problems(job.plan, writes, change) + paths.patch_problems(
+        job.plan, git, base, tree
+    )
     if not set(change) <= set(claimed):
         problems.append("the change does more than the hand-off lists")
     if any(file.mode and file not in change and not _is_in(job, tree, file) for file in claimed):

@@ -18,6 +18,7 @@ from lockstep_runtime.work.workspace.folders import LINK, SUBMODULE
 
 # A folder that holds one of these says itself that it is a cache or an environment.
 _GENERATED_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")
+_MOST_BYTES = 2 * MAX_CONTENT_BYTES
 
 
 class Entry(NamedTuple):
@@ -30,7 +31,6 @@ class Tracker:
 
     def __init__(self, git: Git, root: Path, base_tree: str, limits: Limits) -> None:
         self._git, self._root, self._base_tree, self._limits = git, root, base_tree, limits
-        self._most_bytes = 2 * max(MAX_CONTENT_BYTES, limits.patch_kb * 1024)
         self.base: dict[str, Entry] = {}
         self._sizes: dict[str, int] = {}
         for row in git.run("ls-tree", "-r", "-z", "-l", base_tree).split(b"\0")[:-1]:
@@ -73,7 +73,7 @@ class Tracker:
 
     def _files(self, differences: dict[str, Entry | None]) -> Iterator[File]:
         # Far past a limit, the change is cut off: it will be refused anyway, and need not fill our memory.
-        room = self._most_bytes
+        room = _MOST_BYTES
         for path, entry in sorted(differences.items())[: 2 * self._limits.files + 1]:
             content = b"" if entry is None else self._content(path, entry.mode, room)
             room -= len(content)
@@ -158,7 +158,7 @@ class Tracker:
         else:
             return None
         # A huge file is read to its end only if it could still be the base's.
-        most = max(self._sizes.get(path, 0), self._most_bytes) + 1
+        most = max(self._sizes.get(path, 0), _MOST_BYTES) + 1
         content = self._content(path, mode, most)
         entry = Entry(mode, hashlib.new(self._hash, b"blob %d\0" % len(content) + content).hexdigest())
         self._known[path] = (_stamp(status), entry)
