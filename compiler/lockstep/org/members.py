@@ -143,7 +143,7 @@ def sync(member: Member, renewal: Renewal, allowance: Allowance, *, init: bool, 
         changes = tuple(update.differences)
         if proposal:
             action, detail = proposal.keep(update, allowance, dry_run)
-            return Row(member.name, action, detail, proposal.pull and proposal.pull.url, changes)
+            return Row(member.name, action, detail, proposal.pull.url if proposal.pull else None, changes)
         if isinstance(member, Checkout) and not dry_run:
             generated.apply(member.path, update.edits)
         return Row(member.name, "updated" if update.edits else "unchanged", changes=changes)

@@ -65,7 +65,7 @@ class Standard:
 
     def supplied_to(self, files: Files, claims: Sequence[Address]) -> Files:
         """`files`, with this policy at each path beside the repository that claims to be it."""
-        supplied = {}
+        supplied: dict[str, bytes] = {}
         for claim in (claim for claim in claims if not claim.url and is_outside(claim.path)):
             supplied |= {claim.child(f"../{name}").path: content for name, content in self.beside.items()}
             supplied[claim.path] = self.beside[posixpath.basename(self.address.path)]
