@@ -41,7 +41,6 @@ class Diagnostic:
     place: Place
     cause: str
     fix: str = ""
-    advisory: bool = False  # about nothing that the repository wrote, so `--strict` lets it pass
 
 
 class Fault(BadInput):
@@ -82,8 +81,8 @@ class Log:
     def warning(self, place: Place, cause: str, fix: str) -> None:
         self.add(Diagnostic("warning", place, cause, fix))
 
-    def note(self, place: Place, cause: str, fix: str = "", *, advisory: bool = False) -> None:
-        self.add(Diagnostic("note", place, cause, fix, advisory))
+    def note(self, place: Place, cause: str, fix: str = "") -> None:
+        self.add(Diagnostic("note", place, cause, fix))
 
     def unreadable(self, place: Place, cause: str, fix: str) -> None:
         self.incomplete = True

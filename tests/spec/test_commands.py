@@ -181,16 +181,18 @@ def test_a_missing_spec_is_explained(tmp_path, files, fix):
     assert (result.exit_code, fix in result.stderr) == (2, True)
 
 
-def test_strict_passes_notes_on_what_the_repository_never_wrote(tmp_path):
+def test_strict_also_fails_notes_on_what_the_repository_never_wrote(tmp_path):
     app, policy = tmp_path / "app", "name: acme\nlimits: {turns: 12, daily-usd: 10}\n"
     write_files(tmp_path, {"app/lockstep.yml": FIX + "policy: ../policy.yml\n", "policy.yml": policy})
     result = lockstep(app, "compile", "--strict")
-    assert result.exit_code == 0
-    assert "note: fix asks for limits.turns 60; acme lowers it to 12" in result.stderr
-    assert "note: fix asks for limits.daily-usd 50; acme lowers it to 10" in result.stderr
+    assert result.exit_code == 2
+    assert "error: fix asks for limits.turns 60; acme lowers it to 12" in result.stderr
+    assert "error: fix asks for limits.daily-usd 50; acme lowers it to 10" in result.stderr
+    replace(app / "lockstep.yml", "policy:", "    limits: {turns: 12, daily-usd: 10}\npolicy:")
+    assert lockstep(app, "compile", "--strict").exit_code == 0
     (tmp_path / "policy.yml").unlink()
     result = lockstep(app, "compile", "--check", "--strict")
-    assert (result.exit_code, "their copies" in result.stderr) == (0, True)
+    assert (result.exit_code, "their copies" in result.stderr) == (2, True)
 
 
 def test_strict_makes_a_note_an_error(tmp_path):

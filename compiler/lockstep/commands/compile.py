@@ -23,7 +23,7 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 @click.command("compile")
 @click.option("--check", is_flag=True, help="Write nothing; exit 1 if a generated file is out of date.")
-@click.option("--strict", is_flag=True, help="Treat notes and warnings on what you wrote as errors.")
+@click.option("--strict", is_flag=True, help="Treat notes and warnings as errors.")
 @json_option
 def command(check: bool, strict: bool, as_json: bool) -> None:
     """Write the plans and workflows, or check them for drift."""
@@ -31,8 +31,8 @@ def command(check: bool, strict: bool, as_json: bool) -> None:
     annotate = check and any(os.environ.get(f"{forge}_ACTIONS") for forge in ("GITHUB", "FORGEJO", "GITEA"))
     with spec_errors(as_json, annotate):
         resolution = build.resolve(files)
-        if strict and (faults := [found for found in resolution.diagnostics if not found.advisory]):
-            raise SpecError(dataclasses.replace(found, severity="error") for found in faults)
+        if strict and resolution.diagnostics:
+            raise SpecError(dataclasses.replace(found, severity="error") for found in resolution.diagnostics)
         edits = (generated.drift if check else generated.edits)(files, build.files_of(resolution))
     if not check:
         generated.apply(files.root, edits)

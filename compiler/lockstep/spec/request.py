@@ -54,7 +54,7 @@ class Request:
         return node.place if node and self.is_typed(node) else self.entry.key
 
     def note(self, node: Node | None, cause: str) -> None:
-        self.log.note(self.place(node), cause, advisory=not self.is_typed(node))
+        self.log.note(self.place(node), cause)
 
     def error(self, node: Node | None, cause: str, fix: str) -> None:
         self.log.error(self.place(node), cause, fix)

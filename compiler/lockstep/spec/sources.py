@@ -147,7 +147,7 @@ class Sources:
         if is_outside(address.path):
             if content is None and (content := self._files.read(address.copy)) is not None:
                 cause = f"files outside the repository are missing here, so their copies in {COPIES} are used"
-                self.log.note(asked_at, cause, advisory=True)
+                self.log.note(asked_at, cause)
             if content is not None:
                 self._copies[address.copy] = with_lf(content)
         return content
