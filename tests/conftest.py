@@ -13,7 +13,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def _plain_environment(monkeypatch):
-    """No test sees the keys, the CI variables or the git settings of whoever runs it."""
+    """No test sees the keys or the CI variables of whoever runs it."""
     prefixes = ("ANTHROPIC_", "GITHUB_", "GH_", "FORGEJO_", "GITEA_", "ACTIONS_", "IN_LOCKSTEP_", "AWS_")
     for name in list(os.environ):
         if name.startswith(prefixes) or name in ("CI", "LOCKSTEP_DISABLE", "LOCKSTEP_TOKEN", "NO_COLOR"):
@@ -23,9 +23,16 @@ def _plain_environment(monkeypatch):
     monkeypatch.setenv("GITHUB_API_URL", "http://127.0.0.1:9")
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("NO_GCE_CHECK", "true")
-    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file:http")
-    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
-    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
-    for role in ("AUTHOR", "COMMITTER"):
-        monkeypatch.setenv(f"GIT_{role}_NAME", "dev")
-        monkeypatch.setenv(f"GIT_{role}_EMAIL", "dev@example.invalid")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _plain_git():
+    """Nor their git settings, even in a fixture that a whole module shares."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GIT_ALLOW_PROTOCOL", "file:http")
+        patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+        patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+        for role in ("AUTHOR", "COMMITTER"):
+            patch.setenv(f"GIT_{role}_NAME", "dev")
+            patch.setenv(f"GIT_{role}_EMAIL", "dev@example.invalid")
+        yield

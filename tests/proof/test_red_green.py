@@ -44,17 +44,12 @@ def test_red_then_green_is_strong_and_no_tree_is_run_twice_without_cause(tmp_pat
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
     """Misses change nothing, so each stage's cases share a workspace."""
-    with pytest.MonkeyPatch.context() as patch:
-        for role in ("AUTHOR", "COMMITTER"):
-            patch.setenv(f"GIT_{role}_NAME", "dev")
-            patch.setenv(f"GIT_{role}_EMAIL", "dev@example.invalid")
-        patch.setenv("GIT_CONFIG_GLOBAL", "/dev/null")
-        with (
-            bench(tmp_path_factory.mktemp("a"), CALC) as fresh,
-            bench(tmp_path_factory.mktemp("b"), CALC) as red,
-        ):
-            assert red.finish(0, REPRODUCER) is None
-            yield fresh, red
+    with (
+        bench(tmp_path_factory.mktemp("a"), CALC) as fresh,
+        bench(tmp_path_factory.mktemp("b"), CALC) as red,
+    ):
+        assert red.finish(0, REPRODUCER) is None
+        yield fresh, red
 
 
 def miss_of(b, stage, files):

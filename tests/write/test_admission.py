@@ -28,14 +28,9 @@ from support.writing import FAILED, FILES, FIX, PARKED, SECRET, SOURCE, TEST, fi
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
     """For tests that only admit, and so write no ref."""
-    with pytest.MonkeyPatch.context() as patch:
-        for role in ("AUTHOR", "COMMITTER"):
-            patch.setenv(f"GIT_{role}_NAME", "dev")
-            patch.setenv(f"GIT_{role}_EMAIL", "dev@example.invalid")
-        patch.setenv("GIT_CONFIG_GLOBAL", "/dev/null")
-        job = local_job(tmp_path_factory.mktemp("admission"), files=FILES | {"docs/CODEOWNERS": "* @us"})
-        (job.git.path / "link").symlink_to("app.py")
-        return dataclasses.replace(job, event=replace(job.event, head=commit(job.git.path)))
+    job = local_job(tmp_path_factory.mktemp("admission"), files=FILES | {"docs/CODEOWNERS": "* @us"})
+    (job.git.path / "link").symlink_to("app.py")
+    return dataclasses.replace(job, event=replace(job.event, head=commit(job.git.path)))
 
 
 def refusal(job, handoff, **plan):
