@@ -181,6 +181,15 @@ def test_a_missing_spec_is_explained(tmp_path, files, fix):
     assert (result.exit_code, fix in result.stderr) == (2, True)
 
 
+@pytest.mark.parametrize(
+    "entry", ["\n    uses: ./mine", " {uses: ./mine}", "\n    stage: []\n    scan: warn"]
+)
+def test_a_misspelt_key_brings_no_second_error_and_hides_no_other(tmp_path, entry):
+    write_files(tmp_path, {"lockstep.yml": f"forge: github\nstrategies:\n  fixx:\n  mine:{entry}\n"})
+    first, second = json.loads(lockstep(tmp_path, "compile", "--json").stdout)["diagnostics"]
+    assert (first["fix"], second["cause"][:11]) == ("did you mean `fix`?", "unknown key")
+
+
 def test_strict_also_fails_notes_on_what_the_repository_never_wrote(tmp_path):
     app, policy = tmp_path / "app", "name: acme\nlimits: {turns: 12, daily-usd: 10}\n"
     write_files(tmp_path, {"app/lockstep.yml": FIX + "policy: ../policy.yml\n", "policy.yml": policy})

@@ -29,6 +29,7 @@ class Node:
     place: Place
     key: Place  # of the key that holds it; its own place where there is no key
     plain: bool = False  # a scalar without quotes
+    lost_keys: bool = False  # a table whose unknown keys were left out
 
     def holding(self, value: Any) -> "Node":
         return Node(value, self.place, self.key)

@@ -42,11 +42,15 @@ def requests_of(layers: Sequence[Layer], sources: Sources) -> list[Request]:
         use = entry.get("use")
         if use is None and name not in strategy.built_ins() and entry.get("stages"):
             requests.append(request_of(name, entry, None, layers, sources.log))
-        elif use is None and name not in strategy.built_ins() and entry.value and sources.log.incomplete:
+        elif use is None and name not in strategy.built_ins() and _may_lack_keys(entry, sources.log):
             continue  # its `use` or `stages` may be what could not be read
         elif found := strategy.load(use.value if use else name, use.place if use else entry.key, sources):
             requests.append(request_of(name, entry, found, layers, sources.log))
     return requests
+
+
+def _may_lack_keys(entry: Node, log: Log) -> bool:
+    return entry.lost_keys or (bool(entry.value) and log.incomplete)
 
 
 def plans_of(requests: Sequence[Request], layers: Sequence[Layer], sources: Sources) -> dict[str, Plan]:

@@ -207,7 +207,8 @@ class Table:
                 log.unreadable(node.place, f"`{key}` is missing", f"add `{key}`. {self.keys[key][1]}")
         # In the table's order, so that the order of a file's keys does not reach the plan.
         found = {key: read(shape, pairs[key], log) for key, (shape, _) in self.keys.items() if key in pairs}
-        return node.holding({key: value for key, value in found.items() if value})
+        kept = {key: value for key, value in found.items() if value}
+        return Node(kept, node.place, node.key, lost_keys=bool(unknown))
 
     def _unknown(self, key: str) -> tuple[str, str]:
         if key in self.misplaced:
