@@ -1,0 +1,84 @@
+"""The manual is true: its tutorial runs, its commands exist and its links lead somewhere."""
+
+import doctest
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+from lockstep.cli import main
+from support.repos import write_files
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("specs/examples/*/README.md")]
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+def read(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def test_the_tutorial_prints_what_it_says(tmp_path):
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    merged = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}
+    folder, fell_short = tmp_path, []
+    for kind, block in FENCE.findall(read("docs/tutorial.md")):
+        if kind == "yaml":
+            write_files(folder, {block.partition("\n")[0].removeprefix("# "): block})
+        for command, expected in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
+            if command.startswith("cd "):
+                folder /= command.removeprefix("cd ")
+                continue
+            done = subprocess.run(command, shell=True, cwd=folder, env=env, **merged)
+            shown = re.sub(r" +\n", "\n", done.stdout)
+            assert doctest.OutputChecker().check_output(expected, shown, doctest.ELLIPSIS), shown
+            if done.returncode:
+                fell_short.append((command.split()[1], done.returncode))
+    assert fell_short == [("org", 1), ("compile", 2), ("run", 1)]
+
+
+def flags_by_command(group=main, prefix=""):
+    context = click.Context(group)
+    for name in group.list_commands(context):
+        command = group.get_command(context, name)
+        if isinstance(command, click.Group):
+            yield from flags_by_command(command, f"{name} ")
+        else:
+            names = (flag for option in command.params for flag in (*option.opts, *option.secondary_opts))
+            yield prefix + name, {flag for flag in names if flag.startswith("--")}
+
+
+def test_the_commands_page_lists_every_command_and_flag():
+    page = read("docs/commands.md")
+    (choosing,) = re.findall(r"chooses its repositories(.*?)\n\n", page, re.DOTALL)
+    documented = {}
+    for name, flags in re.findall(r"^\| `([a-z]+(?: [a-z]+)?)[^`]*` \|(.*?)\|", page, re.MULTILINE):
+        flags += choosing * name.startswith("org ") + " --json" * (name != "completion")
+        documented[name] = set(re.findall(r"--[a-z-]+", flags))
+    assert documented == dict(flags_by_command())
+
+
+def anchors_in(page):
+    headings = re.findall(r"^#+ (.*)", FENCE.sub("", read(page)), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    broken = []
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", FENCE.sub("", read(page))):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors_in(target)):
+            broken.append(link)
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    assert [
+        page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in read("README.md")
+    ] == []
