@@ -3,6 +3,7 @@
 import functools
 import os
 import shlex
+import shutil
 import sys
 import tempfile
 import textwrap
@@ -67,6 +68,8 @@ def open_box(tmp_path):
         folders = tuple(Path(tempfile.mkdtemp(dir=tmp_path)) for _ in range(2))
         env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin"}
         env |= {name: str(value) for name, value in changes.items()}
+        if bwrap := shutil.which("bwrap"):  # it may be one of the installed parts, not the system's
+            env["PATH"] += f":{Path(bwrap).parent}"
         return Box(
             stack.enter_context(open_sandbox(Walls(folders, read, network, hide), env, bare=bare)), env
         )
