@@ -51,9 +51,6 @@ def job_from(env: Environment) -> Job:
     forge = connect(plan.forge, api_url, repo, token, site)
     # An app or a bot only proposes. A label that it applied would start runs, and count as an approval.
     proposer_token = env.get("LOCKSTEP_PROPOSER_TOKEN", "").strip()
-    if proposer_token:
-        proposer = connect(plan.forge, api_url, repo, proposer_token, site)
-        forge.open_pull = proposer.open_pull  # type: ignore[method-assign]
 
     page = _need(env, "GITHUB_RUN_ID" if plan.forge == "github" else "GITHUB_RUN_NUMBER")
     return Job(
@@ -67,6 +64,7 @@ def job_from(env: Environment) -> Job:
         ledger=Ledger(git, Remote(f"{site}/{repo}.git", token)),
         secrets=Secrets.in_environment(env, plan.project.setup_secrets),
         url=f"{site}/{repo}/actions/runs/{page}",
+        proposer=connect(plan.forge, api_url, repo, proposer_token, site) if proposer_token else None,
     )
 
 

@@ -38,3 +38,4 @@ class Job:
     secrets: Secrets
     url: str | None = None  # this run's page on the forge
     watched: Remote | None = None  # with no `remote`: one whose halt a laptop's run obeys all the same
+    proposer: Forge | None = None  # an app or a bot that opens the pull request in place of `forge`

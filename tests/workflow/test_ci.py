@@ -117,7 +117,7 @@ def test_an_identity_opens_the_proposal_and_does_nothing_else(runner):
     repo = runner.repo
     job = ci.job_from(runner.env(LOCKSTEP_PROPOSER_TOKEN=repo.tokens["bot"]))
     repo.push({"a.txt": "a"}, branch="topic")
-    assert job.forge.open_pull("topic", "trunk", "A change", "", draft=False).author == "bot"
+    assert job.proposer.open_pull("topic", "trunk", "A change", "", draft=False).author == "bot"
     job.forge.add_labels(runner.ticket, ["bug"])
     assert job.forge.label_events(runner.ticket)[-1].actor == repo.bot
     assert job.secrets.found_in(repo.tokens["bot"].encode())

@@ -113,7 +113,7 @@ class Publisher:
             return
         title, weak = proposal.title(job, approval, handoff), handoff.proof.level == "weak"
         try:
-            pull = job.forge.open_pull(name, job.event.default_branch, title, body, weak)
+            pull = (job.proposer or job.forge).open_pull(name, job.event.default_branch, title, body, weak)
         except PullRequestsOff as error:
             cause = bounded_text(str(error), SENTENCE, job.secrets)
             self._find(Finding("write.pull_requests_off", where=name, text=cause))
