@@ -29,5 +29,4 @@ def lay_out(clone: Clone) -> Git:
 
 
 def draft(git: Git, forge: str | None) -> str:
-    text = detect.draft(git, git.path, "forgejo" if forge == "gitea" else forge).text
-    return text.replace("\nforge: forgejo\n", "\nforge: gitea\n") if forge == "gitea" else text
+    return detect.draft(git, git.path, forge).text

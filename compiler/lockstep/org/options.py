@@ -1,0 +1,134 @@
+"""The options that choose repositories, and working through those that they chose."""
+
+import contextlib
+import functools
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lockstep.org import members
+from lockstep.org.audit import reason
+from lockstep.org.clone import Empty
+from lockstep.org.members import Hosted, Member, Row
+from lockstep.org.site import SharedApi, Site
+from lockstep.output import json_option, say
+from lockstep_runtime.errors import BadInput, LockstepError
+from lockstep_runtime.forge.connect import api_url_for, token_from
+from lockstep_runtime.plan import ForgeKind
+
+WORKERS = 8
+
+
+@dataclass(frozen=True)
+class Scope:
+    name: str
+    site: Site | None
+    members: Sequence[Member]
+    set_aside: Sequence[Row]
+
+    def each(
+        self, act: Callable[[Member], Row], failure: str = "failed", *, compiles: bool = False
+    ) -> list[Row]:
+        """A row for every repository, whatever goes wrong in one."""
+
+        def guarded(member: Member) -> Row:
+            try:
+                return act(member)
+            except Empty:
+                return Row(member.name, "skipped", "empty")
+            except (LockstepError, OSError) as error:
+                return Row(member.name, failure, reason(error))
+            except Exception as error:  # what one stranger's files provoke must not end the audit of the rest
+                return Row(member.name, failure, f"lockstep itself failed: {error!r}")
+
+        # Compiling checkouts waits for nothing, so more threads would only fight over the interpreter.
+        pool = ThreadPoolExecutor(1 if compiles and not self.site else WORKERS)
+        try:
+            jobs = [pool.submit(guarded, member) for member in self.members]
+            hidden = not sys.stderr.isatty()
+            with click.progressbar(
+                as_completed(jobs), len(jobs), show_pos=True, file=sys.stderr, hidden=hidden
+            ) as bar:
+                rows = [job.result() for job in bar]
+        finally:
+            if self.site:
+                self.site.api.stopped.set()
+            pool.shutdown(cancel_futures=True)
+        return sorted([*rows, *self.set_aside], key=lambda row: row.name)
+
+
+def scoped(act: Callable[..., None]) -> Callable[..., None]:
+    @click.option("--org", metavar="NAME", help="An organisation on a forge.")
+    @click.option(
+        "--forge",
+        type=click.Choice(["github", "forgejo", "gitea"], case_sensitive=False),
+        help="Which kind it is. Without --url, github.",
+    )
+    @click.option("--url", metavar="URL", help="The forge's front page, if not https://github.com.")
+    @click.option(
+        "--dirs", type=click.Path(exists=True, file_okay=False, path_type=Path), help="A folder of checkouts."
+    )
+    @click.option("--only", multiple=True, metavar="GLOB", help="Only repositories with such a name.")
+    @click.option("--exempt", multiple=True, metavar="GLOB", help="Leave these out, and list them as exempt.")
+    @json_option
+    @functools.wraps(act)
+    def command(
+        org: str | None,
+        forge: str | None,
+        url: str | None,
+        dirs: Path | None,
+        only: tuple[str, ...],
+        exempt: tuple[str, ...],
+        **options: Any,
+    ) -> None:
+        if bool(org) == bool(dirs) or (dirs and (forge or url)):
+            raise click.UsageError("give either --org NAME, with --forge and --url if need be, or --dirs DIR")
+        with contextlib.ExitStack() as stack:
+            site, found = None, list[Member](members.checkouts_in(dirs) if dirs else ())
+            if org:
+                site = _site(forge, url, Path(stack.enter_context(tempfile.TemporaryDirectory("-lockstep"))))
+                found += [Hosted(site, listed) for listed in site.repositories(org)]
+            name = org or Path(dirs or "").resolve().name
+            # With nothing to judge, a check would pass.
+            if not (found := [member for member in found if not only or _matches(member, only)]):
+                raise BadInput(f"found no repository in {name}" + (" that --only matches" if only else ""))
+            aside = {member.name: row for member in found if (row := _set_aside(member, exempt))}
+            chosen = [member for member in found if member.name not in aside]
+            act(Scope(name, site, chosen, list(aside.values())), **options)
+
+    return command
+
+
+def _site(forge: str | None, url: str | None, scratch: Path) -> Site:
+    if bool(url) != bool(forge) and forge != "github":
+        raise click.UsageError(
+            "give --forge and --url together, as in --forge forgejo --url https://codeberg.org"
+        )
+    kind: ForgeKind = "github" if forge in (None, "github") else "forgejo"
+    web_url = (url or "https://github.com").rstrip("/").removesuffix("/api/v1").removesuffix("/api/v3")
+    token = token_from(kind, os.environ)
+
+    def on_wait(seconds: float) -> None:
+        say(f"Waiting {seconds:.0f} s for the forge's rate limit.", err=True)
+
+    api = SharedApi(kind, api_url_for(kind, web_url, os.environ), token, on_wait)
+    return Site(forge or kind, web_url, api, token, scratch)
+
+
+def _matches(member: Member, globs: Iterable[str]) -> bool:
+    names = {member.name.lower(), member.name.lower().rpartition("/")[2]}
+    return any(fnmatchcase(name, glob.lower()) for name in names for glob in globs)
+
+
+def _set_aside(member: Member, exempt: Iterable[str]) -> Row | None:
+    if isinstance(member, Hosted) and (why := member.listed.unusable):
+        return Row(member.name, "skipped", why)
+    return Row(member.name, "exempt") if _matches(member, exempt) else None
