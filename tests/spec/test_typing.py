@@ -240,3 +240,39 @@ def test_a_damaged_spec_compiles_or_is_refused_cleanly(damage):
         assert ": error: " in str(error)
     else:
         assert all(decode(encode(plan), Plan, "the plan") == plan for plan in plans.values())
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"),
+    [
+        ("protect:\n  ‸migrations/\n  secrets/\n", "read as one item"),
+        ("ticket-labels:\n  ‸ai\n  bot\n", "read as one item"),
+        ("    stages: [{prompt: Go., write: [‸source]}]\n", "`write: source` with no list, or `source/`"),
+        ("    stages: [{prompt: Go., write: [tests, ‸Any]}]\n", "`write: any` with no list"),
+        ("    on: {label: ‸yes}\n", "name the label"),
+    ],
+)
+def test_a_slip_that_yaml_accepts_is_refused(typed, words):
+    assert_refused(FIX + typed, words)
+
+
+@pytest.mark.parametrize(
+    ("typed", "words", "meant"),
+    [
+        ("protect: [‸migrations/ secrets/]\n", "one glob", "protect: ['My files/']\n"),
+        ("setup:\n  ‸make deps\n  make all\n", "joins these lines", "setup: |\n  make deps\n  make all\n"),
+        ("before:\n  - run:\n      ‸a\n      b\n", "joins", "before:\n  - run: a\n      -b\n"),
+    ],
+)
+def test_a_likely_slip_gets_a_warning_and_the_plain_spelling_none(typed, words, meant):
+    assert_one(resolved(FIX + typed).diagnostics, FIX + typed, words)
+    assert resolved(FIX + meant).diagnostics == ()
+
+
+@pytest.mark.parametrize("word", ["false", "no", "Off"])
+def test_a_label_is_switched_off_by_the_words_of_any_other_trigger(word):
+    assert plan_of(FIX + f"    on: {{label: {word}, manual: yes}}\n").on.label is None
+
+
+def test_strategies_given_as_a_list_are_shown_as_lines():
+    assert_refused("forge: github\n‸strategies: [fix]\n", "such as `fix:`")

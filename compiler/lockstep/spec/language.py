@@ -26,7 +26,7 @@ def _is_table(value: object) -> bool:
 
 
 def _is_false(value: object) -> bool:
-    return isinstance(value, str) and value.lower() == "false"
+    return isinstance(value, str) and value.lower() in ("false", "no", "off")
 
 
 def _is_bare_word(value: object) -> bool:
@@ -49,7 +49,10 @@ LIMITS = Table(
 _SCHEDULES = Many(w.CRON, empty=False, commas=True)
 _TRIGGERS = Table(
     {
-        "label": (Either(_is_false, Flag(), w.LABEL), "Someone with write access puts this label on."),
+        "label": (
+            Either(_is_false, Flag(), w.TRIGGER_LABEL),
+            "Someone with write access puts this label on.",
+        ),
         "pull-request": (Flag(), "Anyone opens or updates a pull request."),
         "issue": (Flag(), "Anyone opens an issue."),
         "schedule": (Either(_is_false, Flag(), _SCHEDULES), "Cron schedules, in UTC."),
@@ -58,7 +61,7 @@ _TRIGGERS = Table(
 )
 _BARE_TRIGGERS = Many(Choice("a trigger that needs no value", "pull-request", "issue", "manual"), empty=False)
 _WRITE = Either(
-    _is_bare_word, Choice("a kind of file", "none", "tests", "source", "any"), Many(w.GLOB, empty=False)
+    _is_bare_word, Choice("a kind of file", "none", "tests", "source", "any"), Many(w.WRITABLE, empty=False)
 )
 _STAGE = Table(
     {
@@ -124,7 +127,7 @@ _STEP = Table(
         "name": (w.LINE, "The step's title."),
         "uses": (w.ACTION, "An action, pinned to a commit."),
         "with": (Named(w.IDENTIFIER, w.VERBATIM), "The action's inputs."),
-        "run": (w.TEXT, "A script."),
+        "run": (w.SCRIPT, "A script."),
         "shell": (w.LINE, "The script's shell."),
         "working-directory": (w.LINE, "The script's folder."),
         "env": (Named(w.VARIABLE, w.VERBATIM), "The step's variables."),
@@ -266,7 +269,8 @@ DOCUMENTS: dict[Kind, Table] = {
         },
         required=("name",),
         misplaced=dict.fromkeys([*_FORGE, *_SURROUNDINGS, *_PREFERENCES], "indent it under `defaults:`")
-        | {"model": "list the allowed ones under `models`, or indent it under `defaults:`"},
+        | {"model": "list the allowed ones under `models`, or indent it under `defaults:`"}
+        | {"allow-models": "list them under `models`"},
     ),
 }
 

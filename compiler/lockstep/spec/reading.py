@@ -45,6 +45,11 @@ class Node:
         return self.value[key].data if key in self.value else default
 
     @property
+    def is_joined(self) -> bool:
+        """Whether YAML made one line of several, with nothing in the text that asks for it."""
+        return self.plain and "\n" in self.place.text[self.place.start : self.place.end]
+
+    @property
     def data(self) -> Any:
         if isinstance(self.value, dict):
             return {key: node.data for key, node in self.value.items()}

@@ -66,6 +66,23 @@ class Text:
         return {"type": ["string", "number", "boolean"]}
 
 
+class Command(Text):
+    def read(self, node: Node, log: Log) -> Node:
+        # A command that starts beside its key is only wrapped; one that starts below it looks like several.
+        if node.is_joined and node.place.line > node.key.line:
+            fix = "put `|` after the key for a command on each line, or `>` for one long command"
+            log.warning(node.place, "YAML joins these lines into one command", fix)
+        return super().read(node, log)
+
+
+class Glob(Text):
+    def read(self, node: Node, log: Log) -> Node:
+        if node.plain and " " in node.value:
+            fix = "separate globs with commas; if the name holds a space, put it in quotes"
+            log.warning(node.place, f"{quoted(node.value)} is read as one glob", fix)
+        return super().read(node, log)
+
+
 class Word(Text):
     """Text that matches a pattern."""
 
@@ -142,7 +159,8 @@ class Many:
         if node.value is None or (node.value == [] and not self.empty and not log.incomplete):
             fix = "list some, write `[]` for none, or remove the key" if self.empty else "list at least one"
             raise Fault("this list has no items", fix)
-        if node.plain and not self.commas and (", " in node.value or node.value.startswith("-")):
+        looks_like_many = node.plain and (node.is_joined or ", " in node.value or node.value.startswith("-"))
+        if looks_like_many and not self.commas:
             raise Fault("this is read as one item, not as a list", "write `[a, b]`, or `- a` on each line")
         items = node.value if isinstance(node.value, list) else [node]
         return node.holding([good for item in items if (good := read(self.item, item, log))])
@@ -157,8 +175,10 @@ def _pairs(node: Node, example: str) -> dict[str, Node]:
         return {}
     if not isinstance(node.value, dict):
         found = "a list" if isinstance(node.value, list) else quoted(node.value)
+        first = node.value[0].value if isinstance(node.value, list) and node.value else node.value
+        line = f"{first}:" if example == "NAME" and isinstance(first, str) else f"{example}: …"
         raise Fault(
-            f"expected keys and values, found {found}", f"write lines such as `{example}: …` below it"
+            f"expected keys and values, found {found}", f"write lines such as {quoted(line)} below it"
         )
     return node.value
 

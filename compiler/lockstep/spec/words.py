@@ -5,7 +5,7 @@ import re
 
 from lockstep.diagnostics import Fault, quoted, suggest
 from lockstep.files import is_outside
-from lockstep.spec.shapes import Text, Word
+from lockstep.spec.shapes import Command, Glob, Text, Word
 from lockstep_runtime.plan import TOOLS
 
 _MCP_TOOL = r"[A-Za-z][A-Za-z0-9-]*__[\w-]+"
@@ -50,6 +50,12 @@ def _label(text: str) -> str:
     return _short(text)
 
 
+def _trigger_label(text: str) -> str:
+    if text.lower() in ("true", "yes", "on"):
+        raise Fault(f"{quoted(text)} would be the label's name", "name the label, such as `ai-generated`")
+    return _label(text)
+
+
 def _path(text: str) -> str:
     if "\\" in _one_line(text):
         raise Fault(f"{quoted(text)} holds a backslash", "separate folders with `/`")
@@ -82,6 +88,14 @@ def _brackets_work(glob: str) -> bool:
     except (re.error, ValueError):
         return False
     return all(pattern.include is not None for pattern in patterns)
+
+
+def _writable(text: str) -> str:
+    """`tests` may pass: as a glob it means much the same."""
+    if (word := text.lower()) in ("none", "source", "any"):
+        fix = f"write `write: {word}` with no list, or `{text}/` for a folder of that name"
+        raise Fault(f"in a list, {quoted(text)} would be a glob and not a kind of file", fix)
+    return _glob(text)
 
 
 def _protected(text: str) -> str:
@@ -146,15 +160,18 @@ def _pinned(text: str) -> str:
 TEXT = Text()
 VERBATIM = Text(verbatim=True)
 LINE = Text(_one_line)
-COMMAND = Text(lambda text: _literal(_visible(text)))
+SCRIPT = Command()
+COMMAND = Command(lambda text: _literal(_visible(text)))
 LITERAL = Text(_literal, verbatim=True)
 NAME = Text(_short)
 LABEL = Text(_label)
+TRIGGER_LABEL = Text(_trigger_label)
 SOURCE = Text(_path)
 FOLDER = Text(_inside)
-GLOB = Text(_glob)
-PROTECTED = Text(_protected)
-REPORT = Text(_report)
+GLOB = Glob(_glob)
+WRITABLE = Glob(_writable)
+PROTECTED = Glob(_protected)
+REPORT = Glob(_report)
 READABLE = Text(_readable)
 TOOL = Text(_tool)
 CRON = Text(_cron)
