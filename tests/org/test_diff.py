@@ -177,15 +177,23 @@ def test_a_side_that_does_not_compile(app):
         (PLAN, b'"turns": 60', b'"turns": 99', "limits.turns"),
         (PLAN, b'"turns": 60', b'"tuns": 99', "plan"),
         (".github/workflows/lockstep-fix.yml", b"contents: read", b"contents: write", "workflow"),
+        (".github/workflows/lockstep-check.yml", b"contents: read", b"contents: write", "workflow"),
         (archive.PATH, b"Wheel-Version: 1.0", b"Wheel-Version: 1.1", "runtime"),
     ],
-    ids=["plan", "unreadable", "workflow", "runtime"],
+    ids=["plan", "unreadable", "workflow", "check", "runtime"],
 )
 def test_an_edit_to_a_generated_file_is_seen_although_the_spec_is_the_same(app, path, old, new, key):
     write_files(app, {path: (app / path).read_bytes().replace(old, new)})
     assert diff(app)[key][0] == "looser"
     commit(app)
     assert diff(app, "HEAD^", "HEAD")[key][0] == "looser"
+
+
+def test_a_copy_of_a_generated_workflow_is_looser_and_a_persons_own_is_not_judged(app):
+    write_files(app, {".github/workflows/lockstep-mine.yml": "on: push\n"})
+    assert diff(app) == {}
+    shutil.copy(app / ".github/workflows/lockstep-fix.yml", app / ".github/workflows/lockstep-old.yml")
+    assert diff(app) == {"workflow": ("looser", None, "edited by hand")}
 
 
 def test_before_the_first_commit_and_with_a_wrong_revision(tmp_path):

@@ -23,7 +23,7 @@ _ARCHIVE = re.compile(r"\.lockstep/lockstep_ci-([^/-]+)-[^/]+\.whl")
 class Side:
     plans: Mapping[str, Plan] = field(default_factory=dict)
     runtime: str | None = None  # the archive's version and digest; a plan may pin a URL instead
-    workflows: Mapping[str, bytes] = field(default_factory=dict)
+    workflows: Mapping[str, bytes] = field(default_factory=dict)  # by path
     unreadable: tuple[str, ...] = ()  # strategies that have a workflow and a plan that we cannot read
 
 
@@ -40,12 +40,15 @@ def committed(files: Files) -> Side:
     plans, workflows, unreadable, runtimes = {}, {}, [], []
     for folder in (*workflow.FOLDERS.values(), workflow.GITEA_FOLDER):
         for found in filter(None, map(_WORKFLOW.fullmatch, files.under(folder))):
+            text = with_lf(files.read(found[0]) or b"")
             if content := files.read(path := f".lockstep/plans/{found[1]}.json"):
                 try:
                     plans[found[1]] = decode(content, Plan, posixpath.basename(path))
-                    workflows[found[1]] = with_lf(files.read(found[0]) or b"")
+                    workflows[found[0]] = text
                 except BadInput:
                     unreadable.append(found[1])
+            elif workflow.is_generated(text) or found[0].endswith(workflow.CHECK_WORKFLOW):
+                workflows[found[0]] = text
     for found in filter(None, map(_ARCHIVE.fullmatch, files.under(".lockstep"))):
         content = files.read(found[0]) or b""
         runtimes.append(_ours() if content == archive.content() else f"{found[1]} ({digest(content)[:12]})")
@@ -73,9 +76,9 @@ def differences(old: Side, new: Side) -> list[Difference]:
     found = [each for name in names for each in between(old.plans.get(name), new.plans.get(name))]
     found += [Difference(name, "plan", "looser", None, "unreadable") for name in new.unreadable]
     found += [
-        Difference(name, "workflow", "looser", None, "edited by hand")
-        for name in new.workflows
-        if _is_edited(name, old, new)
+        Difference(_name_in(path), "workflow", "looser", None, "edited by hand")
+        for path, text in new.workflows.items()
+        if text != old.workflows.get(path) and _is_edited(path, old, new)
     ]
     # The runtime is what enforces every rule.
     if old.runtime and new.runtime and old.runtime != new.runtime:
@@ -83,11 +86,19 @@ def differences(old: Side, new: Side) -> list[Difference]:
     return in_order(found)
 
 
-def _is_edited(name: str, old: Side, new: Side) -> bool:
-    text, plan = new.workflows[name], new.plans[name]
+def _name_in(path: str) -> str:
+    return posixpath.basename(path).removeprefix("lockstep-").removesuffix(".yml")
+
+
+def _is_edited(path: str, old: Side, new: Side) -> bool:
+    is_check = path.endswith(f"/{workflow.CHECK_WORKFLOW}")
+    name = min(new.plans, default="") if is_check else _name_in(path)
+    if (plan := new.plans.get(name)) is None:
+        return not (is_check and new.unreadable)  # no compile writes a workflow without a plan
     # Another lockstep renders in its own way, so its workflow can only be compared with its last one.
     comparable = new.runtime == _ours() or (old.runtime, old.plans.get(name)) == (new.runtime, plan)
-    return comparable and text != old.workflows.get(name) and text != render.workflow(plan).encode()
+    rendered = render.check_workflow if is_check else render.workflow
+    return comparable and new.workflows[path] != rendered(plan).encode()
 
 
 def against_folder(old: Side, files: Files, notes: list[str]) -> list[Difference]:
