@@ -76,6 +76,12 @@ def test_a_case_that_is_not_met_fails_and_says_how(tmp_path, case, problem):
     assert said.startswith(problem)
 
 
+def test_a_script_that_ran_out_names_the_call_that_was_refused(tmp_path):
+    write_files(tmp_path, carrying("turns: [{tool: read_file, input: {path: ../a}}]\n" + EXPECT))
+    (found,) = replayed(tmp_path, "s", exit_code=1)["cases"]
+    assert found["problems"][-1] == "a call failed: Refused: ../a is outside the repository."
+
+
 def test_the_manuals_strategy_passes_the_manuals_case(tmp_path):
     page = (shop.DATA / "docs/strategies.md").read_text()
     write_files(tmp_path, dict(re.findall(r"```yaml\n# (\S+)\n(.*?)```", page, re.DOTALL)))

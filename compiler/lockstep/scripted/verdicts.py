@@ -1,6 +1,7 @@
 """Replaying one case through both jobs' code, in a repository made for it, and judging the ending."""
 
 import os
+import re
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -73,9 +74,17 @@ def judge(trial: Trial, root: Path, show: Callable[[Progress], None], bare: bool
     problems = list(_unmet(trial.case.of("expect"), record, tape))
     if overruns:
         problems.append(f"the script ran out: the run went on after turn {len(turns)}")
+        problems += [f"a call failed: {text}" for text in _refusals(overruns[0])]
     elif len(tape.replies) < len(turns):
         problems.append(f"the script is not used up: the run took {len(tape.replies)} of {len(turns)} turns")
     return Verdict(trial.name, not problems, tuple(problems), record)
+
+
+def _refusals(request: Json) -> Iterator[str]:
+    """The usual reason that a script falls short."""
+    blocks = (block for message in request["messages"] for block in message["content"])
+    for block in (block for block in blocks if block.get("is_error")):
+        yield re.sub(r"</?untrusted-[^>]*>", "", block["content"]).strip()
 
 
 def _unmet(expected: dict[str, Any], record: Record, tape: Tape) -> Iterator[str]:
