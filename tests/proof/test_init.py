@@ -115,3 +115,9 @@ def test_a_given_test_command_stays_text(tmp_path):
     result = lockstep(make_repo(tmp_path, {"README": ""}), "init", "--test", command)
     assert "lockstep compile" in result.stdout
     assert plan_for(tmp_path, "fix").project.test == command
+
+
+def test_a_test_command_that_would_not_compile_is_not_written(tmp_path):
+    result = lockstep(make_repo(tmp_path, {"README": ""}), "init", "--test", "make ${{ env.X }}")
+    assert (result.exit_code, git(tmp_path, "status", "--porcelain")) == (2, "")
+    assert "never evaluated" in result.stderr

@@ -17,6 +17,7 @@ from lockstep.generated import Edit
 from lockstep.output import json_option, say, say_json
 
 MEND = "lockstep compile"
+_STRICT_FIX = "ask in the entry for no more than it gets, or compile without --strict"
 _DONE = {"create": "created", "update": "updated", "remove": "removed"}
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -32,7 +33,10 @@ def command(check: bool, strict: bool, as_json: bool) -> None:
     with spec_errors(as_json, annotate):
         resolution = build.resolve(files)
         if strict and resolution.diagnostics:
-            raise SpecError(dataclasses.replace(found, severity="error") for found in resolution.diagnostics)
+            raise SpecError(
+                dataclasses.replace(found, severity="error", fix=found.fix or _STRICT_FIX)
+                for found in resolution.diagnostics
+            )
         edits = (generated.drift if check else generated.edits)(files, build.files_of(resolution))
     if not check:
         generated.apply(files.root, edits)

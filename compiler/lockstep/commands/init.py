@@ -7,13 +7,15 @@ import click
 from lockstep.detect import draft
 from lockstep.files import SPEC
 from lockstep.output import json_option, say, say_json
+from lockstep.spec import words
 from lockstep_runtime.errors import BadInput
 from lockstep_runtime.git import Git
 
 NEXT_STEPS = (
     "Check `setup` and `test`, then write the workflow: lockstep compile",
-    "Add the repository secret ANTHROPIC_API_KEY, then check the set-up: lockstep doctor",
-    "Commit and push, then put the label ai-generated on a bug report.",
+    "Commit and push, and add the repository secret ANTHROPIC_API_KEY.",
+    "Check the set-up, and create the label: lockstep doctor --fix",
+    "Put the label ai-generated on a bug report.",
 )
 BOT_STEP = (
     "Proposals need a bot's token here: store one with write access as the secret LOCKSTEP_BOT_TOKEN, "
@@ -38,7 +40,7 @@ def command(forge: str | None, test: str | None, as_json: bool) -> None:
     for existing in (git.path / SPEC, git.path / "lockstep.yaml"):
         if existing.exists() or existing.is_symlink():
             raise BadInput(f"{existing.name} exists already; edit it, or delete it to start again")
-    found = draft(git, Path.cwd(), forge, test)
+    found = draft(git, Path.cwd(), forge, test and words.COMMAND.clean(test.strip()))
     content = found.text.encode(errors="replace")
     with (git.path / SPEC).open("xb") as file:
         file.write(content)
