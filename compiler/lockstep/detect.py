@@ -4,6 +4,7 @@ import io
 import json
 import re
 import tomllib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -52,8 +53,10 @@ class Draft:
     notes: tuple[str, ...]
 
 
-def draft(git: Git, start: Path, forge: str | None = None, test: str | None = None) -> Draft:
-    """`start` is the folder that the person is in. In a monorepo it picks the project."""
+def draft(
+    git: Git, start: Path, forge: str | None = None, test: str | None = None, uses: Iterable[str] = ()
+) -> Draft:
+    """`start` is the folder that the person is in: in a monorepo it picks the project. `uses` join `fix`."""
     notes: list[str] = []
     forge = forge or _forge(git, notes)
     listed = git.text("ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")
@@ -74,8 +77,14 @@ def draft(git: Git, start: Path, forge: str | None = None, test: str | None = No
             'name the command that runs its tests: lockstep init --test "make test"'
         )
     keys |= {"forge": forge} | ({"test": test} if test else {})
-    spec = {key: keys[key] for key in _KEY_ORDER if key in keys} | {"strategies": {"fix": {"use": "fix"}}}
+    entries = {_entry_name(use): {"use": use} for use in ("fix", *uses)}
+    spec = {key: keys[key] for key in _KEY_ORDER if key in keys} | {"strategies": entries}
     return Draft(forge, name, _HEADER + _as_yaml(spec), tuple(notes))
+
+
+def _entry_name(use: str) -> str:
+    folder = PurePosixPath(use.rpartition("//")[2].partition("@")[0]).stem
+    return re.sub(r"[^a-z0-9_-]", "-", folder.lower()) or "required"
 
 
 def _forge(git: Git, notes: list[str]) -> str:

@@ -18,6 +18,10 @@ MAX_FILE_MB = 16
 class Files(Protocol):
     """Paths are normalised, use `/` and start at the repository's root."""
 
+    @property
+    def root(self) -> Path | None:
+        """Where the repository lies on this machine, if what is beside it may be read."""
+
     def read(self, path: str) -> bytes | None:
         """None if no file is there. Only a folder on this machine has any outside the repository."""
 
@@ -84,6 +88,8 @@ class Folder:
 class Revision:
     """One commit of a git repository. Nothing is checked out, and each file is read once."""
 
+    root = None
+
     def __init__(self, git: "Git", revision: str) -> None:
         commit = git.resolve(f"{revision}^{{commit}}")
         if commit is None:
@@ -112,6 +118,7 @@ class Revision:
 @dataclass(frozen=True)
 class Memory:
     contents: Mapping[str, bytes]
+    root = None
 
     def read(self, path: str) -> bytes | None:
         return self.contents.get(path)

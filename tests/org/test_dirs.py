@@ -4,7 +4,8 @@ import pytest
 
 from lockstep.workflow import archive
 from support.orgs import policy, run_org, spec, states
-from support.repos import commit, lockstep, make_repo, write_files
+from support.repos import commit, git, lockstep, make_repo, write_files
+from support.shop import DOCS
 
 BESIDE = "../standards/policy.yml"
 STATUS = ("status", "--dirs", ".", "--policy", "standards/policy.yml", "--exempt", "stand*")
@@ -130,3 +131,44 @@ def test_a_teams_own_policy_is_not_mistaken_for_the_organisations(home, path, na
     app = checkout(home, "app", f"[../{path}, {BESIDE}]")
     assert states(run_org(home, *SYNC, "--policy", "standards/policy.yml"))["app"] == "unchanged"
     assert budget(app) == 1
+
+
+def test_a_file_on_this_machine_never_replaces_a_pin(home):
+    app = checkout(home, "app", f"file://{home}/standards//policy.yml@trunk")
+    before = [(app / name).read_text() for name in ("lockstep.yml", "lockstep.lock")]
+    write_files(home, {"standards/policy.yml": policy(2)})
+    row = run_org(home, *SYNC, "--policy", "standards/policy.yml", exit_code=1)["repositories"][0]
+    assert "give --policy as URL//path@ref" in row["detail"]
+    assert [(app / name).read_text() for name in ("lockstep.yml", "lockstep.lock")] == before
+
+
+def test_an_older_tag_is_replaced_where_it_stands_and_the_edit_is_reported(home):
+    git(home / "standards", "tag", "v1")
+    old, new = (f"file://{home}/standards//policy.yml@{ref}" for ref in ("v1", "trunk"))
+    text = f"# Ours\n---\n{spec(None)}policy:\n  - team.yml # team\n  - {old} # org\n".replace("\n", "\r\n")
+    app = checkout(home, "app", files={"lockstep.yml": text, "team.yml": "name: team\n"})
+    commit(home / "standards", {"policy.yml": policy(2)})
+    row = run_org(home, *SYNC, "--policy", new)["repositories"][0]
+    assert (app / "lockstep.yml").read_bytes() == text.replace(old, new).encode()
+    assert [(each["key"], each["new"]) for each in row["changes"]] == [
+        ("limits.budget-usd", 2),
+        ("policy", new),
+    ]
+
+
+@pytest.mark.parametrize("flags", [(), ("--policy", "./standards//policy.yml@trunk")])
+def test_a_repository_named_by_a_relative_path_is_renewed(home, flags):
+    app = checkout(home, "app", "../standards//policy.yml@trunk")
+    commit(home / "standards", {"policy.yml": policy(2)})
+    assert states(run_org(home, *SYNC, *flags))["app"] == "updated"
+    assert (budget(app), (app / "lockstep.yml").read_text()) == (2, spec("../standards//policy.yml@trunk"))
+
+
+def test_init_drafts_the_strategies_that_the_policy_requires(home):
+    commit(
+        home / "standards",
+        {"policy.yml": policy(3, "require: [./docs, review]\n"), "docs/strategy.yml": DOCS},
+    )
+    app = make_repo(home / "app", {"go.mod": "module a\n", "a.go": ""})
+    run_org(home, *SYNC, "--init", "--policy", f"file://{home}/standards//policy.yml@trunk")
+    assert sorted(plan.stem for plan in app.glob(".lockstep/plans/*")) == ["docs", "fix", "review"]

@@ -1,6 +1,7 @@
 """One repository against the standard: how it stands, and what would bring it up to date."""
 
 import io
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -20,6 +21,8 @@ from lockstep.spec.remote import LOCK, offline
 from lockstep.spec.sources import Address, locate
 from lockstep.workflow import archive
 from lockstep_runtime.errors import BadInput, LockstepError
+
+_PREAMBLE = re.compile(r"(?: *(?:#.*)?\n)*--- *(?:#.*)?\n")
 
 State = Literal["current", "stale", "waiting", "drifted", "ungoverned", "absent", "unreadable"]
 
@@ -56,7 +59,7 @@ def judge(files: Files, standard: Standard, renewal: Renewal) -> tuple[State, st
         if isinstance(renewed, SpecError):
             raise held
         if standard.claims(renewed.layers):
-            return "drifted", reason(held)
+            return "drifted", f"it does not compile from its own files, as its CI must: {reason(held)}"
     if isinstance(held, SpecError) or not standard.claims(held.layers):
         return "ungoverned", f"its spec does not name the policy {standard.name}"
     try:
@@ -80,25 +83,27 @@ def update_for(
     """`reference` is how this repository could name the standard. `draft` is a spec for one that has none."""
     standard, wanted = renewal.standard, Overlay(files, {SPEC: draft.encode()} if draft else {})
     held = _as_held(wanted) if standard else None
-    resolution = _renewed(wanted, held, renewal)
+    resolution, renamed = _renewed(wanted, held, renewal), []
     if standard and not standard.is_obeyed_by(resolution.layers):
         claims = standard.claims(resolution.layers)
         if not claims and not adopt:
             raise Ungoverned(f"its spec does not name the policy {standard.name}; --init adds it")
-        if reference is None:
+        # A path on this machine never takes the place of a pin.
+        if reference is None or (not standard.address.url and any(claim.url for claim in claims)):
             cause = f"{listed(claims)} is not the organisation's policy"
             raise Fault(cause, "give --policy as URL//path@ref, which a spec can name")
         wanted = Overlay(files, {SPEC: _naming(wanted.read(SPEC) or b"", reference, claims)})
         resolution = _renewed(wanted, held, renewal)
         if not standard.is_obeyed_by(resolution.layers):
             raise BadInput(f"{reference} does not give this repository the organisation's policy")
+        renamed = [Difference(None, "policy", "changed", ", ".join(map(str, claims)) or None, reference)]
     edits = generated.edits(files, build.files_of(resolution))
     edits += [Edit(path, files.read(path), content) for path, content in wanted.contents.items()]
     # A commit to the standards that changes none of the files read from them is not worth a review.
     if [edit.path for edit in edits] == [LOCK] and edits[0].old and edits[0].new and _is_whole(files):
         edits = []
     found = sides.differences(sides.committed(files), sides.compiled(resolution.plans)) if edits else []
-    return Update(edits, found)
+    return Update(edits, [*found, *renamed])
 
 
 def _as_held(files: Files) -> Resolution | SpecError:
@@ -132,15 +137,20 @@ def _copies(resolution: Resolution) -> dict[str, bytes]:
 
 
 def _naming(spec: bytes, reference: str, instead_of: Sequence[Address]) -> bytes:
-    """The spec with `reference` among its policies, and its comments kept."""
-    yaml, text = YAML(), io.StringIO()
+    """The spec with `reference` among its policies. Their order decides whose defaults win, so it stays."""
+    yaml, edited, text = YAML(), io.StringIO(), spec.decode("utf-8-sig").replace("\r\n", "\n")
     yaml.preserve_quotes, yaml.width = True, 4096
     yaml.indent(mapping=2, sequence=4, offset=2)
-    data = yaml.load(spec.decode("utf-8-sig").replace("\r\n", "\n"))
-    named = data.get("policy") or []
-    kept = [each for each in ([named] if isinstance(named, str) else named) if locate(each) not in instead_of]
+    start = found.end() if (found := _PREAMBLE.match(text)) else 0  # the library would drop it
+    data = yaml.load(text[start:])
     if "policy" not in data:
-        data.insert(1 if next(iter(data)) == "forge" else 0, "policy", None)
-    data["policy"] = [reference, *kept] if kept else reference
-    yaml.dump(data, text)
-    return text.getvalue().encode()
+        data.insert(1 if next(iter(data)) == "forge" else 0, "policy", [])
+    named = [data["policy"]] if isinstance(data["policy"], str) else data["policy"]
+    replaced = [at for at, each in enumerate(named) if locate(each) in instead_of]
+    for at in replaced:
+        named[at] = reference
+    if not replaced:
+        named.insert(0, reference)
+    data["policy"] = named if len(named) > 1 else reference
+    yaml.dump(data, edited)
+    return (text[:start] + edited.getvalue()).replace("\n", "\r\n" if b"\r\n" in spec else "\n").encode()

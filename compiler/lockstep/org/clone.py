@@ -41,6 +41,8 @@ def _archive_id() -> str:
 class Clone:
     """`Files` for one commit. No path leads out of it."""
 
+    root = None
+
     def __init__(self, folder: Path, remote: Remote, branch: str, object_format: str = "sha1") -> None:
         settings = {
             "remote.origin.url": remote.url,

@@ -1,10 +1,9 @@
-"""A first spec for a repository that has none."""
+"""Enough of a repository on a forge for `init` to draft its first spec."""
 
 import functools
 import posixpath
 import tomllib
 
-from lockstep import detect
 from lockstep.bundled import DATA
 from lockstep.org.clone import Clone
 from lockstep_runtime.git import Git
@@ -26,7 +25,3 @@ def lay_out(clone: Clone) -> Git:
         (clone.git.path / path).parent.mkdir(parents=True, exist_ok=True)
         (clone.git.path / path).write_bytes(clone.read(path) or b"")
     return clone.git
-
-
-def draft(git: Git, forge: str | None) -> str:
-    return detect.draft(git, git.path, forge).text

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from lockstep import generated
+from lockstep import detect, generated
 from lockstep.changes.compare import Difference
 from lockstep.files import SPEC, Files, Folder
-from lockstep.org import audit
+from lockstep.org import audit, drafting
 from lockstep.org.clone import Clone
 from lockstep.org.proposal import Allowance, Proposal
 from lockstep.org.site import Listed, Site
@@ -132,7 +132,7 @@ def sync(member: Member, renewal: Renewal, allowance: Allowance, *, init: bool, 
             if not init:
                 return Row(member.name, "absent", f"it has no {SPEC}; --init starts one")
             try:
-                draft = _draft(member, proposal)
+                draft = _draft(member, proposal, renewal.standard)
             except BadInput as error:
                 return Row(member.name, "absent", str(error))
         reference = member.reference(renewal.standard) if renewal.standard else None
@@ -149,13 +149,13 @@ def sync(member: Member, renewal: Renewal, allowance: Allowance, *, init: bool, 
         return Row(member.name, "updated" if update.edits else "unchanged", changes=changes)
 
 
-def _draft(member: Member, proposal: Proposal | None) -> str:
-    from lockstep.org import drafting
-
+def _draft(member: Member, proposal: Proposal | None, standard: Standard | None) -> str:
     if isinstance(member, Checkout):
-        return drafting.draft(member.git(), None)
-    assert proposal is not None
-    return drafting.draft(drafting.lay_out(proposal.clone), member.site.forge)
+        git, forge = member.git(), None
+    else:
+        assert proposal is not None
+        git, forge = drafting.lay_out(proposal.clone), member.site.forge
+    return detect.draft(git, git.path, forge, uses=standard.required_uses() if standard else ()).text
 
 
 def halt(member: Member, reason: str, *, clear: bool) -> Row:

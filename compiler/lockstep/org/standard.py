@@ -5,14 +5,15 @@ import os
 import posixpath
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lockstep import build
 from lockstep.diagnostics import Fault
 from lockstep.files import Files, Folder, is_outside
-from lockstep.spec.policy import Layer
+from lockstep.spec import strategy
+from lockstep.spec.policy import Layer, rules_of
 from lockstep.spec.remote import Fetch, GitFetcher, Snapshot
 from lockstep.spec.sources import Address, locate
 from lockstep_runtime.errors import BadInput
@@ -63,6 +64,17 @@ class Standard:
         held = {layer.node.place.text for layer in layers[1:-1]}
         return all(layer.node.place.text in held for layer in self.layers)
 
+    def required_uses(self) -> list[str]:
+        """What a new spec must `use`, where that is plain: a built-in, or a source with a known ref."""
+        refs = {_repository(layer.address.url): layer.address.ref for layer in self.layers}
+        uses = []
+        for source in sorted(rule.value) if (rule := rules_of(self.layers).get("require")) else ():
+            if not strategy.lacks_ref(source):
+                uses += [source] if "//" in source or source in strategy.built_ins() else []
+            elif ref := refs.get(_repository(source.rpartition("//")[0])):
+                uses.append(f"{source}@{ref}")
+        return uses
+
     def supplied_to(self, files: Files, claims: Sequence[Address]) -> Files:
         """`files`, with this policy at each path beside the repository that claims to be it."""
         supplied: dict[str, bytes] = {}
@@ -77,6 +89,10 @@ class Overlay:
     files: Files
     contents: Mapping[str, bytes | None]
 
+    @property
+    def root(self) -> Path | None:
+        return self.files.root
+
     def read(self, path: str) -> bytes | None:
         return self.contents[path] if path in self.contents else self.files.read(path)
 
@@ -89,6 +105,7 @@ class Inside:
     """A checkout as its forge has it: nothing lies beside it."""
 
     files: Files
+    root = None
 
     def read(self, path: str) -> bytes | None:
         return None if is_outside(path) else self.files.read(path)
@@ -110,7 +127,9 @@ def read_standard(source: str, site: "Site | None") -> Standard:
             )
         return snapshots[key]
 
-    if not locate(source).url:
+    if (named := locate(source)).url.startswith("."):
+        source = str(replace(named, url=f"file://{Path(named.url).resolve()}"))
+    elif not named.url:
         if not (file := Path(source).expanduser()).is_file():
             raise BadInput(f"there is no policy at {source}; give a file, or URL//path@ref")
         source = file.resolve().as_posix()

@@ -203,7 +203,8 @@ def _check_required(requests: Sequence[Request], layers: Sequence[Layer], log: L
             users = [request for request in requests if strategy.satisfies(request.source, source)]
             cause = f"{layer.name} requires the strategy {quoted(source)}"
             if not users:
-                log.missing(place, cause, f"add an entry with `use: {source}`")
+                ref = "@REF" * strategy.lacks_ref(source)
+                log.missing(place, cause, f"add an entry with `use: {source}{ref}`")
             elif all(request.entry.get("stages") for request in users):
                 replaced = users[0].entry.value["stages"].key
                 log.error(

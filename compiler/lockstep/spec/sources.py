@@ -147,7 +147,7 @@ class Sources:
         if is_outside(address.path):
             if content is None and (content := self._files.read(address.copy)) is not None:
                 cause = f"files outside the repository are missing here, so their copies in {COPIES} are used"
-                self.log.note(asked_at, cause)
+                self.log.note(asked_at, cause, "to compile from the originals, check them out at that path")
             if content is not None:
                 self._copies[address.copy] = with_lf(content)
         return content
@@ -177,7 +177,7 @@ class Sources:
     def _snapshot(self, address: Address) -> Snapshot:
         pin, url = self._held.get(address.pin), address.url
         if url.startswith("."):
-            if not isinstance(self._files, Folder):
+            if self._files.root is None:
                 raise Fault(f"{quoted(url)} can be fetched only from a checkout", "name it by its URL")
             url = str((self._files.root / url).resolve())
         return self._fetch(url, pin.commit if pin else address.ref)

@@ -73,5 +73,9 @@ def required_source(item: Node, sources: Sources) -> str | None:
     return None
 
 
+def lacks_ref(required: str) -> bool:
+    return "//" in required and "@" not in required.rpartition("//")[2]
+
+
 def satisfies(source: str, required: str) -> bool:
     return source == required or ("//" in required and source.startswith(f"{required}@"))
