@@ -88,6 +88,7 @@ class Record(Frozen, frozen=True, kw_only=True):
     unmeasured_usd: float = 0.0
     kept_change: bool = False  # the ledger holds the diff of this run, which proposed nothing
     summary: str = ""
+    question: str = ""  # what a parked run asks
     findings: tuple[Finding, ...] = ()
     url: str | None = None
 

@@ -137,7 +137,8 @@ def test_halted_in_flight_by_its_next_turn(tmp_path, place):
 
 def test_parked(tmp_path):
     run = run_fix(repo_with(tmp_path, EDIT_SPEC), [call("ask_person", question="Should add() round?")])
-    assert run.ending == ("parked", False, 0)
+    assert (run.ending, run.record["question"]) == (("parked", False, 0), "Should add() round?")
+    assert "Question\n  Should add() round?" in lockstep(run.repo, "history", "--explain", "fix").stdout
 
 
 def test_blocked_when_the_suite_cannot_run(tmp_path):

@@ -43,6 +43,7 @@ def explain(record: Record, resumed_by: str | None = None) -> str:
         "Findings": [
             f"  {finding.severity:<7}  {inert_line(_finding(finding))}" for finding in record.findings
         ],
+        "Question": _paragraph(record.question),
         "Next": [f"  {step}" for step in _next_steps(record, resumed_by)],
     }
     for title, body in sections.items():

@@ -11,7 +11,7 @@ from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Job
 from lockstep_runtime.record import DECIDED, Finding, Record, Status, Tokens
 from lockstep_runtime.write import admission
-from lockstep_runtime.write.bounds import NAME, SENTENCE, bounded_text
+from lockstep_runtime.write.bounds import NAME, SENTENCE, SUMMARY, bounded_text
 
 RECORDED_SUMMARY = 2_000
 # Time for installing, and for the write job to find a runner.
@@ -88,6 +88,7 @@ def record_of(
     own = handoff if handoff and handoff.run == job.run else None
     trusted = own if admitted else None
     parked = approval.parked.record if approval and approval.parked else None
+    pause = trusted.pause if trusted and status == "parked" else None
     named = own is not None and admission.allows_model(plan, approval, own.model)
     refusal = (Finding("write.refused", "error"),) if approval and handoff and not admitted else ()
     return Record(
@@ -117,6 +118,7 @@ def record_of(
         carried_usd=parked.cost_usd if parked and own and own.cost_usd >= parked.cost_usd else 0.0,
         unmeasured_usd=(own.unmeasured_usd + _replaced_usd(begun, own)) if own else plan.limits.budget_usd,
         summary=bounded_text(trusted.summary, RECORDED_SUMMARY, job.secrets) if trusted else "",
+        question=bounded_text(pause.question, SUMMARY, job.secrets) if pause else "",
         findings=(*(own.findings if own else ()), *refusal),
         url=job.url,
     )
