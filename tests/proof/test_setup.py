@@ -188,10 +188,9 @@ def test_red_then_green_in_a_monorepos_folder_in_the_sandbox(tmp_path, backend):
     with bench(tmp_path, files, project={"dir": "services/my api"}, bare=False) as b:
         proof = b.prove(inside(REPRODUCER), inside(FIX))
         has_loopback = b.workspace.sandbox.network == "loopback"
-    assert (proof.level, proof.red_to_green) == (
-        "strong",
-        ("services/my api/tests/test_bug.py::test_negative",),
-    )
+    assert proof.red_to_green == ("services/my api/tests/test_bug.py::test_negative",)
+    assert proof.level == ("strong" if has_loopback else "weak")
+    assert ["test_net.py::test_loopback" in doubt for doubt in proof.doubts] == [True] * (not has_loopback)
     assert has_loopback or backend != "bubblewrap"
     assert (proof.receipts[0].passed, proof.receipts[0].failed) == ((3, 0) if has_loopback else (2, 1))
 

@@ -13,6 +13,7 @@ from lockstep_runtime.plan import Plan, Stage
 from lockstep_runtime.record import Finding, Receipt
 from lockstep_runtime.work.ending import Deadline
 from lockstep_runtime.work.proof import baseline, sources
+from lockstep_runtime.work.proof.doubts import stopped_by_sandbox
 from lockstep_runtime.work.proof.judge import Judge
 from lockstep_runtime.work.proof.results import Results, Test, named
 from lockstep_runtime.work.proof.suite import Hung, Suite
@@ -54,7 +55,9 @@ class Prover:
             if isinstance(score, Miss):
                 raise Refused(f"the base has no score: {score.reason}.\n{score.output}")
             self._score = score
-        self._standing = Standing(base, passing(base))
+        is_tightened = (self._plan.sandbox.network, self._workspace.sandbox.network) == ("loopback", "none")
+        unchecked = tuple(stopped_by_sandbox(base)) if is_tightened else ()
+        self._standing = Standing(base, passing(base), doubts=unchecked)
         self._round_seconds = time.monotonic() - started
 
     def reserve_seconds(self) -> float:

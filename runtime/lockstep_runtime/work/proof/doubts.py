@@ -1,5 +1,6 @@
 """What makes a proof weak. Each function gives its sentence for the reviewer, or nothing."""
 
+import re
 from collections.abc import Iterator
 
 from lockstep_runtime.paths import RUNNER_CONFIG, matches
@@ -11,6 +12,19 @@ EXIT_CODES_ONLY = (
     "Only exit codes were read, so a skipped or missing test would go unseen. "
     "Name the suite's JUnit files in `reports`; for Go, use `go test -json`; for unittest, use pytest."
 )
+_DENIED = re.compile(
+    r"PermissionError|EACCES|EPERM|[Pp]ermission denied|not permitted|not supported|Connection refused"
+)
+
+
+def stopped_by_sandbox(base: Results) -> Iterator[str]:
+    """For a sandbox that lacks the loopback which the plan grants."""
+    said = {each: base.tests[each].message for each in base.ids("failed")} | dict(base.broken)
+    if stopped := [name for name, message in said.items() if _DENIED.search(message)]:
+        yield (
+            f"The change was not checked against {named(stopped)}, which this sandbox seems to stop even on "
+            "the base: it has no loopback. Use a runner with bubblewrap."
+        )
 
 
 def flaky(tests: list[Test]) -> Iterator[str]:
