@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import signal
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -23,6 +24,7 @@ from lockstep_runtime.ledger import Ledger, origin_of
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.record import Record
 from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.signals import interrupting
 from lockstep_runtime.work.job import work
 from lockstep_runtime.work.model.conversation import Json
 from lockstep_runtime.work.state import Progress
@@ -114,17 +116,24 @@ def run_job(
     job: Job, show: Callable[[Progress], None], bare: bool = False, tape: Tape | None = None
 ) -> Record:
     tape = tape or Tape()
-    tape.handoff = work(job, save=lambda _: None, show=show, bare=bare, hear=tape.hear)
+    # `nohup` asks for a closed terminal to be ignored.
+    stops = (each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) != signal.SIG_IGN)
+    with interrupting("the run was told to stop, or its terminal was closed", *stops):
+        tape.handoff = work(job, save=lambda _: None, show=show, bare=bare, hear=tape.hear)
+        return _write(job, tape.handoff)
+
+
+def _write(job: Job, handoff: HandOff) -> Record:
     try:
         # The hand-off crosses as bytes, so that the write job admits it exactly as it would in CI.
-        return write(job, encode(tape.handoff))
+        return write(job, encode(handoff))
     except LockstepError as error:
-        if not tape.handoff.change:
+        if not handoff.change:
             raise
-        patch = _rescue(job, tape.handoff)
+        patch = _rescue(job, handoff)
         raise LockstepError(
             f"the run's result could not be recorded: {error}\n"
-            f"It spent ${tape.handoff.cost_usd:.2f}. Its change, which nothing has admitted, is in {patch}"
+            f"It spent ${handoff.cost_usd:.2f}. Its change, which nothing has admitted, is in {patch}"
         ) from error
 
 

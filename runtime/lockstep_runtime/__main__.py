@@ -13,8 +13,9 @@ from lockstep_runtime.job import Job
 from lockstep_runtime.log import log
 from lockstep_runtime.record import Status
 from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.signals import interrupting
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+CANCELLED = "the job was cancelled, or the forge's time limit ended it"
 MAX_SUMMARY = 200_000  # characters; a forge drops a summary of over 1 MiB
 
 
@@ -64,16 +65,8 @@ def _write(job: Job, folder: Path) -> tuple[Status, str, str]:
 JOBS = {"work": _work, "write": _write}
 
 
-def _stop(number: int, frame: object) -> None:
-    # A runner follows its first signal with a second, which must not cut the last save short.
-    for again in STOP_SIGNALS:
-        signal.signal(again, lambda number, frame: None)
-    raise KeyboardInterrupt("the job was cancelled, or the forge's time limit ended it")
-
-
 if __name__ == "__main__":
-    for stop in STOP_SIGNALS:
-        signal.signal(stop, _stop)
     # In a container the checkout belongs to the runner's user, and git would refuse to open it.
     os.environ["GIT_CONFIG_PARAMETERS"] = "'safe.directory=*'"
-    sys.exit(main(sys.argv[1:]))
+    with interrupting(CANCELLED, signal.SIGINT, signal.SIGTERM):
+        sys.exit(main(sys.argv[1:]))

@@ -1,13 +1,19 @@
 """Each ending, through the command line, with its record read back from the ledger."""
 
 import itertools
+import json
+import os
+import signal
+import subprocess
+import sys
 
 import pytest
 
+from lockstep.scripted import ScriptedModel
 from support import bug
 from support.bug import answer, call
 from support.repos import git, lockstep
-from support.runs import EDIT_SPEC, repo_with, run_fix
+from support.runs import EDIT_SPEC, KEY, repo_with, run_fix
 
 READ = call("read_file", path="calc.py")
 EDIT = call("edit_file", path="calc.py", old="a - b", new="a + b")
@@ -133,6 +139,23 @@ def test_halted_in_flight_by_its_next_turn(tmp_path, place):
     run = run_fix(repo, [READ, halt_meanwhile, answer("Done.")])
     assert run.ending == ("halted", False, 1)
     assert (run.record["turns"], run.record["branch"]) == (2, None)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_halted_by_a_signal_with_its_spend_and_diff_on_the_record(tmp_path, stop):
+    repo, scratch = repo_with(tmp_path, EDIT_SPEC, files={"bug.md": bug.TITLE}), tmp_path / "scratch"
+    scratch.mkdir()
+    command = [sys.executable, "-m", "lockstep", "run", "fix", "--ticket-file", "bug.md"]
+    with ScriptedModel([EDIT, lambda request: process.send_signal(stop) or {"wait": 600}]) as model:
+        env = os.environ | {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": model.url, "TMPDIR": str(scratch)}
+        # A shell has whatever it runs in the background ignore these.
+        process = subprocess.Popen(
+            command, cwd=repo, env=env, preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL)
+        )
+        assert process.wait() == 1
+    (record,) = json.loads(lockstep(repo, "history", "--json").stdout)
+    assert (record["status"], record["kept_change"], list(scratch.iterdir())) == ("halted", True, [])
+    assert record["cost_usd"] > 0 and record["unmeasured_usd"] > 0
 
 
 def test_parked(tmp_path):
