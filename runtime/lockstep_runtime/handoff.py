@@ -18,6 +18,11 @@ class File(Frozen, frozen=True):
     mode: str | None  # git's six digits; None when the path is deleted
     content: bytes = b""
 
+    @property
+    def published(self) -> bytes:
+        """All that a reader of the tree would see of it."""
+        return self.path.encode(errors="replace") + b"\n" + self.content if self.mode else b""
+
 
 Change = tuple[File, ...]
 

@@ -46,8 +46,16 @@ class Secrets:
 
     def found_in(self, data: bytes) -> str | None:
         """The name of a secret that `data` holds, even wrapped over lines or split by unseen characters."""
+        return next(self._all_in(data), None)
+
+    def gained(self, old: bytes, new: bytes) -> str | None:
+        """The name of a secret that a file comes to hold. A value that it held already is no secret."""
+        had = set(self._all_in(old))
+        return next((name for name in self._all_in(new) if name not in had), None)
+
+    def _all_in(self, data: bytes) -> Iterator[str]:
         unwrapped = data.translate(None, _FILLER)
-        return next((name for form, name in self._names.items() if form in data or form in unwrapped), None)
+        return (name for form, name in self._names.items() if form in data or form in unwrapped)
 
     def redact(self, text: str) -> str:
         data = text.encode(errors="replace")

@@ -151,6 +151,15 @@ def test_a_mask_written_back_does_not_corrupt_the_source(tmp_path):
     assert (run.record["status"], run.record["branch"]) == ("failed", None)
 
 
+def test_a_value_that_a_file_holds_already_blocks_nothing(tmp_path):
+    files = {"db.py": f"URL = 'postgresql://localhost/ap'\nKEY = '{KEY}'\n"}
+    turns = [call("read_file", path="db.py"), call("edit_file", path="db.py", old="/ap", new="/app"), DONE]
+    repo = repo_with(tmp_path, EDIT_SPEC, top="scan: block", files=files)
+    run = run_fix(repo, turns, env={"POSTGRES_PASSWORD": "postgres"})
+    assert (run.record["status"], run.changed()) == ("succeeded", ["db.py"])
+    assert "[redacted:ANTHROPIC_API_KEY]" in run.told(1)
+
+
 def test_a_change_that_holds_the_key_goes_nowhere(tmp_path):
     run = run_fix(repo_with(tmp_path, EDIT_SPEC), [call("write_file", path="k", content=KEY), answer(KEY)])
     assert (run.record["status"], run.record["kept_change"]) == ("blocked", False)

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from lockstep_runtime.handoff import Change, HandOff, Pause
+from lockstep_runtime.handoff import Change, File, HandOff, Pause
 from lockstep_runtime.job import Job
 from lockstep_runtime.record import Finding, Status
 from lockstep_runtime.secrets import Secrets
@@ -70,9 +70,7 @@ class Packer:
         _, change, excess = self._last
 
         files = [*change, *(file for stage in state.finished for file in stage.change)]
-        if leaked := self.job.secrets.found_in(
-            b"\0".join(f.path.encode(errors="replace") + f.content for f in files)
-        ):
+        if leaked := _gained_secret(run, files, self.job.secrets):
             reason = f"the change holds the secret {leaked}, so it is thrown away"
             return _noting(replace(handoff, status="blocked", reason=reason), "secret.in_change", leaked)
         if excess:
@@ -88,6 +86,15 @@ class Packer:
             staged = Finding(f"{run.plan.strategy}.staged", "info", len(change), where=paths[:300])
             handoff = replace(handoff, findings=(*handoff.findings, staged))
         return replace(handoff, tree=state.tree, change=change)
+
+
+def _gained_secret(run: Run, files: list[File], secrets: Secrets) -> str | None:
+    git, base = run.workspace.git, run.workspace.base_tree
+    for file in (file for file in files if secrets.found_in(file.published)):
+        old = git.run("cat-file", "blob", f"{base}:{file.path}", fine=(0, 128))
+        if name := secrets.gained(replace(file, content=old).published if old else b"", file.published):
+            return name
+    return None
 
 
 def _noting(handoff: HandOff, finding: str, text: str) -> HandOff:

@@ -158,7 +158,7 @@ def _build(job: Job, base: str, stages: tuple[Stage, ...], claimed: Change) -> t
             problems.append(f"{old.path} is a symlink or a submodule, which no change may touch")
         if old.mode is None and spellings[new.path.casefold()] > 1:
             problems.append(f"{new.path} and another path differ only in letter case")
-        if secret := job.secrets.found_in(_added(old, new)):
+        if secret := job.secrets.gained(old.published, new.published):
             problems.append(f"{new.path} holds the secret {secret}")
     return tree, change, problems
 
@@ -169,13 +169,6 @@ def _path(file: File) -> str:
 
 def _is_in(job: Job, tree: str, file: File) -> bool:
     return job.git.blobs([f"{tree}:{file.path}"]) == [file.content]
-
-
-def _added(old: File, new: File) -> bytes:
-    """What the change would publish. A value that the base holds already is no secret of this job's."""
-    had = set(old.content.split(b"\n"))
-    lines = [line for line in new.content.split(b"\n") if line not in had]
-    return b"\n".join([b"" if old.mode else new.path.encode(errors="replace"), *lines])
 
 
 def _shape_problems(change: Change) -> Iterator[str]:

@@ -8,6 +8,7 @@ from lockstep_runtime.git import GitError
 from lockstep_runtime.paths import write_problem
 from lockstep_runtime.plan import EDITING_TOOLS, OUTPUT_TOOLS, READING_TOOLS, TOOLS, Stage
 from lockstep_runtime.record import Finding
+from lockstep_runtime.secrets import MASK
 from lockstep_runtime.work import scanner
 from lockstep_runtime.work.model.conversation import Json
 from lockstep_runtime.work.prompts import clipped, untrusted
@@ -75,7 +76,8 @@ def screened(run: Run, text: str, source: str) -> str:
     """Text from the repository or a command, as the model may see it."""
     # Redacted first, so that the cut cannot leave half of a secret unrecognised.
     text = clipped(run.job.secrets.redact(text), RESULT_CHARACTERS - _TAG_CHARACTERS)
-    findings = scanner.scan(text, f"tool:{source}")
+    # A mask holds its secret's name, which the scanner would take for an attack.
+    findings = scanner.scan(MASK.sub("[redacted]", text), f"tool:{source}")
     run.state.note(*findings)
     if findings and run.plan.scan == "block":
         return f"This result is withheld: it matches {', '.join(finding.id for finding in findings)}."
