@@ -52,6 +52,14 @@ def test_a_bug_that_cannot_be_reproduced_files_nothing(tmp_path):
     assert not list((run.repo / ".git/lockstep").glob("*/ticket-*.md"))
 
 
+def test_fixing_the_bug_while_reproducing_it_is_failed_and_keeps_its_diff(tmp_path):
+    early = call("run", command="sed -i s/-/+/ calc.py")
+    run = run_fix(repo_with(tmp_path), [bug.REPRODUCING_TURNS[0], early, *[answer("Done.")] * 3])
+    assert (run.ending, run.record["branch"]) == (("failed", True, 1), None)
+    assert "calc.py is not a test file" in run.record["reason"]
+    assert "+    return a + b" in lockstep(run.repo, "history", "--patch", "fix").stdout
+
+
 def test_no_change_where_one_was_due_is_failed(tmp_path):
     run = run_fix(repo_with(tmp_path, EDIT_SPEC), [answer("Done!")] * 3)
     assert run.ending == ("failed", True, 1)

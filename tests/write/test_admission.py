@@ -102,7 +102,7 @@ def test_a_change_outside_the_rules_is_refused(shared, files, cause):
         ({"tickets": (NewTicket(" ", "b"),)}, "without a title"),
         ({"labels": ("bug",)}, "does not allow the output `labels`"),
         ({"review": (ReviewComment("app.py", 1, "b"),)}, "does not allow the output `review`"),
-        (FAILED | {"stage": "reproduce"}, "may only change tests"),
+        (PARKED | {"stage": "reproduce", "pause": Pause("?")}, "may only change tests"),
         ({"status": "parked"}, "has no question"),
         ({"status": "parked", "pause": Pause("Why?")}, "finished stages are not those"),
         (PARKED | {"pause": Pause("?", "", (FinishedStage("reproduce", "", FIX),))}, "may only change tests"),

@@ -12,7 +12,7 @@ from lockstep_runtime.formats import decode
 from lockstep_runtime.git import GitError
 from lockstep_runtime.handoff import MAX_REVIEW_COMMENTS, MAX_TICKETS, Change, File, HandOff, Pause
 from lockstep_runtime.job import Job
-from lockstep_runtime.plan import OUTPUT_TOOLS, Plan, Stage
+from lockstep_runtime.plan import OUTPUT_TOOLS, Plan, Stage, Write
 from lockstep_runtime.record import DECIDED, Finding
 from lockstep_runtime.write import evidence
 from lockstep_runtime.write.bounds import bounded, bounded_text
@@ -44,8 +44,7 @@ def read(job: Job, artifact: bytes | None) -> HandOff:
 def admit(job: Job, approval: Approval, handoff: HandOff) -> HandOff:
     """`handoff`, with the tree that its change really gives. Raises Refused with all that is wrong."""
     problems = [*_origin_problems(job, approval, handoff), *_output_problems(job.plan, approval, handoff)]
-    stages = _stages_until(job.plan, None if handoff.status == "succeeded" else handoff.stage)
-    tree, change, faults = _build(job, approval.base, stages, handoff.change)
+    tree, change, faults = _build(job, approval.base, _writes_for(job.plan, handoff), handoff.change)
     if (handoff.change or handoff.tree) and not faults and tree != handoff.tree:
         faults.append("the change does not give the tree that the hand-off names")
     if handoff.status == "succeeded":
@@ -121,7 +120,17 @@ def _pause_problems(job: Job, approval: Approval, handoff: HandOff) -> Iterator[
         yield "its finished stages are not those before the one that it parked in"
         return
     for count, finished in enumerate(handoff.pause.finished, start=1):
-        yield from _build(job, approval.base, stages[:count], finished.change)[2]
+        yield from _build(job, approval.base, _writes_of(stages[:count]), finished.change)[2]
+
+
+def _writes_for(plan: Plan, handoff: HandOff) -> tuple[Write, ...]:
+    if handoff.status not in ("succeeded", "parked"):
+        return ("any",)  # its change is only kept for a person to read, and may show the very miss
+    return _writes_of(_stages_until(plan, handoff.stage if handoff.status == "parked" else None))
+
+
+def _writes_of(stages: tuple[Stage, ...]) -> tuple[Write, ...]:
+    return tuple(stage.write for stage in stages)
 
 
 def _stages_until(plan: Plan, name: str | None) -> tuple[Stage, ...]:
@@ -129,9 +138,9 @@ def _stages_until(plan: Plan, name: str | None) -> tuple[Stage, ...]:
     return plan.stages[: names.index(name) + 1] if name in names else plan.stages
 
 
-def _build(job: Job, base: str, stages: tuple[Stage, ...], claimed: Change) -> tuple[str, Change, list[str]]:
+def _build(job: Job, base: str, writes: tuple[Write, ...], claimed: Change) -> tuple[str, Change, list[str]]:
     """The tree that `claimed` gives, how that really differs from the base, and what is wrong with it."""
-    git, writes = job.git, tuple(stage.write for stage in stages)
+    git = job.git
     if not claimed:
         return git.text("rev-parse", f"{base}^{{tree}}"), (), []
     # Git sees no path before the rules have.
