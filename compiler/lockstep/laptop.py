@@ -20,7 +20,7 @@ from lockstep_runtime.formats import digest, encode
 from lockstep_runtime.git import Git, GitError, Remote
 from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Event, Job
-from lockstep_runtime.ledger import Ledger, origin_of
+from lockstep_runtime.ledger import Ledger, check_room, origin_of
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.record import Record
 from lockstep_runtime.secrets import Secrets
@@ -104,8 +104,10 @@ def local_job(git: Git, plan: Plan, request: Request, note: Callable[[str], None
     plan_digest = digest(encode(plan))
     if request.publish and forge and remote:
         event = replace(event, default_branch=_default_branch(git, remote, event))
+        check_room(git, remote, plan.strategy)
         _check_push(git, remote, run)
         return Job(plan, plan_digest, run, event, forge, git, remote, Ledger(git, remote), found)
+    check_room(git, None, plan.strategy)
     unsent = LocalForge(_folder_of(git, run), forge)
     ledger = request.ledger or Ledger(git, None)
     watched = _reachable_origin(git, note)

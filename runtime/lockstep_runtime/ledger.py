@@ -58,6 +58,16 @@ def change_path(run: str) -> str:
     return f"changes/{safe_name(run)}.patch"
 
 
+def check_room(git: Git, remote: Remote | None, strategy: str) -> None:
+    """Git cannot hold a branch `a` beside `a/b`. Ask before a run is paid for that could not be recorded."""
+    for ref in ("refs/heads/lockstep", f"refs/heads/lockstep/{strategy}"):
+        if git.remote_ref(remote, ref) if remote else git.resolve(ref):
+            name = ref.removeprefix("refs/heads/")
+            raise Refused(
+                f"the branch `{name}` is in the way of lockstep's own, `{name}/…`; rename or delete it"
+            )
+
+
 def origin_of(git: Git) -> Remote | None:
     return ORIGIN if ORIGIN.url in git.text("remote").splitlines() else None
 

@@ -158,3 +158,15 @@ def test_a_revision_is_published_and_can_be_resumed_unpublished(repo, clone):
     run = scripted(clone, turns, "resume", parked["run"], "--answer", "No.", "--no-publish")
     assert run.record["status"] == "succeeded", run.record["reason"]
     assert (run.changed(), repo.head(first["branch"])) == (["NOTES.md", "calc.py"], tip)
+
+
+@pytest.mark.parametrize("branch", ["lockstep", "lockstep/fix"])
+def test_a_branch_in_the_way_is_found_before_any_call(repo, clone, tmp_path, branch):
+    git(clone, "branch", branch)
+    result, model = attempt(clone, FIX, "run", "fix", "--ticket", 1)
+    assert (result.exit_code, model.requests) == (1, [])
+    assert f"the branch `{branch}` is in the way" in result.stderr
+
+    jobs = Jobs(repo, tmp_path / "ci", EDIT_SPEC)
+    repo.push({"a": "b"}, branch)
+    assert (jobs.work(FIX).requests, jobs.handed_off().status) == ([], "blocked")

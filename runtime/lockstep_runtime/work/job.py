@@ -10,6 +10,7 @@ from lockstep_runtime.approval import approve
 from lockstep_runtime.errors import LockstepError, Refused
 from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Job
+from lockstep_runtime.ledger import check_room
 from lockstep_runtime.record import Status
 from lockstep_runtime.work import allowance, prompts, scanner
 from lockstep_runtime.work.ending import Deadline, Ended
@@ -75,6 +76,7 @@ def _open_run(
         raise Refused(f"run {job.run} has ended already; put the label on again for a new one")
     approval = approve(job)
     packer.base = approval.base
+    check_room(job.git, job.remote, job.plan.strategy)
     if job.plan.outputs == ("review",) and approval.pull is None:
         raise Refused(f"{job.plan.strategy} only writes reviews, and this run is not about a pull request")
     plan = allowance.carry_on(job.plan, approval.parked, packer.state) if approval.parked else job.plan
