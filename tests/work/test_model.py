@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from lockstep.scripted import ScriptedModel
 from lockstep_runtime.work.model import call as calling
 from support import bug
 from support.bug import answer, call
@@ -58,6 +59,38 @@ def test_a_reply_that_is_cut_off_midway_is_counted_at_its_worst(repo):
     run = run_fix(repo, [EDIT | {"drop": True}, EDIT, DONE])
     assert (run.record["status"], run.record["turns"]) == ("succeeded", 2)
     assert run.record["unmeasured_usd"] > run.model.requests[0]["max_tokens"] * 10 / 1e6
+
+
+def spoil_events(monkeypatch, spoil):
+    events = ScriptedModel._events
+    monkeypatch.setattr(ScriptedModel, "_events", lambda *args: map(spoil, events(*args)))
+
+
+def test_a_call_that_is_not_json_is_asked_for_again(repo, monkeypatch):
+    def garble(event):
+        if "GARBLE" in event.get("delta", {}).get("partial_json", ""):
+            event["delta"]["partial_json"] = event["delta"]["partial_json"].replace("GARBLE", r"\d")
+        return event
+
+    spoil_events(monkeypatch, garble)
+    run = run_fix(repo, [call("write_file", path="a-long-name.py", content="GARBLE"), EDIT, DONE])
+    assert (run.record["status"], run.changed()) == ("succeeded", ["calc.py"])
+
+
+def test_a_reply_without_token_counts_is_not_taken_as_free(repo, monkeypatch):
+    def uncount(event):
+        event.get("message", {}).get("usage", {}).clear()
+        return event
+
+    spoil_events(monkeypatch, uncount)
+    run = run_fix(repo, [EDIT, DONE])
+    assert (run.record["status"], len(run.model.requests)) == ("errored", 1)
+    assert "how many tokens" in run.record["reason"] and run.record["unmeasured_usd"] > 0
+
+
+def test_a_server_that_does_not_stream_is_named_at_once(repo):
+    run = run_fix(repo, [{"status": 200}] * 5)
+    assert ("without streaming" in run.record["reason"], len(run.model.requests)) == (True, 1)
 
 
 def test_thinking_goes_back_signed_and_in_order(repo):

@@ -24,6 +24,12 @@ def check_turn(run: Run) -> None:
         raise Ended("exhausted", f"{state.idle_turns} idle turns in a row changed nothing")
 
 
+def check_time_to_mend(run: Run) -> None:
+    """A miss with no time left for another check is running out, and no verdict on the change."""
+    if run.deadline.left() < run.prover.reserve_seconds():
+        raise Ended("timed-out", f"too little of the {run.deadline.minutes:g} minutes is left to check again")
+
+
 def warning(run: Run) -> str | None:
     """Advice to finish, so that a run that is nearly done does not run out instead."""
     limits, state = run.plan.limits, run.state

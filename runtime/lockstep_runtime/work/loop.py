@@ -58,6 +58,7 @@ def run_stage(run: Run, stage: Stage, caller: Caller, toolbox: Toolbox, hear: He
             if miss is None:
                 return
             state.failure = miss.output
+            guard.check_time_to_mend(run)  # timed-out
             misses += 1
             if misses > SECOND_CHANCES:
                 raise Ended("failed", miss.reason)

@@ -34,8 +34,8 @@ class StartOver(Exception):
     """This conversation cannot go on, but the stage can, in a new one."""
 
 
-class _CutOff(Exception):
-    """The stream ended before the reply did."""
+class _Spoilt(Exception):
+    """The reply cannot be used, and asking again may help."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Caller:
             try:
                 reply = self._within_deadline(lambda: self._stream(conversation, max_tokens))  # noqa: B023
                 break
-            except (anthropic.AnthropicError, httpx2.TransportError, _CutOff) as error:
+            except (anthropic.AnthropicError, httpx2.TransportError, _Spoilt) as error:
                 if _was_not_billed(error):
                     self.state.meter.settle(model, Tokens())
                 self._recover(error, tries, conversation)
@@ -94,10 +94,18 @@ class Caller:
         with self.client.messages.stream(
             model=self.state.model, max_tokens=max_tokens, **conversation.request()
         ) as stream:
-            if not [event for event in stream if event.type == "message_stop"]:
-                raise _CutOff("the reply was cut off")
+            try:
+                events = [event.type for event in stream]
+            except ValueError as error:
+                raise _Spoilt("the reply held a tool call that is not valid JSON") from error
+            if not events and "json" in stream.response.headers.get("content-type", ""):
+                raise Ended("errored", "the provider answered without streaming, which lockstep needs")
+            if "message_stop" not in events:
+                raise _Spoilt("the reply was cut off")
             message = stream.get_final_message()
         usage = message.usage
+        if None in (usage.input_tokens, usage.output_tokens):
+            raise Ended("errored", "the provider did not say how many tokens it used, so no budget can hold")
         return Reply(
             content=[
                 {"type": block.type} | {name: getattr(block, name) for name in _SENT_BACK[block.type]}
