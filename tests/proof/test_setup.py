@@ -203,3 +203,10 @@ def test_a_program_named_by_absolute_path_runs_and_shows_nothing_near_it(tmp_pat
     with bench(tmp_path / "repo", CALC, project={"test": command}, bare=False) as b:
         assert "exited with 0" in b.prover.try_tests(b.workspace.base_tree)
         assert str(venv) not in b.sh("echo $PATH")
+
+
+def test_a_temporary_folder_that_is_not_ascii_under_an_ascii_locale(tmp_path, monkeypatch):
+    (tmp_path / "Zoë").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "Zoë"))
+    with bench(tmp_path / "repo", CALC, env=job_env(LC_ALL="C")) as b:
+        assert b.prove(REPRODUCER, FIX).level == "strong"

@@ -62,7 +62,7 @@ class PrivatePython:
                 seen = (site, *self.inherited) if venv == self.venv else (site,)
                 first = installs.source_folders(seen, root, checkout, tracked)
                 lines = [f"import sys; sys.path.insert(0, {str(folder)!a})" for folder in first]
-                (site / "lockstep.pth").write_text("\n".join([*lines, str(self.support), ""]))
+                (site / "lockstep.pth").write_text("\n".join([*lines, _on_path(self.support), ""]))
 
     @property
     def readable(self) -> tuple[Path, ...]:
@@ -79,11 +79,17 @@ def create(
     site = _sites(venv)[0]
     hooks = venv / "inherited"
     installs.copy_hooks(inherited, hooks, checkout, root, Path(found.prefix))
-    lines = [hooks, *inherited, *found.pip_wheels, f"import site; site.addsitedir({str(hooks)!a})"]
+    lines = [_on_path(path) for path in (hooks, *inherited, *map(Path, found.pip_wheels))]
+    lines.append(f"import site; site.addsitedir({str(hooks)!a})")
     # Files of this kind are read in the order of their names, so what `setup` installs comes first.
     (site / "zz-lockstep-inherited.pth").write_text("".join(f"{line}\n" for line in lines))
     _write_scripts(venv, site.parent.name.removeprefix("python"), inherited)
     return PrivatePython(venv, support, inherited)
+
+
+def _on_path(folder: Path) -> str:
+    """A line of a .pth file. Python reads those in the locale's encoding, which may be ASCII."""
+    return str(folder) if str(folder).isascii() else f"import sys; sys.path.append({str(folder)!a})"
 
 
 def _make_venv(
