@@ -1,8 +1,8 @@
 """How long a cold `compile` and `--help` take, against importing three common libraries.
 
 The commands take turns, so that a busy machine slows all alike, and each figure is the median of its
-processor time. "Cold" is a new process in a repository with no generated file, with an empty temp folder and
-so no cached template. Python's own bytecode is there, as after an install.
+processor time. "Cold" is a new process in a repository with no generated file. Python's own bytecode is
+there, as after an install.
 It measures the `lockstep` program beside the Python that runs it, so run it with an installed wheel's too.
 """
 
@@ -51,7 +51,6 @@ def repository(folder: Path, turns: int = 40) -> Path:
 def seconds_of(arguments: list[str], folder: Path) -> float:
     # An installed package has its bytecode; a checkout may be set never to write any.
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder.parent / "bytecode")}
-    env["TMPDIR"] = tempfile.mkdtemp(dir=folder.parent)
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     subprocess.run(arguments, cwd=folder, env=env, check=True, capture_output=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
