@@ -57,15 +57,16 @@ def _sources() -> dict[str, bytes]:
     return {name: data for prefix, folder in folders.items() for name, data in _walk(folder, prefix)}
 
 
-def _walk(folder: Path, prefix: str) -> Iterator[tuple[str, bytes]]:
+def _walk(folder: os.PathLike[str], prefix: str) -> Iterator[tuple[str, bytes]]:
     for entry in os.scandir(folder):
         name = f"{prefix}/{entry.name}"
         if name == "lockstep/data" or _LITTER.fullmatch(entry.name):
             continue
         if entry.is_dir():
-            yield from _walk(Path(entry), name)
+            yield from _walk(entry, name)
         else:
-            yield name, Path(entry).read_bytes()
+            with io.FileIO(entry) as file:  # every compile reads them all, and pathlib doubles the time
+                yield name, file.readall()
 
 
 def _metadata(members: dict[str, bytes]) -> bytes:

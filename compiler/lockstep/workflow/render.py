@@ -77,6 +77,7 @@ def _templates() -> "Environment":
         keep_trailing_newline=True,
         undefined=jinja2.StrictUndefined,
         auto_reload=False,
+        optimized=False,  # folding constants costs more than it saves
     )
     environment.filters |= {
         "value": quoting.value,
