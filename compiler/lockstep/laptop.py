@@ -17,7 +17,7 @@ from lockstep_runtime.forge import Forge, ForgeError, Ticket
 from lockstep_runtime.forge.connect import from_checkout
 from lockstep_runtime.forge.local import LocalForge
 from lockstep_runtime.formats import digest, encode
-from lockstep_runtime.git import Git, GitError, Remote
+from lockstep_runtime.git import PUSH_ALONE, Git, GitError, Remote
 from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Event, Job
 from lockstep_runtime.ledger import Ledger, check_room, origin_of
@@ -183,9 +183,8 @@ def _default_branch(git: Git, remote: Remote, event: Event) -> str:
 
 def _check_push(git: Git, remote: Remote, run: str) -> None:
     """Learn of a token that only reads before the model is paid. A dry run sends nothing."""
-    alone = ("--no-follow-tags", "--no-signed", "--recurse-submodules=no")
     try:
-        git.run("push", "--dry-run", *alone, remote.url, f"HEAD:refs/heads/lockstep/{run}", env=remote.env)
+        git.run(*PUSH_ALONE, "--dry-run", remote.url, f"HEAD:refs/heads/lockstep/{run}", env=remote.env)
     except GitError as error:
         raise BadInput(f"--publish must be able to push to origin: {error}") from error
 

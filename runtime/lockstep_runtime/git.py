@@ -19,6 +19,8 @@ AUTHOR = {
     "GIT_COMMITTER_NAME": "lockstep",
     "GIT_COMMITTER_EMAIL": "lockstep@users.noreply.invalid",
 }
+# A push of one ref and nothing else, whatever the user's settings ask for.
+PUSH_ALONE = ("push", "--no-follow-tags", "--no-signed", "--recurse-submodules=no")
 # A git hook that calls us sets these, and they would aim our commands at its repository.
 _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
 _SETTINGS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "gc.auto=0")

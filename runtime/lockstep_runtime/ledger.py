@@ -11,7 +11,7 @@ from datetime import UTC, date
 
 from lockstep_runtime.errors import BadInput, LockstepError, Refused
 from lockstep_runtime.formats import decode, digest, encode
-from lockstep_runtime.git import Git, GitError, Remote
+from lockstep_runtime.git import PUSH_ALONE, Git, GitError, Remote
 from lockstep_runtime.handoff import File
 from lockstep_runtime.record import Record
 
@@ -261,9 +261,7 @@ def fetch(git: Git, remote: Remote, refspec: str, *flags: str) -> None:
 
 
 def push(git: Git, remote: Remote, refspec: str) -> None:
-    """Push one ref and nothing else, whatever the user's settings ask for."""
-    alone = ("--no-follow-tags", "--no-signed", "--recurse-submodules=no")
-    git.run("push", "-q", *alone, remote.url, refspec, env=remote.env, timeout=TRANSFER_SECONDS)
+    git.run(*PUSH_ALONE, "-q", remote.url, refspec, env=remote.env, timeout=TRANSFER_SECONDS)
 
 
 def _copy_of(remote: Remote) -> str:

@@ -13,10 +13,9 @@ from lockstep_runtime.handoff import FILE_NAME
 from lockstep_runtime.record import Tokens
 from lockstep_runtime.work.model.budget import cost
 from support.bug import answer, call
-from support.runs import EDIT_SPEC
+from support.runs import EDIT_SPEC, NO_COMMANDS
 
 HANG = "exec 9> lock && flock 9 && touch hanging && sleep 600"
-NO_COMMANDS = EDIT_SPEC + "deny-tools: [run, run_tests]\n"
 PROVEN = EDIT_SPEC.replace("answer", "tests-pass") + "test: bash check.sh\n"
 EDIT = call("write_file", path="fine.txt", content="fine\n")
 HANGING_POINTS = {

@@ -9,9 +9,8 @@ import pytest
 from lockstep_runtime.secrets import Secrets
 from support.bug import answer, call
 from support.jobs import KEY, RUNNER_TOKEN, results
-from support.runs import EDIT_SPEC
+from support.runs import EDIT_SPEC, NO_COMMANDS
 
-NO_COMMANDS = EDIT_SPEC + "deny-tools: [run, run_tests]\n"
 EDIT = call("write_file", path="fine.txt", content="fine\n")
 
 

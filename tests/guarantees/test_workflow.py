@@ -3,7 +3,7 @@
 import pytest
 
 from support.bug import answer, call
-from support.runs import EDIT_SPEC
+from support.runs import NO_COMMANDS
 from support.workflows import CASES, parsed, shaped, text_of
 
 
@@ -23,7 +23,7 @@ def test_no_cache_no_kept_token_and_no_hand_off_in_the_checkout(forge, shape):
 
 
 def test_a_hand_off_inside_the_checkout_is_never_committed(open_jobs):
-    jobs = open_jobs(EDIT_SPEC + "deny-tools: [run, run_tests]\n")
+    jobs = open_jobs(NO_COMMANDS)
     jobs.handoff = jobs.checkout / ".artifacts/handoff"
     jobs.work([call("write_file", path="fine.txt", content="fine\n"), answer("Done.")])
     record = jobs.write(jobs.checkout)

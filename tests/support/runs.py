@@ -22,6 +22,7 @@ strategies:
         write: any
         until: answer
 """
+NO_COMMANDS = EDIT_SPEC + "deny-tools: [run, run_tests]\n"
 
 
 def repo_with(tmp_path, spec=bug.SPEC, *, entry="", top="", files=None):

@@ -87,7 +87,7 @@ def differences(old: Side, new: Side) -> list[Difference]:
 
 
 def _name_in(path: str) -> str:
-    return posixpath.basename(path).removeprefix("lockstep-").removesuffix(".yml")
+    return _WORKFLOW.sub(r"\1", path)
 
 
 def _is_edited(path: str, old: Side, new: Side) -> bool:

@@ -12,7 +12,7 @@ from lockstep.diagnostics import Fault
 from lockstep.files import MAX_FILE_MB, Memory
 from lockstep.generated import Edit
 from lockstep.workflow import archive
-from lockstep_runtime.git import AUTHOR, Git, GitError, Remote
+from lockstep_runtime.git import AUTHOR, PUSH_ALONE, Git, GitError, Remote
 
 BRANCH = "lockstep/org-sync"
 SIGNATURE = f"{AUTHOR['GIT_COMMITTER_NAME']} <{AUTHOR['GIT_COMMITTER_EMAIL']}>"
@@ -122,9 +122,10 @@ class Clone:
     def _push(self, source: str) -> None:
         # The lease fails the push if a person has pushed since we looked.
         lease = f"--force-with-lease=refs/heads/{BRANCH}:{self.proposed[0] if self.proposed else ''}"
-        alone = ("--no-thin", "--no-follow-tags", "--no-signed", "--recurse-submodules=no")
         try:
-            self.git.run("push", "--quiet", *alone, lease, "origin", f"{source}:refs/heads/{BRANCH}")
+            self.git.run(
+                *PUSH_ALONE, "--quiet", "--no-thin", lease, "origin", f"{source}:refs/heads/{BRANCH}"
+            )
         except GitError as error:
             advice = next((text for mark, text in _ADVICE.items() if re.search(mark, str(error))), None)
             raise GitError(f"{advice}: {error}" if advice else str(error)) from error

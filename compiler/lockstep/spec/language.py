@@ -26,7 +26,7 @@ def _is_table(value: object) -> bool:
 
 
 def _is_false(value: object) -> bool:
-    return isinstance(value, str) and value.lower() in ("false", "no", "off")
+    return isinstance(value, str) and shapes.FLAGS.get(value.lower()) is False
 
 
 def _is_bare_word(value: object) -> bool:

@@ -13,7 +13,7 @@ Schema = dict[str, Any]
 _NUMBER = re.compile(r"[+-]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _LARGEST = 1e300  # leaves room to multiply a price
 _CUT = re.compile(r" #[^\s#].*")
-_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 class Shape(Protocol):
@@ -118,9 +118,9 @@ class Flag:
 
     def read(self, node: Node, log: Log) -> Node:
         word = "true" if node.value in (None, {}) else _scalar(node, "`true` or `false`").strip().lower()
-        if word not in _FLAGS:
+        if word not in FLAGS:
             raise Fault(f"{quoted(word)} is neither true nor false", "write `true` or `false`")
-        return node.holding(_FLAGS[word])
+        return node.holding(FLAGS[word])
 
     def schema(self) -> Schema:
         return {"type": ["boolean", "null"]}

@@ -5,7 +5,7 @@ import re
 
 from lockstep.diagnostics import Fault, quoted, suggest
 from lockstep.files import is_outside
-from lockstep.spec.shapes import Command, Glob, Text, Word
+from lockstep.spec.shapes import FLAGS, Command, Glob, Text, Word
 from lockstep_runtime.plan import TOOLS
 
 _MCP_TOOL = r"[A-Za-z][A-Za-z0-9-]*__[\w-]+"
@@ -51,7 +51,7 @@ def _label(text: str) -> str:
 
 
 def _trigger_label(text: str) -> str:
-    if text.lower() in ("true", "yes", "on"):
+    if FLAGS.get(text.lower()):
         raise Fault(f"{quoted(text)} would be the label's name", "name the label, such as `ai-generated`")
     return _label(text)
 
