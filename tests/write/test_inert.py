@@ -94,6 +94,19 @@ def test_brackets_that_only_emphasis_separates_are_kept_apart():
     assert_inert(inert.prose("a[*[*x.png]]", 100))
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["*GH*-1", "G*H*-1", "GH-*1*", "ht*tp://h*", "http:*//h*", "http:/*/h*", f"#{'*' * 22}1{'*' * 22}"],
+)
+def test_emphasis_cannot_split_a_reference_or_an_address(text):
+    assert_inert(inert.prose(text, 200))
+
+
+def test_only_a_split_address_is_altered():
+    assert inert.prose("ww*w.h*", 100) == f"ww*w{inert.STOP}h*"
+    assert inert.plain("See https://h/i or www.h") == "See https://h/i or www.h"
+
+
 def test_markup_reads_as_it_was_typed():
     typed = r"a[0] < b && c | d costs $5 in C:\tmp"
     assert unescape(MARKDOWN.renderInline(inert.line(typed))) == typed

@@ -14,6 +14,7 @@ AT, HASH, BANG, HYPHEN = (
     "\N{FULLWIDTH EXCLAMATION MARK}",
     "\N{NON-BREAKING HYPHEN}",
 )
+COLON, STOP = "\N{FULLWIDTH COLON}", "\N{FULLWIDTH FULL STOP}"
 CUT = " […]"
 
 _JOINERS = "\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}"
@@ -31,12 +32,21 @@ _ANYWHERE = (
     (re.compile(r"(?m)^([^\S\n]*):(?=:)"), r"\1: "),
     (re.compile(r"(?i)<!--(?=\s*lockstep)"), "<!- -"),
 )
+# Emphasis marks vanish in rendering, and what they kept apart then touches.
+_MARKS = r"[*_~]*+"
+_SPLIT_SCHEME = "|".join(_MARKS.join(scheme) for scheme in ("http", "https", "ftp"))
 _OUTSIDE_CODE = (
     (re.compile(r"(?<![A-Za-z0-9])@"), AT),
-    (re.compile(r"#(?=[*_~]{0,20}\d)"), HASH),
-    (re.compile(r"!(?=[*_~]{0,20}\d)"), BANG),
-    (re.compile(r"(?i)(GH)-(?=\d)"), rf"\1{HYPHEN}"),
-    (re.compile(r"\[(?=[*_~]{0,20}\[)"), "[ "),  # Forgejo turns [[x.png]] into an image after rendering
+    (re.compile(rf"#(?={_MARKS}\d)"), HASH),
+    (re.compile(rf"!(?={_MARKS}\d)"), BANG),
+    (re.compile(rf"(?i)(G{_MARKS}H{_MARKS})-(?={_MARKS}\d)"), rf"\1{HYPHEN}"),
+    # A whole address becomes code instead.
+    (
+        re.compile(rf"(?i)(?!(?:https?|ftp)://)((?:{_SPLIT_SCHEME}){_MARKS}):(?={_MARKS}/{_MARKS}/)"),
+        rf"\1{COLON}",
+    ),
+    (re.compile(rf"(?i)(?!www\.)({_MARKS.join('www')}{_MARKS})\."), rf"\1{STOP}"),
+    (re.compile(rf"\[(?={_MARKS}\[)"), "[ "),  # Forgejo turns [[x.png]] into an image after rendering
 )
 _SKIP_CI = re.compile(r"(?i)\[((?:skip|no) (?:ci|actions)|(?:ci|actions) skip)\]")
 
