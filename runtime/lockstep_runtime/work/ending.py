@@ -1,9 +1,15 @@
 """How a run stops short, and the clock that can stop it."""
 
+import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
+from typing import TypeVar
 
 from lockstep_runtime.record import Status
+
+T = TypeVar("T")
 
 
 class Ended(Exception):
@@ -30,6 +36,24 @@ class Deadline:
         if seconds <= 0:
             raise self.passed()
         return seconds
+
+    def wait_for(self, call: Callable[[], T]) -> T:
+        """A socket's time-out restarts with every byte, so only a second thread can keep the deadline."""
+        outcome: Future[T] = Future()
+
+        def attempt() -> None:
+            try:
+                outcome.set_result(call())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        seconds = self.left()
+        thread = threading.Thread(target=attempt, daemon=True)
+        thread.start()
+        thread.join(seconds)
+        if not outcome.done():
+            raise self.passed()
+        return outcome.result()
 
     def passed(self) -> Ended:
         return Ended("timed-out", f"the run reached its deadline of {self.minutes:g} minutes")

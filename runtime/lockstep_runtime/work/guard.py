@@ -10,14 +10,17 @@ WARN_AT_SECONDS_LEFT = 90
 
 def check_switch(run: Run) -> None:
     job = run.job
-    if reason := halt.halted(job.git, job.remote or job.watched) or approval.withdrawn(job, run.approval):
+
+    def why_stop() -> str | None:
+        return halt.halted(job.git, job.remote or job.watched) or approval.withdrawn(job, run.approval)
+
+    if reason := run.deadline.wait_for(why_stop):
         raise Ended("halted", reason)
 
 
 def check_turn(run: Run) -> None:
     limits, state = run.plan.limits, run.state
-    check_switch(run)
-    run.deadline.left()
+    check_switch(run)  # and the clock, which it waits under
     if state.turns >= limits.turns:
         raise Ended("exhausted", f"all {limits.turns} turns are used")
     if state.idle_turns >= limits.idle_turns:

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 
 from lockstep_runtime import halt
 from lockstep_runtime.approval import approve
@@ -83,8 +84,8 @@ def _open_run(
     deadline = Deadline.after(plan.limits.minutes)
     allowance.grant(plan, job.ledger, approval.parked, packer.state.meter, packer.started.date())
 
-    job.git.ensure_commit(job.remote, approval.base)
-    diff = job.forge.pull_diff(approval.pull.number) if approval.pull else ""
+    deadline.wait_for(partial(job.git.ensure_commit, job.remote, approval.base))
+    diff = deadline.wait_for(partial(job.forge.pull_diff, approval.pull.number)) if approval.pull else ""
     workspace = cleanup.enter_context(
         open_workspace(plan, job.git, approval.base, deadline, job.secrets, env=os.environ, bare=bare)
     )

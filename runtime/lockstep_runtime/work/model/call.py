@@ -1,10 +1,9 @@
 """One call to the model: inside the budget and the deadline, retried, and on a fallback only if listed."""
 
-import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 
 import anthropic
@@ -75,7 +74,7 @@ class Caller:
             max_tokens = self.state.meter.reserve(model, conversation.most_tokens)
             self.before_call()
             try:
-                reply = self._within_deadline(lambda: self._stream(conversation, max_tokens))  # noqa: B023
+                reply = self.deadline.wait_for(partial(self._stream, conversation, max_tokens))
                 break
             except (anthropic.AnthropicError, httpx2.TransportError, _Spoilt) as error:
                 if _was_not_billed(error):
@@ -120,24 +119,6 @@ class Caller:
                 usage.cache_creation_input_tokens or 0,
             ),
         )
-
-    def _within_deadline(self, call: Callable[[], Reply]) -> Reply:
-        """A socket's time-out restarts with every byte, so only a second thread can keep the deadline."""
-        outcome: Future[Reply] = Future()
-
-        def attempt() -> None:
-            try:
-                outcome.set_result(call())
-            except Exception as error:
-                outcome.set_exception(error)
-
-        seconds = self.deadline.left()
-        thread = threading.Thread(target=attempt, daemon=True)
-        thread.start()
-        thread.join(seconds)
-        if not outcome.done():
-            raise self.deadline.passed()
-        return outcome.result()
 
     def _recover(self, error: Exception, tries: int, conversation: Conversation) -> None:
         """Return once it is time to try again, or raise."""
