@@ -102,6 +102,11 @@ def test_a_cycle_is_named():
     assert_refused(GOVERNED, "policy.yml → b.yml → policy.yml", files)
 
 
+@pytest.mark.parametrize("name", ["floor", "Floor", "default", "lockstep.yml"])
+def test_a_policy_cannot_pass_for_another_origin(name):
+    assert_refused(GOVERNED, "shown as another layer's", {"policy.yml": f"name: ‸{name}\n"})
+
+
 def test_a_chain_past_the_limit_is_refused():
     files = acme("extends: 0.yml") | {f"{n}.yml": f"name: p{n}\nextends: {n + 1}.yml\n" for n in range(2000)}
     (found,) = errors_of(GOVERNED, files)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lockstep.diagnostics import Log, Place, quoted
+from lockstep.files import SPEC
 from lockstep.spec.language import LIMITS
 from lockstep.spec.reading import Node
 from lockstep.spec.sources import Address, Sources
@@ -14,6 +15,8 @@ from lockstep.spec.strategy import required_source
 
 MAX_POLICIES = 32
 FLOOR = Address("floor.yml", built_in=True)
+# These stand for other origins wherever a value is explained.
+RESERVED_NAMES = ("floor", "default", SPEC)
 # From loosest to strictest.
 SCALES = {"scan": ("warn", "block"), "mode": ("live", "shadow"), "network": ("host", "loopback", "none")}
 CEILINGS = (*(f"limits.{key}" for key in LIMITS.keys), *SCALES)
@@ -110,6 +113,14 @@ def layer_of(name: str, address: Address, node: Node, sources: Sources) -> Layer
     return Layer(name, address, node, rules | prohibitions(name, node, sources.log))
 
 
+def _name(address: Address, node: Node, log: Log) -> str:
+    written = node.get("name")
+    if written and address != FLOOR and written.value.strip().lower() in RESERVED_NAMES:
+        cause = f"a policy named {quoted(written.value)} would have its rules shown as another layer's"
+        log.error(written.place, cause, "name it after the organisation or the team")
+    return str(written.value if written else address)
+
+
 def load_layers(wanted: Iterable[tuple[Address, Place]], sources: Sources) -> list[Layer]:
     """Each policy once, after all that it extends."""
     layers: dict[Address, Layer | None] = {}
@@ -130,7 +141,9 @@ def load_layers(wanted: Iterable[tuple[Address, Place]], sources: Sources) -> li
         for reference in node.each("extends") if node else ():
             if parent := sources.locate(reference):
                 visit(parent, reference.place, (*chain, address))
-        layers[address] = layer_of(node.of("name", str(address)), address, node, sources) if node else None
+        layers[address] = (
+            layer_of(_name(address, node, sources.log), address, node, sources) if node else None
+        )
 
     for address, asked_at in wanted:
         visit(address, asked_at, ())
