@@ -55,6 +55,7 @@ SWITCHES = {
     "work.allowance.grant": ("ledger.spent_on(today)", "0.0"),
     "work.guard.check_turn": "return None",
     "work.ending.Deadline.after": ("minutes * 60", "minutes * 60 + 3600"),
+    "work.ending.Deadline.wait_for": ("thread.join(seconds)", "thread.join()"),
     "write.publishing.Publisher._escalate": ("self.approval.attempt >= most", "False"),
     "work.guard.check_switch": "return None",
     "write.verdict.judge": ("halt.halted(job.git, job.remote)", "None"),
