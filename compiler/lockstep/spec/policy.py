@@ -15,8 +15,9 @@ from lockstep.spec.strategy import required_source
 
 MAX_POLICIES = 32
 FLOOR = Address("floor.yml", built_in=True)
+DEFAULT = "default"  # the origin of a value that nobody set
 # These stand for other origins wherever a value is explained.
-RESERVED_NAMES = ("floor", "default", SPEC)
+RESERVED_NAMES = ("floor", DEFAULT, SPEC)
 # From loosest to strictest.
 SCALES = {"scan": ("warn", "block"), "mode": ("live", "shadow"), "network": ("host", "loopback", "none")}
 CEILINGS = (*(f"limits.{key}" for key in LIMITS.keys), *SCALES)

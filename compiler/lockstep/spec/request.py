@@ -14,7 +14,6 @@ from lockstep.spec.reading import Node
 from lockstep.spec.strategy import INLINE, Strategy
 from lockstep_runtime.plan import Limits
 
-DEFAULT = "default"
 _MERGED = ("limits", "env", "sandbox", "services", "mcp")
 _STRANGERS_TRIGGERS = ("issue", "pull-request")
 _UNSET = {f"limits.{key}": value for key, value in msgspec.to_builtins(Limits()).items()}
@@ -42,7 +41,7 @@ class Request:
         return self.strategy.source if self.strategy else INLINE
 
     def origin(self, node: Node | None) -> str:
-        return self.origins[node.place.file] if node else DEFAULT
+        return self.origins[node.place.file] if node else policy.DEFAULT
 
     def is_typed(self, node: Node | None) -> bool:
         """False for a default, and for a built-in strategy's value."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from lockstep.bundled import DATA
+from lockstep.spec.policy import DEFAULT
 from lockstep.workflow import access, archive, pins, quoting, triggers
 from lockstep_runtime import __version__, formats
 from lockstep_runtime.plan import ForgeKind, Plan, plan_path
@@ -106,7 +107,7 @@ def _rules(plan: Plan) -> list[str]:
     for key, rule in rules.items():
         asked = f" (asked {_plain(plan.asked[key])})" if key in plan.asked else ""
         said = f"{key.removeprefix('limits.')} {_plain(rule)}{asked}"
-        by_source.setdefault(plan.origins.get(key, "default"), []).append(said)
+        by_source.setdefault(plan.origins.get(key, DEFAULT), []).append(said)
     width = max(map(len, by_source))
     return [
         f"{source if start == 0 else '':{width}}  {', '.join(said[start : start + 5])}"
