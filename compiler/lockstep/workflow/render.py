@@ -30,6 +30,7 @@ def workflow(plan: Plan) -> str:
         rules=_rules(plan),
         activities=triggers.activities(plan),
         dispatched=triggers.is_dispatched(plan),
+        reasons=triggers.reasons(plan),
         condition=" &&\n".join(triggers.conditions(plan)),
         group=triggers.concurrency_group(plan),
         base=triggers.base_to_check_out(plan),

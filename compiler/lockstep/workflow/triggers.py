@@ -17,6 +17,20 @@ def is_dispatched(plan: Plan) -> bool:
     return plan.on.manual or access.starts_attempts(plan)
 
 
+def reasons(plan: Plan) -> dict[str, str]:
+    """Why the workflow hears an event that the spec does not name."""
+    why = {}
+    if access.labels_pulls(plan):
+        why["pull_request"] = (
+            "the label on one of its own proposals asks for a revision"
+            if "pull-request" in plan.outputs
+            else "the label on a pull request asks for a review"
+        )
+    if access.starts_attempts(plan):
+        why["workflow_dispatch"] = "`write` starts the next attempt this way"
+    return why
+
+
 def conditions(plan: Plan) -> list[str]:
     """What must all hold for the work job to start."""
     needs = [_is_our_label(plan, literal(plan.on.label))] if plan.on.label else []

@@ -11,7 +11,7 @@ name: lockstep fix
 on:
   issues:
     types: [labeled]
-  pull_request:
+  pull_request: # the label on one of its own proposals asks for a revision
     types: [labeled]
 
 concurrency:

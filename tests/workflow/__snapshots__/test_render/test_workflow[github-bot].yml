@@ -10,9 +10,9 @@ name: lockstep fix
 on:
   issues:
     types: [labeled]
-  pull_request:
+  pull_request: # the label on one of its own proposals asks for a revision
     types: [labeled]
-  workflow_dispatch:
+  workflow_dispatch: # `write` starts the next attempt this way
     inputs:
       ticket: {description: The ticket's number, type: string, required: false}
 

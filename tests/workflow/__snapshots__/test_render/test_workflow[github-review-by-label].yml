@@ -10,7 +10,7 @@ name: lockstep review
 on:
   issues:
     types: [labeled]
-  pull_request:
+  pull_request: # the label on a pull request asks for a review
     types: [opened, reopened, synchronize, labeled]
 
 permissions: {}

@@ -10,7 +10,7 @@ name: lockstep fix
 on:
   issues:
     types: [labeled]
-  pull_request:
+  pull_request: # the label on one of its own proposals asks for a revision
     types: [labeled]
 
 permissions: {}
