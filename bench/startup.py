@@ -16,8 +16,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from lockstep import build, generated
+from lockstep import build
 from lockstep.files import Folder
+from lockstep.local import generated
 
 ROUNDS = 31
 REPOSITORIES = 200

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lockstep_runtime.git import AUTHOR, Git
 from lockstep_runtime.plan import Plan, Stage, Triggers
-from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.work.ending import Deadline
 from lockstep_runtime.work.workspace import open_workspace
 

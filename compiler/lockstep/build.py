@@ -8,12 +8,12 @@ from pathlib import Path
 from lockstep import workflow
 from lockstep.diagnostics import Diagnostic, Log, Place, quoted, suggest
 from lockstep.files import SPEC, Files, Folder, Memory
-from lockstep.spec import language, policy
-from lockstep.spec.alone import COMMAND_LINE
+from lockstep.spec import grammar, policy
 from lockstep.spec.policy import Layer, Rules
 from lockstep.spec.remote import Fetch, GitFetcher, Pin
 from lockstep.spec.resolve import named_forge, plans_of, requests_of
-from lockstep.spec.sources import ROOT, Address, Sources, locate
+from lockstep.spec.sources import ROOT, SourceAddress, Sources, locate
+from lockstep.spec.standalone import COMMAND_LINE
 from lockstep.workflow.render import MARK
 from lockstep_runtime.errors import BadInput
 from lockstep_runtime.formats import encode
@@ -42,7 +42,7 @@ class Resolution:
     layers: tuple[Layer, ...]  # the floor, each policy after those that it extends, then the spec's own
     pins: dict[str, Pin]
     kept: dict[str, bytes]  # the lock file, and the copies of files from beyond the repository
-    used: dict[str, Address]  # the file of each entry's strategy, unless the entry holds it
+    used: dict[str, SourceAddress]  # the file of each entry's strategy, unless the entry holds it
 
     @property
     def rules(self) -> Rules:
@@ -83,7 +83,7 @@ def layers_of(files: Files, sources: Sources, extra: Sequence[Layer] = ()) -> tu
         misnamed = next((name for name in ("lockstep.yaml", ".lockstep.yml") if files.read(name)), None)
         fix = f"rename {misnamed} to {SPEC}" if misnamed else "run `lockstep init` to start one"
         log.error(Place(SPEC), f"there is no {SPEC} at the repository's root", fix)
-    spec = None if content is None else language.load("spec", SPEC, content, log)
+    spec = None if content is None else grammar.load("spec", SPEC, content, log)
     if spec is None:
         raise log.failure()
     sources.addresses |= {SPEC: ROOT}
@@ -107,7 +107,7 @@ def generate(files: Files, *, fetch: Fetch | None = None) -> dict[str, bytes]:
 
 @functools.cache
 def _schema() -> bytes:
-    return encode(language.schema("spec"))
+    return encode(grammar.schema("spec"))
 
 
 def plan_for(root: Path, name: str) -> Plan:

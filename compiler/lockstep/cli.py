@@ -77,7 +77,7 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly, as `| head` expects
         except (LockstepError, OSError) as error:
-            from lockstep.output import show_error
+            from lockstep.commands.common.output import show_error
 
             show_error(error)
             sys.exit(error.exit_code if isinstance(error, LockstepError) else 2)

@@ -1,7 +1,7 @@
 """Reading a repository, wherever it is: a folder, a git revision, or memory."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -38,7 +38,7 @@ def with_lf(content: bytes) -> bytes:
     return content if b"\0" in content else content.replace(b"\r\n", b"\n")
 
 
-def _symlink(path: str) -> Fault:
+def symlink_fault(path: str) -> Fault:
     return Fault(f"{path} is a symlink, and lockstep follows none", "use a real file or folder")
 
 
@@ -58,7 +58,7 @@ class Folder:
                 inside = real.relative_to(root).as_posix()
                 raise Fault(f"{path} leads back into this repository", f"write `./{inside}`")
         elif link := self._symlink_in(path):
-            raise _symlink(link)
+            raise symlink_fault(link)
         try:
             if not file.is_file():
                 return None
@@ -96,23 +96,22 @@ class Revision:
             raise Fault(f"this repository has no revision `{revision}`", "check the name, or fetch it first")
         self.commit = commit
         self._git = git
-        rows = (
-            row.split(b"\t", 1) for row in git.run("ls-tree", "-rzl", "--full-tree", commit).split(b"\0")[:-1]
-        )
-        self._entries = {os.fsdecode(path): about for about, path in rows if b" blob " in about}
+        self._entries = {
+            path: file for path, file in git.files(commit, sizes=True).items() if file.size is not None
+        }
         self._contents: dict[str, bytes] = {}
 
     def read(self, path: str) -> bytes | None:
         if path in self._entries and path not in self._contents:
-            mode, _, blob, size = self._entries[path].decode().split()
+            mode, blob, size = self._entries[path]
             if mode == "120000":
-                raise _symlink(path)
-            _check_size(path, int(size))
+                raise symlink_fault(path)
+            _check_size(path, size or 0)
             self._contents[path] = self._git.run("cat-file", "blob", blob)
         return self._contents.get(path)
 
     def under(self, folder: str) -> list[str]:
-        return _within(self._entries, folder)
+        return within(self._entries, folder)
 
 
 @dataclass(frozen=True)
@@ -124,10 +123,10 @@ class Memory:
         return self.contents.get(path)
 
     def under(self, folder: str) -> list[str]:
-        return _within(self.contents, folder)
+        return within(self.contents, folder)
 
 
-def _within(paths: Mapping[str, bytes], folder: str) -> list[str]:
+def within(paths: Iterable[str], folder: str) -> list[str]:
     return sorted(path for path in paths if folder == "." or path.startswith(f"{folder}/"))
 
 

@@ -7,13 +7,12 @@ import sys
 import traceback
 from pathlib import Path
 
-from lockstep_runtime import artifact, ci
 from lockstep_runtime.errors import BadInput, LockstepError
-from lockstep_runtime.job import Job
-from lockstep_runtime.log import log
+from lockstep_runtime.job import Job, artifact, ci
+from lockstep_runtime.job.signals import interrupting
 from lockstep_runtime.record import Status
-from lockstep_runtime.secrets import Secrets
-from lockstep_runtime.signals import interrupting
+from lockstep_runtime.rules.secrets import Secrets
+from lockstep_runtime.text.log import log
 
 CANCELLED = "the job was cancelled, or the forge's time limit ended it"
 MAX_SUMMARY = 200_000  # characters; a forge drops a summary of over 1 MiB

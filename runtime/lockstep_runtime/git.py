@@ -8,11 +8,14 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from lockstep_runtime.errors import BadInput, LockstepError
 from lockstep_runtime.handoff import Change, File
 
 TIMEOUT_SECONDS = 600
+TRANSFER_SECONDS = 120
+LINK, SUBMODULE = "120000", "160000"
 AUTHOR = {
     "GIT_AUTHOR_NAME": "lockstep",
     "GIT_AUTHOR_EMAIL": "lockstep@users.noreply.invalid",
@@ -28,6 +31,12 @@ _SETTINGS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c
 
 class GitError(LockstepError):
     """A git command failed. The message ends with what git said."""
+
+
+class TreeEntry(NamedTuple):
+    mode: str
+    id: str
+    size: int | None  # where it was asked for, and never of a submodule
 
 
 @dataclass(frozen=True)
@@ -109,8 +118,38 @@ class Git:
             return
         if remote is None:
             raise GitError(f"this repository does not hold commit {commit}, and has no remote")
-        depth = ["--depth=1"] if self.text("rev-parse", "--is-shallow-repository") == "true" else []
+        depth = ["--depth=1"] if self.is_shallow() else []
         self.run("fetch", "--no-tags", "--no-write-fetch-head", *depth, remote.url, commit, env=remote.env)
+
+    def is_shallow(self) -> bool:
+        return self.text("rev-parse", "--is-shallow-repository") == "true"
+
+    def fetch(self, remote: Remote, refspec: str, *flags: str) -> None:
+        """Fetch one ref and change nothing else, whatever the user's settings ask for."""
+        alone = ("--no-tags", "--no-prune", "--no-recurse-submodules", "--no-write-fetch-head", "--refmap=")
+        self.run("fetch", "-q", *alone, *flags, remote.url, refspec, env=remote.env, timeout=TRANSFER_SECONDS)
+
+    def push(self, remote: Remote, refspec: str, *flags: str) -> None:
+        self.run(*PUSH_ALONE, "-q", *flags, remote.url, refspec, env=remote.env, timeout=TRANSFER_SECONDS)
+
+    def tip(self, remote: Remote | None, ref: str) -> str | None:
+        """Where `ref` points on the remote, or with none in this repository."""
+        return self.remote_ref(remote, ref) if remote else self.resolve(ref)
+
+    def files(self, tree: str, *under: str, sizes: bool = False) -> dict[str, TreeEntry]:
+        """Every file, link and submodule by its path. Sizes make a partial clone fetch each blob."""
+        listed = self.run("ls-tree", "-rzl" if sizes else "-rz", "--full-tree", tree, "--", *under)
+        found = {}
+        for row in os.fsdecode(listed).split("\0")[:-1]:
+            header, path = row.split("\t", 1)
+            mode, _, name, *size = header.split()
+            found[path] = TreeEntry(mode, name, int(size[0]) if size and size[0].isdigit() else None)
+        return found
+
+    def contents(self, tree: str, *under: str) -> dict[str, bytes]:
+        files = self.files(tree, *under)
+        blobs = self.blobs(entry.id for entry in files.values())
+        return {path: content or b"" for path, content in zip(files, blobs, strict=True)}
 
     def blobs(self, names: Iterable[str]) -> list[bytes | None]:
         """The contents of many objects (ids, or `COMMIT:path`) from one process; None for a missing one."""

@@ -2,8 +2,8 @@
 
 import pytest
 
-from lockstep_runtime import halt
 from lockstep_runtime.git import Git
+from lockstep_runtime.ledger import halt
 from support.doctoring import compiled, doctor, pushed
 from support.wire import Reply
 

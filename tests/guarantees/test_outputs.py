@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.rules.secrets import Secrets
 from support.bug import answer, call
 from support.jobs import KEY, RUNNER_TOKEN, results
 from support.runs import EDIT_SPEC, NO_COMMANDS

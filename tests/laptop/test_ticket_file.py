@@ -2,7 +2,7 @@
 
 import pytest
 
-from lockstep.laptop import read_ticket
+from lockstep.local.run import read_ticket
 from support.bug import answer
 from support.repos import lockstep
 from support.runs import EDIT_SPEC, repo_with, run_fix

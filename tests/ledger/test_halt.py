@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from lockstep_runtime import halt
 from lockstep_runtime.git import Git, GitError, Remote
+from lockstep_runtime.ledger import halt
 from support.repos import git, lockstep, make_repo
 
 
@@ -91,7 +91,7 @@ def test_a_halt_holds_when_its_reason_cannot_be_fetched(clone, remote, monkeypat
         raise GitError("dropped")
 
     halt.set_halt(clone(), remote, "why")
-    monkeypatch.setattr(halt, "fetch", fail)
+    monkeypatch.setattr(Git, "fetch", fail)
     assert halt.halted(clone(), remote).startswith("the repository is halted")
 
 

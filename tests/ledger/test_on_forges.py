@@ -4,10 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lockstep_runtime import halt
 from lockstep_runtime.formats import encode
 from lockstep_runtime.git import Git, Remote
-from lockstep_runtime.ledger import Ledger, LedgerError
+from lockstep_runtime.ledger import Ledger, LedgerError, halt
 from lockstep_runtime.plan import plan_path
 from support.plans import make_plan
 from support.records import make_record

@@ -5,8 +5,8 @@ import pytest
 
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.handoff import File
-from lockstep_runtime.paths import size_problems
 from lockstep_runtime.plan import Limits
+from lockstep_runtime.rules.paths import size_problems
 from support.proving import CALC, bench
 from support.repos import commit, git, make_repo
 

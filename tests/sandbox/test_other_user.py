@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from lockstep_runtime.work.sandbox.launcher import passage
+from lockstep_runtime.work.sandbox.launcher import folder_access
 from support.sandboxes import use_backend
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root changes user id")
@@ -38,7 +38,7 @@ def test_runs_at_once_share_a_closed_folder_and_leave_it_as_it_was(open_box, tmp
 def test_an_entry_left_by_a_killed_launcher_goes_with_the_next_command(open_box, tmp_path):
     before = state(tmp_path)
     if (child := os.fork()) == 0:
-        passage.Passage(passage.USERS[1]).open([], [str(tmp_path / "x")])
+        folder_access.FolderAccess(folder_access.USERS[1]).open([], [str(tmp_path / "x")])
         os._exit(0)
     os.waitpid(child, 0)
     assert state(tmp_path) != before

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from lockstep_runtime.work.sandbox.launcher import passage
+from lockstep_runtime.work.sandbox.launcher import folder_access
 
 KEY = "made-up-key-5f2b9c"
 ATTEMPTS = """
@@ -203,8 +203,8 @@ def test_the_walls_hold_for_an_ordinary_user_too(backend):
     """Runs this file and the process tests again, as a user who owns the files and processes outside."""
     if os.geteuid() != 0:
         pytest.skip("the other tests already ran as an ordinary user")
-    user, project = passage.USERS[0], Path(__file__).resolve().parents[2]
-    way = passage.Passage(user)
+    user, project = folder_access.USERS[0], Path(__file__).resolve().parents[2]
+    way = folder_access.FolderAccess(user)
     with tempfile.TemporaryDirectory() as home:
         os.chown(home, user, user)
         try:

@@ -8,9 +8,10 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
-from lockstep import build, generated
+from lockstep import build
 from lockstep.bundled import DATA
 from lockstep.files import Folder
+from lockstep.local import generated
 from lockstep_runtime.errors import BadInput
 from lockstep_runtime.formats import encode
 from support.repos import commit, git, lockstep, make_repo, write_files

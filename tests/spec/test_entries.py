@@ -5,8 +5,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from lockstep import build
-from lockstep_runtime.paths import matches, path_problem
 from lockstep_runtime.plan import Identity, McpServer, Model, Price, Skill, Triggers
+from lockstep_runtime.rules.paths import matches, path_problem
 from support.specs import FIX, TOP, assert_one, assert_refused, plan_of, resolved
 
 READING = ("read_file", "list_files", "search")

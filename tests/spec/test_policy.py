@@ -11,7 +11,7 @@ from lockstep import build
 from lockstep.diagnostics import SpecError
 from lockstep.files import Memory
 from lockstep.spec.policy import combine
-from lockstep_runtime.paths import path_problem
+from lockstep_runtime.rules.paths import path_problem
 from support.specs import FIX, TOP, assert_one, assert_refused, errors_of, plan_of, resolved
 
 GOVERNED = "policy: policy.yml\n" + FIX

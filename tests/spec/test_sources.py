@@ -9,7 +9,7 @@ from lockstep import build
 from lockstep.diagnostics import Fault, SpecError
 from lockstep.files import Folder, Revision
 from lockstep.spec.remote import GitFetcher, offline
-from lockstep.spec.sources import Address, locate
+from lockstep.spec.sources import SourceAddress, locate
 from lockstep_runtime.git import Git
 from support.repos import commit, git, lockstep, make_repo, write_files
 from support.specs import FIX, TOP, assert_refused, resolved
@@ -68,7 +68,7 @@ def test_a_repository_on_this_machine_is_named_by_its_path(tmp_path, standards, 
 @pytest.mark.parametrize("folder", ["/srv/standards", "../standards"])
 def test_a_remote_file_cannot_name_a_repository_by_its_path(folder):
     with pytest.raises(Fault, match="a remote file cannot name a repository"):
-        locate(f"{folder}//p.yml@v1", Address("p.yml", "https://forge.invalid/a", "v1"))
+        locate(f"{folder}//p.yml@v1", SourceAddress("p.yml", "https://forge.invalid/a", "v1"))
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_a_remote_file_cannot_name_a_repository_by_its_path(folder):
     ],
 )
 def test_remote_addresses(url, path, ref):
-    assert locate(f"{url}//{path}@{ref}") == Address(path, url, ref)
+    assert locate(f"{url}//{path}@{ref}") == SourceAddress(path, url, ref)
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_an_unusable_address_is_refused(source, words):
 @pytest.mark.parametrize("reference", ["/etc/hosts", "../../p.yml", "file:///srv/a//p.yml@v1"])
 def test_a_remote_file_cannot_name_one_on_this_machine(reference):
     with pytest.raises(Fault):
-        locate(reference, Address("a/p.yml", "https://forge.invalid/a", "v1"))
+        locate(reference, SourceAddress("a/p.yml", "https://forge.invalid/a", "v1"))
 
 
 def test_a_pinned_policy_compiles_with_its_repository_gone(app, standards):

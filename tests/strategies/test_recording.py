@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from lockstep.diagnostics import Log
 from lockstep.scripted import cases, recording
-from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.rules.secrets import Secrets
 from support import shop
 from support.bug import answer, call
 from support.repos import commit, git, lockstep, make_repo

@@ -4,7 +4,6 @@ import shutil
 from datetime import UTC, datetime
 from itertools import count
 
-from lockstep_runtime.approval import approve
 from lockstep_runtime.forge import Ticket, payloads
 from lockstep_runtime.forge.local import LocalForge
 from lockstep_runtime.formats import encode
@@ -14,7 +13,8 @@ from lockstep_runtime.job import Event, Job
 from lockstep_runtime.ledger import Ledger
 from lockstep_runtime.plan import Project, Stage, Triggers
 from lockstep_runtime.record import Receipt, Tokens
-from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.rules.secrets import Secrets
+from lockstep_runtime.triggers.approval import approve
 from lockstep_runtime.write.job import write
 from support.plans import MODEL, make_plan
 from support.repos import git, make_repo

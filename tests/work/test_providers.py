@@ -7,7 +7,7 @@ import pytest
 
 from lockstep.scripted import ScriptedModel
 from lockstep_runtime.plan import Provider
-from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.work.model import call as calling
 from lockstep_runtime.work.model.providers import client_for
 from support.bug import answer, call

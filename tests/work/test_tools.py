@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from lockstep_runtime.diffs import commentable_lines
+from lockstep_runtime.forge.diffs import commentable_lines
 from support import bug
 from support.bug import answer, call
 from support.repos import commit, git

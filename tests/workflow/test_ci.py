@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 
 from lockstep.scripted import ScriptedModel
-from lockstep_runtime import artifact, ci, formats
+from lockstep_runtime import formats
 from lockstep_runtime.__main__ import main
 from lockstep_runtime.errors import BadInput, Refused
 from lockstep_runtime.handoff import FILE_NAME, HandOff
+from lockstep_runtime.job import artifact, ci
 from lockstep_runtime.plan import READING_TOOLS, Stage, plan_path
 from support import bug
 from support.act import KEY, records

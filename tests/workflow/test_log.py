@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lockstep_runtime.log import MAX_LINE, inert_line, log
-from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.rules.secrets import Secrets
+from lockstep_runtime.text.log import MAX_LINE, inert_line, log
 
 KEY = "made-up-key-0123456789"
 

@@ -9,8 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from lockstep_runtime import paths
-from lockstep_runtime.approval import approve
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.forge.local import LocalForge
 from lockstep_runtime.formats import encode
@@ -18,6 +16,8 @@ from lockstep_runtime.handoff import File, FinishedStage, NewTicket, Pause, Proo
 from lockstep_runtime.ledger import change_path
 from lockstep_runtime.plan import Limits, Project, Stage
 from lockstep_runtime.record import Finding, Receipt
+from lockstep_runtime.rules import paths
+from lockstep_runtime.triggers.approval import approve
 from lockstep_runtime.write.admission import admit, artifact_limit
 from lockstep_runtime.write.job import write
 from support.plans import make_plan

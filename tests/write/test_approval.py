@@ -4,13 +4,13 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
-from lockstep_runtime import labelling
-from lockstep_runtime.approval import Repeated, approve, withdrawn
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.formats import encode
 from lockstep_runtime.git import Git
 from lockstep_runtime.job import Event
 from lockstep_runtime.plan import Limits, Project, Stage, Triggers
+from lockstep_runtime.triggers import label_history
+from lockstep_runtime.triggers.approval import Repeated, approve, withdrawn
 from lockstep_runtime.write.job import write
 from support.plans import make_plan
 from support.repos import make_repo
@@ -122,7 +122,7 @@ def test_a_template_cannot_approve_even_in_a_writers_name(ci):
 )
 def test_templates_as_people_type_them(tmp_path, text, applies):
     repo = Git(make_repo(tmp_path, {".forgejo/issue_template/bug.md": text}))
-    assert bool(labelling.template_with(repo, "HEAD", LABEL)) == applies
+    assert bool(label_history.template_with(repo, "HEAD", LABEL)) == applies
 
 
 def test_one_approval_gives_one_run(ci):

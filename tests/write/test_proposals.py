@@ -1,14 +1,13 @@
 import pytest
 from msgspec.structs import replace
 
-from lockstep_runtime import halt
-from lockstep_runtime.approval import approve
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.formats import encode
 from lockstep_runtime.handoff import File, NewTicket, Proof
-from lockstep_runtime.ledger import change_path
+from lockstep_runtime.ledger import change_path, halt
 from lockstep_runtime.plan import Stage
 from lockstep_runtime.record import Finding
+from lockstep_runtime.triggers.approval import approve
 from lockstep_runtime.write.job import write
 from lockstep_runtime.write.summary import step_summary
 from support.plans import make_plan

@@ -2,12 +2,12 @@ import dataclasses
 
 import pytest
 
-from lockstep_runtime import grants
-from lockstep_runtime.approval import Repeated, approve
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.formats import encode
 from lockstep_runtime.handoff import NewTicket
+from lockstep_runtime.ledger import grants
 from lockstep_runtime.plan import Limits, Triggers
+from lockstep_runtime.triggers.approval import Repeated, approve
 from lockstep_runtime.work.scanner import scan
 from lockstep_runtime.write import tickets
 from support.plans import make_plan

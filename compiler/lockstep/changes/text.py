@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import click
 
 from lockstep.changes.compare import DIRECTIONS, Difference
-from lockstep_runtime.log import inert_line
+from lockstep_runtime.text.log import inert_line
 from lockstep_runtime.write import inert
 
 NOTHING = "Nothing changes in what the strategies may do."

@@ -9,12 +9,14 @@ from pathlib import Path
 
 import click
 
-from lockstep import build, generated
+from lockstep import build
+from lockstep.commands.common.output import json_option, say, say_json
 from lockstep.diagnostics import Diagnostic, SpecError
-from lockstep.excerpts import annotation, as_data, excerpts, spaced_line
+from lockstep.diagnostics.excerpts import annotation, as_data, excerpts, spaced_line
 from lockstep.files import Folder, find_root
-from lockstep.generated import Edit
-from lockstep.output import json_option, say, say_json
+from lockstep.local import generated
+from lockstep.local.generated import Edit
+from lockstep_runtime.text.cutting import counted
 
 MEND = "lockstep compile"
 _STRICT_FIX = "ask in the entry for no more than it gets, or compile without --strict"
@@ -66,7 +68,7 @@ def spec_errors(as_json: bool, annotate: bool = False) -> Iterator[None]:
             say_json({"ok": False, "diagnostics": [as_data(found) for found in error.diagnostics]})
         show_diagnostics(error.diagnostics, annotate)
         count = sum(found.severity == "error" for found in error.diagnostics)
-        say(f"{count} error{'s' * (count != 1)}; no file was changed.", err=True)
+        say(f"{counted(count, 'error')}; no file was changed.", err=True)
         sys.exit(error.exit_code)
 
 

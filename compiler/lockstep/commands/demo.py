@@ -12,13 +12,14 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from lockstep import build, generated
+from lockstep import build
 from lockstep.bundled import DATA
+from lockstep.commands.common.output import json_option, say, say_json
+from lockstep.commands.common.running import show_note, show_progress
 from lockstep.files import Folder
-from lockstep.laptop import Request, local_job, read_ticket
-from lockstep.output import json_option, say, say_json
+from lockstep.local import generated
+from lockstep.local.run import RunOptions, local_job, read_ticket
 from lockstep.reporting.explain import explain
-from lockstep.run_output import show_note, show_progress
 from lockstep.scripted.replay import commit_all, missing_sandbox, replay
 from lockstep_runtime.errors import BadInput
 from lockstep_runtime.forge.local import LocalForge
@@ -93,7 +94,7 @@ def _fix(git: Git, section: Section, bare: bool) -> Record:
     ticket = read_ticket(DEMO / "bug.md")
     section(f"4. A run on the ticket: {ticket.title}", _wrapped(ticket.body))
     say(err=True)
-    job = local_job(git, build.plan_for(git.path, "fix"), Request(ticket), show_note)
+    job = local_job(git, build.plan_for(git.path, "fix"), RunOptions(ticket), show_note)
     record = replay(job, json.loads((DEMO / "turns.json").read_bytes()), show_progress, bare)
     if isinstance(job.forge, LocalForge) and record.branch:
         (pull,) = job.forge.pulls

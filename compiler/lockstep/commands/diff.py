@@ -8,11 +8,11 @@ import click
 
 from lockstep.changes import sides
 from lockstep.changes.text import as_markdown, as_text
+from lockstep.commands.common.output import json_option, say, say_json
 from lockstep.commands.compile import spec_errors
 from lockstep.files import Folder, Revision
-from lockstep.output import json_option, say, say_json
 from lockstep_runtime.git import Git
-from lockstep_runtime.log import inert_line
+from lockstep_runtime.text.log import inert_line
 
 
 @click.command("diff")

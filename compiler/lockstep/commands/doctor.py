@@ -11,13 +11,13 @@ from pathlib import Path
 
 import click
 
-from lockstep.doctor import examine
-from lockstep.doctor.findings import Finding
-from lockstep.excerpts import spaced_line
-from lockstep.output import json_option, say, say_json
-from lockstep.run_output import show_note
+from lockstep.commands.common.output import json_option, say, say_json
+from lockstep.commands.common.running import show_note
+from lockstep.diagnostics.excerpts import spaced_line
+from lockstep.local.doctor import examine
+from lockstep.local.doctor.findings import Diagnosis
 from lockstep_runtime.git import Git
-from lockstep_runtime.log import inert_line
+from lockstep_runtime.text.log import inert_line
 
 _COLOURS = {"problem": "red", "warning": "yellow", "unknown": "cyan", "ok": "green"}
 _INDENT = " " * 9
@@ -44,7 +44,7 @@ def command(fix: bool, no_suite: bool, as_json: bool) -> None:
     sys.exit(1 if counts["problem"] else 0)
 
 
-def _shown(findings: Iterable[Finding]) -> Iterator[Finding]:
+def _shown(findings: Iterable[Diagnosis]) -> Iterator[Diagnosis]:
     """Print each as it comes. One cause, such as a missing token, is explained once."""
     for _, alike in groupby(findings, attrgetter("status", "message", "mend", "detail")):
         checks: list[str] = []
@@ -58,7 +58,7 @@ def _shown(findings: Iterable[Finding]) -> Iterator[Finding]:
                 say(_INDENT + line)
 
 
-def _show(found: Finding) -> None:
+def _show(found: Diagnosis) -> None:
     status = click.style(f"{found.status:<8}", fg=_COLOURS[found.status], bold=True)
     say(f"{status} {inert_line(f'{found.check}: {found.message}')}")
     for line in found.detail.splitlines():

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import click
 
-from lockstep.output import json_option, say, say_json, show_error
-from lockstep.reporting.options import warn
+from lockstep.commands.common.ledger_options import warn
+from lockstep.commands.common.output import json_option, say, say_json, show_error
 from lockstep_runtime.git import Git
-from lockstep_runtime.halt import HaltError, clear_halt, disabled, halted, set_halt
 from lockstep_runtime.ledger import origin_of
-from lockstep_runtime.log import inert_line
+from lockstep_runtime.ledger.halt import HaltError, clear_halt, disabled, halted, set_halt
+from lockstep_runtime.text.log import inert_line
 
 
 @click.command("halt")

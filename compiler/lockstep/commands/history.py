@@ -6,10 +6,10 @@ from pathlib import Path
 
 import click
 
-from lockstep.output import json_option, say, say_json
+from lockstep.commands.common.ledger_options import local_option, since_option, warn
+from lockstep.commands.common.output import json_option, say, say_json
 from lockstep.reporting.explain import explain, listing
 from lockstep.reporting.lookup import pick, read_history
-from lockstep.reporting.options import local_option, since_option, warn
 from lockstep.reporting.patch import patch_of
 from lockstep.reporting.sums import STATUSES
 from lockstep_runtime.git import Git

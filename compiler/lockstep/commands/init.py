@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from lockstep.detect import draft
+from lockstep.commands.common.output import json_option, say, say_json
 from lockstep.files import SPEC
-from lockstep.output import json_option, say, say_json
+from lockstep.local.detect import draft
 from lockstep.spec import words
 from lockstep_runtime.errors import BadInput
 from lockstep_runtime.git import Git

@@ -7,14 +7,14 @@ from typing import Any
 
 import click
 
-from lockstep import inspection
+from lockstep.commands.common.output import json_option, say, say_json
 from lockstep.commands.compile import show_diagnostics, spec_errors
-from lockstep.excerpts import as_data
+from lockstep.diagnostics.excerpts import as_data
 from lockstep.files import Folder, find_root
-from lockstep.inspection import Inspection
-from lockstep.output import json_option, say, say_json
-from lockstep.spec.alone import as_use
+from lockstep.local import inspection
+from lockstep.local.inspection import Inspection
 from lockstep.spec.request import shown
+from lockstep.spec.standalone import as_use
 
 
 @click.command("inspect")

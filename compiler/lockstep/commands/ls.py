@@ -8,10 +8,10 @@ import click
 import msgspec
 
 from lockstep import build
+from lockstep.commands.common.output import json_option, say, say_json
 from lockstep.commands.compile import show_diagnostics, spec_errors
-from lockstep.excerpts import as_data, spaced_line
+from lockstep.diagnostics.excerpts import as_data, spaced_line
 from lockstep.files import Folder, find_root
-from lockstep.output import json_option, say, say_json
 from lockstep.spec.policy import ALLOW_LISTS, Rules
 from lockstep.spec.request import shown
 from lockstep_runtime.plan import Plan

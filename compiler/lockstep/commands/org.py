@@ -10,18 +10,18 @@ import click
 
 from lockstep.changes.text import as_text as changes_as_text
 from lockstep.changes.text import tally as changes_tally
+from lockstep.commands.common.ledger_options import since_option, warn
+from lockstep.commands.common.org_options import Scope, scoped
+from lockstep.commands.common.output import say, say_json
 from lockstep.org import members
 from lockstep.org.members import Member, Row
-from lockstep.org.options import Scope, scoped
 from lockstep.org.proposal import Allowance
 from lockstep.org.standard import Renewal, read_standard
-from lockstep.output import say, say_json
-from lockstep.reporting.options import since_option, warn
+from lockstep.reporting.display import table, tally
 from lockstep.reporting.page import as_html
 from lockstep.reporting.sums import Run, summarise
 from lockstep.reporting.text import as_text
-from lockstep.reporting.words import table, tally
-from lockstep_runtime.log import inert_line
+from lockstep_runtime.text.log import inert_line
 
 _FINE = ("current", "exempt", "skipped", "unchanged")
 _POLICY_HELP = "The organisation's own copy of its policy: a file, or URL//path@ref."

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import click
 
-from lockstep.output import json_option, say, say_json
+from lockstep.commands.common.ledger_options import local_option, since_option, warn
+from lockstep.commands.common.output import json_option, say, say_json
 from lockstep.reporting.lookup import read_history
 from lockstep.reporting.merges import runs_in
-from lockstep.reporting.options import local_option, since_option, warn
 from lockstep.reporting.page import as_html
 from lockstep.reporting.sums import summarise
 from lockstep.reporting.text import as_text

@@ -4,14 +4,14 @@ from pathlib import Path
 import click
 
 from lockstep.build import plan_for
-from lockstep.laptop import Request, local_job, run_job
-from lockstep.output import json_option
+from lockstep.commands.common.output import json_option
+from lockstep.commands.common.running import finish, no_sandbox_option, show_note, show_progress
+from lockstep.local.run import RunOptions, local_job, run_job
 from lockstep.reporting.lookup import find_run
-from lockstep.run_output import finish, no_sandbox_option, show_note, show_progress
-from lockstep_runtime import parking
 from lockstep_runtime.errors import BadInput
 from lockstep_runtime.forge.connect import token_from
 from lockstep_runtime.git import Git
+from lockstep_runtime.ledger import parking
 from lockstep_runtime.plan import Plan
 
 
@@ -43,8 +43,8 @@ def command(run: str, answer: str, publish: bool | None, bare: bool, as_json: bo
         raise BadInput(f"run {record.run} is parked in this clone alone, so resume it without --publish")
     if ledger.remote:
         git.ensure_commit(ledger.remote, parked.base)
-    request = Request(parked.ticket, publish, record.run, answer, ledger)
-    job = local_job(git, plan, request, show_note)
+    options = RunOptions(parked.ticket, publish, record.run, answer, ledger)
+    job = local_job(git, plan, options, show_note)
     finish(job, run_job(job, show_progress, bare), as_json)
 
 

@@ -3,10 +3,10 @@ from pathlib import Path
 import click
 
 from lockstep.build import plan_for
+from lockstep.commands.common.output import json_option
+from lockstep.commands.common.running import finish, no_sandbox_option, show_note, show_progress
 from lockstep.commands.completion import strategy_names
-from lockstep.laptop import Request, Tape, local_job, read_ticket, run_job
-from lockstep.output import json_option
-from lockstep.run_output import finish, no_sandbox_option, show_note, show_progress
+from lockstep.local.run import RunOptions, Transcript, local_job, read_ticket, run_job
 from lockstep_runtime.errors import BadInput
 from lockstep_runtime.git import Git
 
@@ -48,16 +48,16 @@ def command(
     ticket = read_ticket(ticket_file) if ticket_file else number
     if ticket is None and not (plan.on.manual or plan.on.schedule):
         raise click.UsageError(f"{name} works on a ticket: give --ticket-file FILE or --ticket N")
-    job = local_job(git, plan, Request(ticket, publish), show_note)
+    job = local_job(git, plan, RunOptions(ticket, publish), show_note)
     if case_file is None:
         finish(job, run_job(job, show_progress, bare), as_json)
         return
     from lockstep.scripted import recording
 
-    tape, start = Tape(), recording.begin(job, case_file)
-    record = run_job(job, show_progress, bare, tape)
+    transcript, start = Transcript(), recording.begin(job, case_file)
+    record = run_job(job, show_progress, bare, transcript)
     try:
-        recording.save(case_file, start, job, record, tape)
+        recording.save(case_file, start, job, record, transcript)
         show_note(f"recorded; `lockstep test {case_file}` replays it")
     except (BadInput, OSError) as error:  # the run is paid for, so its record is printed all the same
         show_note(f"no case was recorded: {error}")

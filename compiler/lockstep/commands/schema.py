@@ -2,13 +2,13 @@
 
 import click
 
-from lockstep.output import json_option, say_json
-from lockstep.spec import language
+from lockstep.commands.common.output import json_option, say_json
+from lockstep.spec import grammar
 
 
 @click.command("schema")
-@click.argument("kind", type=click.Choice(list(language.DOCUMENTS)), default="spec")
+@click.argument("kind", type=click.Choice(list(grammar.DOCUMENTS)), default="spec")
 @json_option
-def command(kind: language.Kind, as_json: bool) -> None:
+def command(kind: grammar.Kind, as_json: bool) -> None:
     """Print the JSON Schema of specs, strategies or policies."""
-    say_json(language.schema(kind))
+    say_json(grammar.schema(kind))

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import click
 
+from lockstep.commands.common.output import json_option, say, say_json
+from lockstep.commands.common.running import no_sandbox_option, show_note, show_progress
 from lockstep.commands.compile import spec_errors
 from lockstep.files import find_root
-from lockstep.output import json_option, say, say_json
-from lockstep.run_output import no_sandbox_option, show_note, show_progress
+from lockstep.scripted.judging import CaseResult, judge
 from lockstep.scripted.trials import Finder
-from lockstep.scripted.verdicts import Verdict, judge
 from lockstep_runtime.errors import BadInput
-from lockstep_runtime.log import inert_line
+from lockstep_runtime.text.log import inert_line
 
 
 @click.command("test")
@@ -47,7 +47,7 @@ def command(names: tuple[str, ...], verbose: bool, bare: bool, as_json: bool) ->
     sys.exit(not ok)
 
 
-def _show(verdict: Verdict) -> None:
+def _show(verdict: CaseResult) -> None:
     mark = click.style("ok  ", fg="green") if verdict.ok else click.style("FAIL", fg="red", bold=True)
     say(f"{mark} {inert_line(verdict.case)}")
     reason = [f"the run is {verdict.record.status}: {verdict.record.reason}"] if verdict.record.reason else []

@@ -4,12 +4,13 @@ from pathlib import Path
 
 import click
 
-from lockstep import build, generated
+from lockstep import build
+from lockstep.commands.common.output import json_option, say, say_json
 from lockstep.commands.compile import outcome, show_diagnostics, show_edits, spec_errors
 from lockstep.diagnostics import listed, quoted
-from lockstep.excerpts import spaced_line
+from lockstep.diagnostics.excerpts import spaced_line
 from lockstep.files import Folder, find_root
-from lockstep.output import json_option, say, say_json
+from lockstep.local import generated
 from lockstep.spec.remote import LOCK, read_pins
 from lockstep_runtime.errors import BadInput
 

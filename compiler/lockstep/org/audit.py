@@ -8,17 +8,18 @@ from typing import Literal
 
 from ruamel.yaml import YAML
 
-from lockstep import build, generated
+from lockstep import build
 from lockstep.build import Resolution
 from lockstep.changes import sides
 from lockstep.changes.compare import Difference
 from lockstep.diagnostics import Fault, Log, SpecError, listed
 from lockstep.files import SPEC, Files
-from lockstep.generated import Edit
+from lockstep.local import generated
+from lockstep.local.generated import Edit
 from lockstep.org.standard import Inside, Overlay, Renewal, Standard
-from lockstep.spec import language
+from lockstep.spec import grammar
 from lockstep.spec.remote import LOCK, offline
-from lockstep.spec.sources import Address, locate
+from lockstep.spec.sources import SourceAddress, locate
 from lockstep.workflow import archive
 from lockstep_runtime.errors import BadInput, LockstepError
 
@@ -127,8 +128,8 @@ def _renewed(files: Files, held: Resolution | SpecError | None, renewal: Renewal
     return build.resolve(files, fetch=renewal.fetch, update=lambda pin: renewal.moves(claims, pin))
 
 
-def _named(files: Files, standard: Standard) -> list[Address]:
-    spec = language.load("spec", SPEC, files.read(SPEC) or b"", Log())
+def _named(files: Files, standard: Standard) -> list[SourceAddress]:
+    spec = grammar.load("spec", SPEC, files.read(SPEC) or b"", Log())
     return list(filter(standard.is_at, map(locate, spec.of("policy", ())))) if spec else []
 
 
@@ -136,7 +137,7 @@ def _copies(resolution: Resolution) -> dict[str, bytes]:
     return {path: content for path, content in resolution.kept.items() if path != LOCK}
 
 
-def _naming(spec: bytes, reference: str, instead_of: Sequence[Address]) -> bytes:
+def _naming(spec: bytes, reference: str, instead_of: Sequence[SourceAddress]) -> bytes:
     """The spec with `reference` among its policies. Their order decides whose defaults win, so it stays."""
     yaml, edited, text = YAML(), io.StringIO(), spec.decode("utf-8-sig").replace("\r\n", "\n")
     yaml.preserve_quotes, yaml.width = True, 4096

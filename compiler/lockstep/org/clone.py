@@ -9,10 +9,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from lockstep.diagnostics import Fault
-from lockstep.files import MAX_FILE_MB, Memory
-from lockstep.generated import Edit
+from lockstep.files import MAX_FILE_MB, symlink_fault, within
+from lockstep.local.generated import Edit
 from lockstep.workflow import archive
-from lockstep_runtime.git import AUTHOR, PUSH_ALONE, Git, GitError, Remote
+from lockstep_runtime.git import AUTHOR, LINK, PUSH_ALONE, SUBMODULE, Git, GitError, Remote
 
 BRANCH = "lockstep/org-sync"
 SIGNATURE = f"{AUTHOR['GIT_COMMITTER_NAME']} <{AUTHOR['GIT_COMMITTER_EMAIL']}>"
@@ -63,14 +63,13 @@ class Clone:
             if not self.git.run("ls-remote", "--heads", "origin"):
                 raise Empty from None
             self.git.run(*_FETCH, "--depth=1", "origin", *wanted)
-        rows = (row.split(b"\t", 1) for row in self.git.run("ls-tree", "-rz", "refs/base").split(b"\0")[:-1])
-        self._entries = {os.fsdecode(path): about for about, path in rows if b" blob " in about}
+        self._entries = {p: file for p, file in self.git.files("refs/base").items() if file.mode != SUBMODULE}
         self._blobs = {_archive_id(): archive.content()}  # the largest file, and nearly always ours
         self.prefetch(filter(_ALWAYS_READ.fullmatch, self._entries))
 
     def prefetch(self, paths: Iterable[str]) -> None:
         """Git would fetch each missing file by itself, a round trip apiece."""
-        ids = sorted({self._id(path) for path in paths} - self._blobs.keys())
+        ids = sorted({self._entries[path].id for path in paths} - self._blobs.keys())
         if not ids:
             return
         asked = "\n".join(ids).encode() + b"\n"
@@ -85,16 +84,13 @@ class Clone:
     def read(self, path: str) -> bytes | None:
         if path not in self._entries:
             return None
-        if self._entries[path].startswith(b"120000"):
-            raise Fault(f"{path} is a symlink, and lockstep follows none", "use a real file or folder")
+        if self._entries[path].mode == LINK:
+            raise symlink_fault(path)
         self.prefetch([path])
-        return self._blobs[self._id(path)]
+        return self._blobs[self._entries[path].id]
 
     def under(self, folder: str) -> list[str]:
-        return Memory(self._entries).under(folder)
-
-    def _id(self, path: str) -> str:
-        return self._entries[path].split()[2].decode()
+        return within(self._entries, folder)
 
     @functools.cached_property
     def proposed(self) -> tuple[str, str, str] | None:

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from lockstep import detect, generated
 from lockstep.changes.compare import Difference
 from lockstep.files import SPEC, Files, Folder
+from lockstep.local import detect, generated
 from lockstep.org import audit, drafting
 from lockstep.org.clone import Clone
-from lockstep.org.proposal import Allowance, Proposal
+from lockstep.org.proposal import Allowance, SyncPull
 from lockstep.org.site import Listed, Site
 from lockstep.org.standard import Renewal, Standard
 from lockstep.reporting.lookup import read_history
@@ -23,8 +23,8 @@ from lockstep_runtime.errors import BadInput
 from lockstep_runtime.forge.connect import on_api
 from lockstep_runtime.formats import Frozen
 from lockstep_runtime.git import Git, Remote
-from lockstep_runtime.halt import clear_halt, set_halt
 from lockstep_runtime.ledger import Ledger, day_of, origin_of
+from lockstep_runtime.ledger.halt import clear_halt, set_halt
 
 
 class Row(Frozen, frozen=True):
@@ -44,7 +44,7 @@ class Checkout:
         return self.path.name
 
     @contextlib.contextmanager
-    def opened(self) -> Iterator[tuple[Files, Proposal | None]]:
+    def opened(self) -> Iterator[tuple[Files, SyncPull | None]]:
         yield Folder(self.path), None
 
     def git(self) -> Git:
@@ -83,11 +83,11 @@ class Hosted:
             yield Path(folder)
 
     @contextlib.contextmanager
-    def opened(self) -> Iterator[tuple[Files, Proposal | None]]:
+    def opened(self) -> Iterator[tuple[Files, SyncPull | None]]:
         branch = self.listed.default_branch or "HEAD"
         with self._scratch() as folder:
             clone = Clone(folder, self.site.remote(self.name), branch, self.listed.object_format_name)
-            yield clone, Proposal(self.site, self.name, branch, clone)
+            yield clone, SyncPull(self.site, self.name, branch, clone)
 
     def reference(self, standard: Standard) -> str | None:
         return str(standard.address) if standard.address.url else None
@@ -149,7 +149,7 @@ def sync(member: Member, renewal: Renewal, allowance: Allowance, *, init: bool, 
         return Row(member.name, "updated" if update.edits else "unchanged", changes=changes)
 
 
-def _draft(member: Member, proposal: Proposal | None, standard: Standard | None) -> str:
+def _draft(member: Member, proposal: SyncPull | None, standard: Standard | None) -> str:
     if isinstance(member, Checkout):
         git, forge = member.git(), None
     else:

@@ -40,7 +40,7 @@ class Allowance:
 
 
 @dataclass
-class Proposal:
+class SyncPull:
     site: Site
     repo: str
     base: str

@@ -15,7 +15,7 @@ from lockstep.files import Files, Folder, is_outside
 from lockstep.spec import strategy
 from lockstep.spec.policy import Layer, rules_of
 from lockstep.spec.remote import Fetch, GitFetcher, Snapshot
-from lockstep.spec.sources import Address, locate
+from lockstep.spec.sources import SourceAddress, locate
 from lockstep_runtime.errors import BadInput
 from lockstep_runtime.forge.connect import address_of
 
@@ -43,10 +43,10 @@ class Standard:
         return self.layers[-1].name
 
     @property
-    def address(self) -> Address:
+    def address(self) -> SourceAddress:
         return self.layers[-1].address
 
-    def is_at(self, address: Address) -> bool:
+    def is_at(self, address: SourceAddress) -> bool:
         """Whether `address` seems to mean this policy. That says what to renew, never what is current."""
         ours = self.address
         if address.url:
@@ -55,7 +55,7 @@ class Standard:
         whole = f"{_repository(ours.url)}/{ours.path}"
         return is_outside(address.path) and "/" in tail and whole.endswith(f"/{tail}")
 
-    def claims(self, layers: Sequence[Layer]) -> list[Address]:
+    def claims(self, layers: Sequence[Layer]) -> list[SourceAddress]:
         """The policies among a resolution's layers that pass for this one: by place, or else by name."""
         placed = [layer.address for layer in layers[1:-1] if self.is_at(layer.address)]
         return placed or [layer.address for layer in layers[1:-1] if layer.name == self.name][:1]
@@ -75,7 +75,7 @@ class Standard:
                 uses.append(f"{source}@{ref}")
         return uses
 
-    def supplied_to(self, files: Files, claims: Sequence[Address]) -> Files:
+    def supplied_to(self, files: Files, claims: Sequence[SourceAddress]) -> Files:
         """`files`, with this policy at each path beside the repository that claims to be it."""
         supplied: dict[str, bytes] = {}
         for claim in (claim for claim in claims if not claim.url and is_outside(claim.path)):
@@ -156,7 +156,7 @@ class Renewal:
         self._anywhere: Fetch = GitFetcher()
         self._lock = threading.Lock()
 
-    def moves(self, claims: Sequence[Address], pin: str) -> bool:
+    def moves(self, claims: Sequence[SourceAddress], pin: str) -> bool:
         splits = [(pin[:at], pin[at + 1 :]) for at, character in enumerate(pin) if character == "@"]
         if self.standard and any((_repository(url), ref) in self.standard.snapshots for url, ref in splits):
             return True

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from lockstep.reporting.words import clipped, coloured, counted, duration, moment, table, usd
-from lockstep_runtime.log import inert_line
+from lockstep.reporting.display import clipped, coloured, duration, moment, table, usd
 from lockstep_runtime.record import Finding, Receipt, Record
+from lockstep_runtime.text.cutting import counted
+from lockstep_runtime.text.log import inert_line
 
 
 def listing(records: Sequence[Record]) -> str:

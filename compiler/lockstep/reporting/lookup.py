@@ -3,12 +3,12 @@
 import difflib
 from dataclasses import dataclass
 
-from lockstep.reporting.words import moment
+from lockstep.reporting.display import moment
 from lockstep_runtime.errors import BadInput, Refused
 from lockstep_runtime.git import Git
 from lockstep_runtime.ledger import Ledger, LedgerError, ledgers_of
-from lockstep_runtime.log import inert_line
 from lockstep_runtime.record import Record
+from lockstep_runtime.text.log import inert_line
 
 MAX_LISTED = 10
 Entry = tuple[Ledger, Record]

@@ -12,9 +12,9 @@ from lockstep_runtime.forge import Forge, ForgeError
 from lockstep_runtime.formats import decode
 from lockstep_runtime.git import Git
 from lockstep_runtime.ledger import day_of
-from lockstep_runtime.log import inert_line
 from lockstep_runtime.plan import Plan, plan_path
 from lockstep_runtime.record import Record
+from lockstep_runtime.text.log import inert_line
 
 WORKERS = 4
 _ORIGIN = "refs/remotes/origin/"

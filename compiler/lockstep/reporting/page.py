@@ -3,9 +3,10 @@
 import jinja2
 
 from lockstep.bundled import DATA
-from lockstep.reporting import charts, words
+from lockstep.reporting import charts, display
 from lockstep.reporting.sums import KINDS, Report, Section
-from lockstep_runtime.log import inert_line
+from lockstep_runtime.text.cutting import counted
+from lockstep_runtime.text.log import inert_line
 
 RECENT = 12  # rows that a long table shows before it is unfolded
 
@@ -21,12 +22,12 @@ def as_html(report: Report, name: str, warnings: list[str]) -> str:
         keep_trailing_newline=True,
     )
     environment.filters |= {
-        "usd": words.usd,
-        "moment": words.moment,
-        "counted": words.counted,
-        "clipped": words.clipped,
-        "tally": words.tally,
-        "merged": words.merged,
+        "usd": display.usd,
+        "moment": display.moment,
+        "counted": counted,
+        "clipped": display.clipped,
+        "tally": display.tally,
+        "merged": display.merged,
         "line": inert_line,
         "number": "{:,}".format,
     }
@@ -46,6 +47,6 @@ def _charts(section: Section) -> dict[str, charts.Chart]:
     return {
         "endings": charts.weekly(weeks, lambda totals: totals.kinds, "{:,.0f}".format, smallest_step=1),
         "spend": charts.weekly(
-            weeks, lambda totals: {"spent": totals.spend_usd}, words.usd, smallest_step=0.01
+            weeks, lambda totals: {"spent": totals.spend_usd}, display.usd, smallest_step=0.01
         ),
     }

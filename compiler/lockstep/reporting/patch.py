@@ -1,9 +1,9 @@
 """A run's change as a diff: the one that the ledger kept, or what its proposal's branch holds."""
 
 from lockstep_runtime.errors import LockstepError
-from lockstep_runtime.ledger import Ledger, change_path, fetch
-from lockstep_runtime.log import inert_line
+from lockstep_runtime.ledger import Ledger, change_path
 from lockstep_runtime.record import Record
+from lockstep_runtime.text.log import inert_line
 
 MAX_COMMITS = 1000
 
@@ -42,6 +42,6 @@ def _tip(ledger: Ledger, record: Record) -> str | None:
     # Both forges keep a pull request's head after its branch is deleted.
     for name in (ref, f"refs/pull/{record.pull_request}/head"):
         if tip := git.remote_ref(ledger.remote, name):
-            fetch(git, ledger.remote, name)
+            git.fetch(ledger.remote, name)
             return tip
     return None

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import click
 
+from lockstep.reporting.display import clipped, merged, moment, table, tally, usd
 from lockstep.reporting.sums import KINDS, Proposal, Report, Section, Totals
-from lockstep.reporting.words import clipped, counted, merged, moment, table, tally, usd
+from lockstep_runtime.text.cutting import counted
 
 MAX_PROPOSALS = 20
 

@@ -7,7 +7,7 @@ from typing import get_args
 
 from lockstep.diagnostics import Fault, Log, quoted
 from lockstep.files import is_outside
-from lockstep.spec import language, reading, shapes
+from lockstep.spec import grammar, reading, shapes
 from lockstep.spec import words as w
 from lockstep.spec.reading import Node
 from lockstep.spec.shapes import Choice, Either, Many, Named, Schema, Table, Text, Word
@@ -71,9 +71,9 @@ _EXPECT = Table(
     required=("status",),
 )
 _ENTRY = Table(
-    {key: language.ENTRY.keys[key] for key in _ENTRY_KEYS},
+    {key: grammar.ENTRY.keys[key] for key in _ENTRY_KEYS},
     misplaced=dict.fromkeys(
-        language.ENTRY.keys, "a case cannot set it: a case may be a stranger's, and gets only a sandbox"
+        grammar.ENTRY.keys, "a case cannot set it: a case may be a stranger's, and gets only a sandbox"
     ),
 )
 _TICKET = Table({"title": (w.TEXT, "Its title."), "body": (w.VERBATIM, "Its text.")}, required=("title",))

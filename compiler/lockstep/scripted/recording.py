@@ -9,14 +9,14 @@ from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
 from lockstep.diagnostics import Log
-from lockstep.laptop import Tape
+from lockstep.local.run import Transcript
 from lockstep.scripted import cases
+from lockstep.scripted.judging import ending
 from lockstep.scripted.rules import Json
-from lockstep.scripted.verdicts import ending
 from lockstep_runtime.errors import BadInput
 from lockstep_runtime.job import Job
 from lockstep_runtime.record import Record
-from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.rules.secrets import Secrets
 
 # The other endings come from a clock, a bill, a person or a fault, and a replay has none of those.
 REPEATABLE = ("succeeded", "failed", "exhausted", "parked")
@@ -42,11 +42,11 @@ def begin(job: Job, path: Path) -> Json:
     return case
 
 
-def save(path: Path, start: Json, job: Job, record: Record, tape: Tape) -> None:
+def save(path: Path, start: Json, job: Job, record: Record, transcript: Transcript) -> None:
     if record.status not in REPEATABLE:
         raise BadInput(f"the run is {record.status}, which a replay would not repeat")
-    expect = {key: value for key, value in ending(record, tape).items() if value}
-    turns = [_turn(*reply) for reply in tape.replies]
+    expect = {key: value for key, value in ending(record, transcript).items() if value}
+    turns = [_turn(*reply) for reply in transcript.replies]
     path.write_bytes(as_yaml(start | {"turns": turns, "expect": expect}, path, job.secrets))
 
 

@@ -10,12 +10,12 @@ from unittest import mock
 
 import msgspec
 
-from lockstep.laptop import Tape, run_job
+from lockstep.local.run import Transcript, run_job
 from lockstep.scripted.server import ScriptedModel, Turn
-from lockstep_runtime import halt
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.git import AUTHOR, Git
 from lockstep_runtime.job import Job
+from lockstep_runtime.ledger import halt
 from lockstep_runtime.plan import Provider
 from lockstep_runtime.record import Record
 from lockstep_runtime.work.sandbox import Walls, open_sandbox
@@ -36,7 +36,7 @@ def replay(
     turns: Iterable[Turn],
     show: Callable[[Progress], None],
     bare: bool,
-    tape: Tape | None = None,
+    transcript: Transcript | None = None,
     *,
     our_python: bool = True,
 ) -> Record:
@@ -47,7 +47,7 @@ def replay(
         env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), env.get("PATH", os.defpath)])
     with ScriptedModel(turns) as model, mock.patch.dict(os.environ, env, clear=True):
         plan = msgspec.structs.replace(job.plan, provider=Provider("compatible", model.url, secret=None))
-        return run_job(replace(job, plan=plan), show, bare, tape)
+        return run_job(replace(job, plan=plan), show, bare, transcript)
 
 
 def missing_sandbox() -> str | None:

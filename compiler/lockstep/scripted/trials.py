@@ -14,10 +14,10 @@ from lockstep.diagnostics import Fault, Log, quoted, suggest
 from lockstep.files import SPEC, Files, Folder, Revision, find_root, is_outside
 from lockstep.scripted import cases
 from lockstep.spec import strategy
-from lockstep.spec.alone import COMMAND_LINE, as_use, floor_only, plan_alone
 from lockstep.spec.reading import Node
 from lockstep.spec.remote import GitFetcher
-from lockstep.spec.sources import Address, Sources
+from lockstep.spec.sources import SourceAddress, Sources
+from lockstep.spec.standalone import COMMAND_LINE, as_use, floor_only, plan_alone
 from lockstep_runtime.git import Git
 from lockstep_runtime.plan import Plan, SandboxRules
 
@@ -36,8 +36,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class _Found:
-    case: Address
-    strategy: Address | None
+    case: SourceAddress
+    strategy: SourceAddress | None
     shared: bool
 
 
@@ -48,7 +48,7 @@ class Finder:
 
     def trials(self, arguments: Sequence[str]) -> tuple[list[Trial], list[str]]:
         """The cases that `arguments` name, or else the spec's; and the names that have none."""
-        found: dict[Address, _Found] = {}
+        found: dict[SourceAddress, _Found] = {}
         without = []
         for argument in arguments or [
             *self._spec.plans,
@@ -75,7 +75,7 @@ class Finder:
         if argument in entries:
             if used := self._spec.used.get(argument):
                 yield from self._carried(used)
-            own = self._cases_in(Address(OWN))
+            own = self._cases_in(SourceAddress(OWN))
             yield from (_Found(case, None, False) for case in own if self._key(case, "strategy") == argument)
             return
         address = strategy.find(as_use(argument, self._root))
@@ -89,18 +89,18 @@ class Finder:
         else:
             yield from self._carried(address)
 
-    def _carried(self, used: Address) -> Iterator[_Found]:
+    def _carried(self, used: SourceAddress) -> Iterator[_Found]:
         for case in self._cases_in(used.child(f"../{CARRIED}")):
             yield _Found(case, used, bool(used.url) or is_outside(used.path))
 
-    def _loose(self, case: Address) -> _Found:
+    def _loose(self, case: SourceAddress) -> _Found:
         """A case that was named by itself."""
         used = case.child(f"../../{strategy.FILE}")
         if posixpath.basename(case.child("..").path) != CARRIED or self._read(used) is None:
             return _Found(case, None, bool(case.url))
         return _Found(case, used, bool(used.url) or is_outside(used.path))
 
-    def _home(self, address: Address) -> tuple[Files, str]:
+    def _home(self, address: SourceAddress) -> tuple[Files, str]:
         """The repository that holds `address`, and its path there."""
         if address.built_in:
             return Folder(DATA / "specs"), address.path
@@ -113,15 +113,15 @@ class Finder:
         root = find_root(path.parent)
         return Folder(root), path.relative_to(root).as_posix()
 
-    def _read(self, address: Address) -> bytes | None:
+    def _read(self, address: SourceAddress) -> bytes | None:
         files, path = self._home(address)
         return files.read(path)
 
-    def _key(self, address: Address, key: str) -> object:
+    def _key(self, address: SourceAddress, key: str) -> object:
         node = cases.parse(str(address), self._read(address) or b"", self._log)
         return node.of(key) if node and isinstance(node.value, dict) else None
 
-    def _cases_in(self, folder: Address) -> list[Address]:
+    def _cases_in(self, folder: SourceAddress) -> list[SourceAddress]:
         files, path = self._home(folder)
         direct = (each for each in files.under(path) if (posixpath.dirname(each) or ".") == path)
         return [folder.child(posixpath.basename(each)) for each in direct if each.endswith((".yml", ".yaml"))]

@@ -8,13 +8,13 @@ from typing import Any
 
 from lockstep.diagnostics import Log, Place, quoted
 from lockstep.files import SPEC
-from lockstep.spec.language import LIMITS
+from lockstep.spec.grammar import LIMITS
 from lockstep.spec.reading import Node
-from lockstep.spec.sources import Address, Sources
+from lockstep.spec.sources import SourceAddress, Sources
 from lockstep.spec.strategy import required_source
 
 MAX_POLICIES = 32
-FLOOR = Address("floor.yml", built_in=True)
+FLOOR = SourceAddress("floor.yml", built_in=True)
 DEFAULT = "default"  # the origin of a value that nobody set
 # These stand for other origins wherever a value is explained.
 RESERVED_NAMES = ("floor", DEFAULT, SPEC)
@@ -43,7 +43,7 @@ Rules = Mapping[str, Rule]
 @dataclass(frozen=True)
 class Layer:
     name: str
-    address: Address
+    address: SourceAddress
     node: Node
     rules: Rules
 
@@ -105,7 +105,7 @@ def ticket_label(item: Node, log: Log) -> str | int | None:
     return None
 
 
-def layer_of(name: str, address: Address, node: Node, sources: Sources) -> Layer:
+def layer_of(name: str, address: SourceAddress, node: Node, sources: Sources) -> Layer:
     values = {key: found.value for key in CEILINGS if (found := ceiling_at(node, key))}
     values |= {key: frozenset(node.of(key)) for key in ALLOW_LISTS if node.get(key)}
     if required := {source for item in node.each("require") if (source := required_source(item, sources))}:
@@ -114,7 +114,7 @@ def layer_of(name: str, address: Address, node: Node, sources: Sources) -> Layer
     return Layer(name, address, node, rules | prohibitions(name, node, sources.log))
 
 
-def _name(address: Address, node: Node, log: Log) -> str:
+def _name(address: SourceAddress, node: Node, log: Log) -> str:
     written = node.get("name")
     if written and address != FLOOR and written.value.strip().lower() in RESERVED_NAMES:
         cause = f"a policy named {quoted(written.value)} would have its rules shown as another layer's"
@@ -122,11 +122,11 @@ def _name(address: Address, node: Node, log: Log) -> str:
     return str(written.value if written else address)
 
 
-def load_layers(wanted: Iterable[tuple[Address, Place]], sources: Sources) -> list[Layer]:
+def load_layers(wanted: Iterable[tuple[SourceAddress, Place]], sources: Sources) -> list[Layer]:
     """Each policy once, after all that it extends."""
-    layers: dict[Address, Layer | None] = {}
+    layers: dict[SourceAddress, Layer | None] = {}
 
-    def visit(address: Address, asked_at: Place, chain: tuple[Address, ...]) -> None:
+    def visit(address: SourceAddress, asked_at: Place, chain: tuple[SourceAddress, ...]) -> None:
         problem: tuple[str, str] | None = None
         if address in chain:
             circle = " → ".join(map(str, (*chain[chain.index(address) :], address)))

@@ -14,7 +14,7 @@ from lockstep.spec.policy import Layer
 from lockstep.spec.reading import Node
 from lockstep.spec.request import Request, request_of, shown, under_ceilings
 from lockstep.spec.skills import skills_of
-from lockstep.spec.sources import Address, Sources
+from lockstep.spec.sources import SourceAddress, Sources
 from lockstep_runtime.plan import (
     ForgeKind,
     Limits,
@@ -72,7 +72,7 @@ def plans_of(requests: Sequence[Request], layers: Sequence[Layer], sources: Sour
     return plans
 
 
-def _anchored(address: Address, suffix: str = "") -> str:
+def _anchored(address: SourceAddress, suffix: str = "") -> str:
     """The glob for exactly this path; empty if it is not in the repository."""
     if address.url or address.built_in or is_outside(address.path):
         return ""

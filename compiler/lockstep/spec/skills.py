@@ -10,7 +10,7 @@ from ruamel.yaml.error import YAMLError
 from lockstep.diagnostics import Fault, Log, Place, quoted
 from lockstep.spec.reading import decode
 from lockstep.spec.request import Request
-from lockstep.spec.sources import Address, Sources
+from lockstep.spec.sources import SourceAddress, Sources
 from lockstep_runtime.plan import Skill
 
 FILE = "SKILL.md"
@@ -19,8 +19,8 @@ MAX_KB = 1024
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(\n|$)", re.DOTALL)
 
 
-def skills_of(request: Request, sources: Sources) -> dict[Address, Skill]:
-    skills: dict[Address, Skill] = {}
+def skills_of(request: Request, sources: Sources) -> dict[SourceAddress, Skill]:
+    skills: dict[SourceAddress, Skill] = {}
     for item in request.node.each("skills"):
         folder = sources.locate(item)
         if folder and posixpath.basename(folder.path) == FILE:
@@ -35,7 +35,7 @@ def skills_of(request: Request, sources: Sources) -> dict[Address, Skill]:
     return skills
 
 
-def _read(folder: Address, asked_at: Place, sources: Sources) -> Skill:
+def _read(folder: SourceAddress, asked_at: Place, sources: Sources) -> Skill:
     # Hidden files and Python's caches differ from one machine to the next.
     names = [name for name in sources.under(folder, FILE) if not re.search(r"(^|/)(\.|__pycache__/)", name)]
     if FILE not in names:
@@ -60,7 +60,7 @@ def _read(folder: Address, asked_at: Place, sources: Sources) -> Skill:
     return _described(folder, files)
 
 
-def _described(folder: Address, files: dict[str, str]) -> Skill:
+def _described(folder: SourceAddress, files: dict[str, str]) -> Skill:
     about = _front_matter(files.get(FILE, ""))
     name, description = about.get("name") or posixpath.basename(folder.path), about.get("description")
     if not isinstance(description, str) or not description.strip():

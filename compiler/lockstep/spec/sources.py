@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from lockstep.bundled import DATA
 from lockstep.diagnostics import Fault, Log, Place, closest, quoted
 from lockstep.files import SPEC, Files, Folder, is_outside, with_lf
-from lockstep.spec import language
+from lockstep.spec import grammar
 from lockstep.spec.reading import Node
 from lockstep.spec.remote import LOCK, Fetch, Lock, Pin, Snapshot, read_pins
 from lockstep_runtime.formats import digest, encode
@@ -24,7 +24,7 @@ _ON_THIS_MACHINE = re.compile(r"(?P<folder>\.{0,2}/.{0,1000}?)" + _PATH_AT_REF)
 
 
 @dataclass(frozen=True)
-class Address:
+class SourceAddress:
     """A path in this repository or beside it, in a remote one, or among lockstep's own `specs/`."""
 
     path: str
@@ -45,7 +45,7 @@ class Address:
     def pin(self) -> str:
         return f"{self.url}@{self.ref}"
 
-    def child(self, name: str) -> "Address":
+    def child(self, name: str) -> "SourceAddress":
         return replace(self, path=posixpath.normpath(f"{self.path}/{name}"))
 
     @property
@@ -58,25 +58,25 @@ class Address:
         return "/".join([f"{COPIES}/outside-{parts.count('..')}", *parts[parts.count("..") :]])
 
 
-ROOT = Address(SPEC)
+ROOT = SourceAddress(SPEC)
 
 
 def is_copy(path: str) -> bool:
     return bool(re.match(rf"{re.escape(COPIES)}/(outside-\d+|[\w-]*-[0-9a-f]{{8}})/", path))
 
 
-def locate(reference: str, base: Address = ROOT) -> Address:
+def locate(reference: str, base: SourceAddress = ROOT) -> SourceAddress:
     """What `reference` means when the file at `base` says it."""
     if found := _ON_THIS_MACHINE.fullmatch(reference):
         url = _folder_url(found["folder"], base)
-        address = Address(posixpath.normpath(found["path"]), url, found["ref"])
+        address = SourceAddress(posixpath.normpath(found["path"]), url, found["ref"])
     elif not _URL_START.match(reference):
         address = replace(base, path=_beside(base, reference))
     elif re.match(r"https?://[^/]*@|ssh://[^/]*:[^/]*@", reference):
         fix = "remove it; git's own credentials are used"
         raise Fault("this address holds a login, which would be committed", fix)
     elif found := _REMOTE.fullmatch(reference):
-        address = Address(posixpath.normpath(found["path"]), found["url"], found["ref"])
+        address = SourceAddress(posixpath.normpath(found["path"]), found["url"], found["ref"])
     else:
         fix = "write URL//path@ref, such as https://github.com/acme/standards//policy.yml@v1"
         raise Fault(f"{quoted(reference)} is not a file in a git repository", fix)
@@ -91,11 +91,11 @@ def locate(reference: str, base: Address = ROOT) -> Address:
     return address
 
 
-def _beside(base: Address, path: str) -> str:
+def _beside(base: SourceAddress, path: str) -> str:
     return posixpath.normpath(posixpath.join(posixpath.dirname(base.path), path))
 
 
-def _folder_url(folder: str, base: Address) -> str:
+def _folder_url(folder: str, base: SourceAddress) -> str:
     """A relative one stays relative, so that the lock file is the same on every machine."""
     if base.url and not folder.startswith("/"):
         raise Fault("a remote file cannot name a repository by a relative path", "use a full address")
@@ -117,28 +117,28 @@ class Sources:
         self._files, self._fetch, self.log = files, fetch, log
         self._copies: dict[str, bytes] = {}
         self.pins: dict[str, Pin] = {}
-        self.addresses: dict[str, Address] = {}  # of each file loaded, by the name in its places
+        self.addresses: dict[str, SourceAddress] = {}  # of each file loaded, by the name in its places
         self.old_pins: dict[str, Pin] = {}
         with log.at(Place(LOCK)):
             self.old_pins = read_pins(files.read(LOCK))
         log.raise_errors()  # going on would fetch every source afresh
         self._held = {source: pin for source, pin in self.old_pins.items() if not update(source)}
 
-    def load(self, kind: language.Kind, address: Address, asked_at: Place) -> Node | None:
+    def load(self, kind: grammar.Kind, address: SourceAddress, asked_at: Place) -> Node | None:
         with self.log.at(asked_at):
             content = self.read(address, asked_at)
             if content is None:
                 raise Fault(f"there is no {kind} at {quoted(address)}", self._near(address))
             self.addresses[str(address)] = address
-            return language.load(kind, str(address), content, self.log)
+            return grammar.load(kind, str(address), content, self.log)
         return None
 
-    def locate(self, reference: Node) -> Address | None:
+    def locate(self, reference: Node) -> SourceAddress | None:
         with self.log.at(reference.place):
             return locate(reference.value, self.addresses[reference.place.file])
         return None
 
-    def read(self, address: Address, asked_at: Place) -> bytes | None:
+    def read(self, address: SourceAddress, asked_at: Place) -> bytes | None:
         if address.built_in:
             return _built_in(address.path)
         if address.url:
@@ -152,7 +152,7 @@ class Sources:
                 self._copies[address.copy] = with_lf(content)
         return content
 
-    def under(self, folder: Address, landmark: str) -> list[str]:
+    def under(self, folder: SourceAddress, landmark: str) -> list[str]:
         """The names of the files in a folder that holds the file `landmark`. Ask before reading that."""
         top, mark = folder.path, folder.child(landmark).path
         if folder.built_in:
@@ -174,7 +174,7 @@ class Sources:
         }
         return self._copies | ({LOCK: encode(Lock(sources=pins))} if pins else {})
 
-    def _snapshot(self, address: Address) -> Snapshot:
+    def _snapshot(self, address: SourceAddress) -> Snapshot:
         pin, url = self._held.get(address.pin), address.url
         if url.startswith("."):
             if self._files.root is None:
@@ -182,7 +182,7 @@ class Sources:
             url = str((self._files.root / url).resolve())
         return self._fetch(url, pin.commit if pin else address.ref)
 
-    def _read_remote(self, address: Address) -> bytes | None:
+    def _read_remote(self, address: SourceAddress) -> bytes | None:
         pin = self._held.get(address.pin)
         pinned = pin.files.get(address.path) if pin else None
         content = self._files.read(address.copy) if pinned else None
@@ -200,7 +200,7 @@ class Sources:
         self._copies[address.copy] = content
         return content
 
-    def _near(self, address: Address) -> str:
+    def _near(self, address: SourceAddress) -> str:
         if address.url:
             held = address.pin in self._held
             return "check the path" + ("; if the file is newer than the pin, run `lockstep update`" * held)

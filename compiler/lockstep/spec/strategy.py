@@ -7,7 +7,7 @@ from lockstep.bundled import DATA
 from lockstep.diagnostics import Fault, Place, closest, listed, quoted
 from lockstep.files import is_outside
 from lockstep.spec.reading import Node
-from lockstep.spec.sources import ROOT, Address, Sources, locate
+from lockstep.spec.sources import ROOT, SourceAddress, Sources, locate
 
 FILE = "strategy.yml"
 INLINE = "inline"
@@ -18,7 +18,7 @@ _ANY_REF = "any..ref"
 @dataclass(frozen=True)
 class Strategy:
     source: str  # as plans and `require` spell it
-    address: Address
+    address: SourceAddress
     node: Node
 
 
@@ -27,7 +27,7 @@ def built_ins() -> tuple[str, ...]:
     return tuple(sorted(file.parent.name for file in (DATA / "specs/strategies").glob(f"*/{FILE}")))
 
 
-def find(use: str, base: Address = ROOT) -> Address:
+def find(use: str, base: SourceAddress = ROOT) -> SourceAddress:
     """The file that `use` names: a built-in's, itself, or the one in a folder."""
     if not any(mark in use for mark in "/.:"):
         if use not in built_ins():
@@ -38,12 +38,12 @@ def find(use: str, base: Address = ROOT) -> Address:
                 else f"choose from {listed(built_ins())}, or give `stages` or `use: ./PATH`"
             )
             raise Fault(f"{quoted(use)} is not a built-in strategy", fix)
-        return Address(f"strategies/{use}/{FILE}", built_in=True)
+        return SourceAddress(f"strategies/{use}/{FILE}", built_in=True)
     address = locate(use, base)
     return address if address.path.endswith((".yml", ".yaml")) else address.child(FILE)
 
 
-def source_of(address: Address) -> str:
+def source_of(address: SourceAddress) -> str:
     """One spelling for each strategy, however it was named."""
     path = "." if address.path == FILE else address.path.removesuffix(f"/{FILE}")
     if address.built_in:

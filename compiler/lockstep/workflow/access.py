@@ -6,7 +6,7 @@ from lockstep.workflow.quoting import LOOKUP
 from lockstep_runtime.plan import Identity, Plan
 
 
-class Grant(NamedTuple):
+class Permission(NamedTuple):
     level: Literal["read", "write"]
     why: str
 
@@ -27,14 +27,14 @@ def secrets(plan: Plan) -> dict[str, list[str]]:
     }
 
 
-def grants(plan: Plan) -> dict[str, dict[str, Grant]]:
-    reads = {"issues": Grant("read", "the ticket, and who labelled it")} if _has_tickets(plan) else {}
+def grants(plan: Plan) -> dict[str, dict[str, Permission]]:
+    reads = {"issues": Permission("read", "the ticket, and who labelled it")} if _has_tickets(plan) else {}
     if _meets_pulls(plan):
-        reads["pull-requests"] = Grant("read", "a pull request, and its reviews")
-    work = {"contents": Grant("read", "the code and the ledger"), **reads}
+        reads["pull-requests"] = Permission("read", "a pull request, and its reviews")
+    work = {"contents": Permission("read", "the code and the ledger"), **reads}
     if plan.provider.needs_id_token:
-        work["id-token"] = Grant("write", "sign in to the model's provider")
-    write = {"contents": Grant("write", "add the record to the ledger"), **reads}
+        work["id-token"] = Permission("write", "sign in to the model's provider")
+    write = {"contents": Permission("write", "add the record to the ledger"), **reads}
     return {"work": work, "write": write | _writes(plan) if plan.mode == "live" else write}
 
 
@@ -69,22 +69,24 @@ def _meets_pulls(plan: Plan) -> bool:
     return plan.on.pull_request or plan.on.manual or labels_pulls(plan)
 
 
-def _writes(plan: Plan) -> dict[str, Grant]:
+def _writes(plan: Plan) -> dict[str, Permission]:
     outputs = set(plan.outputs)
     parks = any("ask_person" in stage.tools for stage in plan.stages)
     answers = _has_tickets(plan) and (parks or bool(outputs & {"comment", "labels"}))
     writes = {}
     if "ticket" in outputs:
-        writes["issues"] = Grant("write", "comment, label, and file tickets" if answers else "file tickets")
+        writes["issues"] = Permission(
+            "write", "comment, label, and file tickets" if answers else "file tickets"
+        )
     elif answers:
-        writes["issues"] = Grant("write", "comment and label")
+        writes["issues"] = Permission("write", "comment and label")
     if "pull-request" in outputs:
-        writes["contents"] = Grant("write", "push the proposal and the record")
-        writes["pull-requests"] = Grant("write", "open the proposal")
+        writes["contents"] = Permission("write", "push the proposal and the record")
+        writes["pull-requests"] = Permission("write", "open the proposal")
     elif "review" in outputs:
-        writes["pull-requests"] = Grant("write", "submit the review")
+        writes["pull-requests"] = Permission("write", "submit the review")
     elif answers and _meets_pulls(plan):
-        writes["pull-requests"] = Grant("write", "comment and label there too")
+        writes["pull-requests"] = Permission("write", "comment and label there too")
     if starts_attempts(plan):
-        writes["actions"] = Grant("write", "start the next attempt's run")
+        writes["actions"] = Permission("write", "start the next attempt's run")
     return writes

@@ -12,6 +12,7 @@ from lockstep_runtime.forge import Comment, ForgeError, LabelEvent, Pull, Ticket
 from lockstep_runtime.forge.http import Api, Params
 from lockstep_runtime.forge.payloads import Label, Post, Repository, Review, User, parse
 from lockstep_runtime.handoff import NewTicket, ReviewComment
+from lockstep_runtime.text.cutting import cut_bytes
 
 MAX_TITLE_BYTES = 255
 LABEL_COLOR = "c5def5"
@@ -25,10 +26,7 @@ def segment(name: str) -> str:
 
 
 def fit_title(title: str) -> str:
-    encoded = " ".join(title.split()).encode()
-    if len(encoded) <= MAX_TITLE_BYTES:
-        return encoded.decode()
-    return encoded[: MAX_TITLE_BYTES - 3].decode(errors="ignore") + "…"
+    return cut_bytes(" ".join(title.split()), MAX_TITLE_BYTES)
 
 
 class RestForge(ABC):

@@ -6,7 +6,7 @@ from msgspec.structs import asdict, replace
 
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.ledger import Ledger
-from lockstep_runtime.parking import Parked
+from lockstep_runtime.ledger.parking import Parked
 from lockstep_runtime.plan import Limits, Plan
 from lockstep_runtime.work.ending import Ended
 from lockstep_runtime.work.model.budget import Meter

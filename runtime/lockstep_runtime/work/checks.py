@@ -1,9 +1,9 @@
 """Whether a stage is done. The runtime decides, from the workspace's real diff."""
 
 from lockstep_runtime.handoff import Change
-from lockstep_runtime.paths import change_problems, matches, patch_problems, size_problems
 from lockstep_runtime.plan import Stage
-from lockstep_runtime.secrets import MASK
+from lockstep_runtime.rules.paths import change_problems, matches, patch_problems, size_problems
+from lockstep_runtime.rules.secrets import MASK
 from lockstep_runtime.work.proof import Miss
 from lockstep_runtime.work.run import Run
 

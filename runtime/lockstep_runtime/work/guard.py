@@ -1,6 +1,7 @@
 """What is asked before every turn. The budget is asked later, when the size of the call is known."""
 
-from lockstep_runtime import approval, halt
+from lockstep_runtime.ledger import halt
+from lockstep_runtime.triggers import approval
 from lockstep_runtime.work.ending import Ended
 from lockstep_runtime.work.run import Run
 

@@ -6,18 +6,17 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 
-from lockstep_runtime import halt
-from lockstep_runtime.approval import approve
 from lockstep_runtime.errors import LockstepError, Refused
 from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Job
-from lockstep_runtime.ledger import check_room
+from lockstep_runtime.ledger import check_room, halt
 from lockstep_runtime.record import Status
+from lockstep_runtime.triggers.approval import approve
 from lockstep_runtime.work import allowance, prompts, scanner
 from lockstep_runtime.work.ending import Deadline, Ended
 from lockstep_runtime.work.packing import Packer
 from lockstep_runtime.work.proof import Prover
-from lockstep_runtime.work.run import Hear, Run
+from lockstep_runtime.work.run import OnReply, Run
 from lockstep_runtime.work.state import Progress, State
 from lockstep_runtime.work.workspace import open_workspace
 
@@ -30,7 +29,7 @@ def work(
     save: Callable[[HandOff], None],
     show: Callable[[Progress], None],
     bare: bool = False,
-    hear: Hear = lambda *_: None,
+    hear: OnReply = lambda *_: None,
 ) -> HandOff:
     """`save` is called before every model call too, so that a job that is killed leaves a true account."""
     packer = Packer(job, State(job.plan.model, dict(job.plan.models)), datetime.now(UTC), job.event.head)

@@ -7,13 +7,13 @@ from lockstep_runtime.work.checks import check_stage
 from lockstep_runtime.work.ending import Ended
 from lockstep_runtime.work.model.call import Caller, StartOver
 from lockstep_runtime.work.model.conversation import Conversation, text_block
-from lockstep_runtime.work.run import Hear, Run
+from lockstep_runtime.work.run import OnReply, Run
 from lockstep_runtime.work.tools import Toolbox, definitions, dispatch, refusal, screened
 
 SECOND_CHANCES = 2
 
 
-def run_stage(run: Run, stage: Stage, caller: Caller, toolbox: Toolbox, hear: Hear) -> None:
+def run_stage(run: Run, stage: Stage, caller: Caller, toolbox: Toolbox, hear: OnReply) -> None:
     """Return when the stage is done. Every other way out is an `Ended`."""
     state = run.state
 

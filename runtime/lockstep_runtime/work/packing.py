@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from lockstep_runtime.handoff import Change, File, HandOff, Pause
 from lockstep_runtime.job import Job
 from lockstep_runtime.record import Finding, Status
-from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.rules.secrets import Secrets
+from lockstep_runtime.text.cutting import cut_middle
 from lockstep_runtime.work.checks import too_large
-from lockstep_runtime.work.prompts import clipped, summary_in
+from lockstep_runtime.work.prompts import summary_in
 from lockstep_runtime.work.run import Run
 from lockstep_runtime.work.state import State
 
@@ -104,7 +105,7 @@ def _noting(handoff: HandOff, finding: str, text: str) -> HandOff:
 def _redacted(value: Any, secrets: Secrets) -> Any:
     match value:
         case str():
-            return clipped(secrets.redact(value), TEXT_CHARACTERS)
+            return cut_middle(secrets.redact(value), TEXT_CHARACTERS)
         case dict():
             return {key: _redacted(item, secrets) for key, item in value.items()}
         case list() | tuple():

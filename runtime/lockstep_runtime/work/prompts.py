@@ -4,10 +4,11 @@ import hashlib
 
 import msgspec
 
-from lockstep_runtime.diffs import numbered
 from lockstep_runtime.forge import Comment
+from lockstep_runtime.forge.diffs import numbered
 from lockstep_runtime.formats import Frozen
 from lockstep_runtime.plan import Stage
+from lockstep_runtime.text.cutting import cut_middle
 from lockstep_runtime.work.run import Run
 
 SUBJECT_CHARACTERS = 150_000
@@ -71,14 +72,6 @@ def untrusted(text: str, source: str) -> str:
     """The tag holds a hash of the text, so the text cannot hold the tag that closes it."""
     tag = f"untrusted-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:16]}"
     return f'<{tag} source="{source}">\n{text}\n</{tag}>'
-
-
-def clipped(text: str, limit: int) -> str:
-    """The head and the tail, which is where a command says what it did and how it ended."""
-    if len(text) <= limit:
-        return text
-    half = (limit - 60) // 2
-    return f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[-half:]}"
 
 
 def system(run: Run) -> str:
@@ -159,4 +152,4 @@ def task(run: Run, stage: Stage) -> str:
 
 
 def _quoted(run: Run, text: str, source: str, limit: int = DIFF_CHARACTERS) -> str:
-    return untrusted(clipped(run.job.secrets.redact(text), limit), source)
+    return untrusted(cut_middle(run.job.secrets.redact(text), limit), source)

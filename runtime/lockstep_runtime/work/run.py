@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from lockstep_runtime.approval import Approval
 from lockstep_runtime.job import Job
-from lockstep_runtime.log import inert_line
 from lockstep_runtime.plan import Plan
+from lockstep_runtime.text.log import inert_line
+from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.work.ending import Deadline
 from lockstep_runtime.work.model.conversation import Json
 from lockstep_runtime.work.proof import Prover
@@ -14,7 +14,7 @@ from lockstep_runtime.work.state import Progress, State
 from lockstep_runtime.work.workspace import Workspace
 
 # Told the content and the stop reason of each of the model's replies.
-Hear = Callable[[list[Json], str], None]
+OnReply = Callable[[list[Json], str], None]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.handoff import FinishedStage
-from lockstep_runtime.parking import Parked
+from lockstep_runtime.ledger.parking import Parked
 from lockstep_runtime.record import Finding
 from lockstep_runtime.work import guard
 from lockstep_runtime.work.checks import check_stage
@@ -14,12 +14,14 @@ from lockstep_runtime.work.loop import run_stage
 from lockstep_runtime.work.model.call import Caller
 from lockstep_runtime.work.model.providers import client_for
 from lockstep_runtime.work.prompts import summary_in
-from lockstep_runtime.work.run import Hear, Run
+from lockstep_runtime.work.run import OnReply, Run
 from lockstep_runtime.work.tools import BUILT_IN
 from lockstep_runtime.work.tools.servers import start_servers
 
 
-def run_stages(run: Run, cleanup: contextlib.ExitStack, checkpoint: Callable[[], None], hear: Hear) -> None:
+def run_stages(
+    run: Run, cleanup: contextlib.ExitStack, checkpoint: Callable[[], None], hear: OnReply
+) -> None:
     plan, state, workspace, parked = run.plan, run.state, run.workspace, run.approval.parked
     client = client_for(plan.provider, os.environ, run.job.secrets)
     cleanup.callback(client.close)

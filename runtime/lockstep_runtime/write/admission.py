@@ -5,8 +5,6 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from lockstep_runtime import paths
-from lockstep_runtime.approval import Approval
 from lockstep_runtime.errors import BadInput, Refused
 from lockstep_runtime.formats import decode
 from lockstep_runtime.git import GitError
@@ -14,6 +12,8 @@ from lockstep_runtime.handoff import MAX_REVIEW_COMMENTS, MAX_TICKETS, Change, F
 from lockstep_runtime.job import Job
 from lockstep_runtime.plan import OUTPUT_TOOLS, Plan, Stage, Write
 from lockstep_runtime.record import DECIDED, Finding
+from lockstep_runtime.rules import paths
+from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.write import evidence
 from lockstep_runtime.write.bounds import bounded, bounded_text
 
@@ -160,8 +160,7 @@ def _build(job: Job, base: str, writes: tuple[Write, ...], claimed: Change) -> t
         problems.append("the change does more than the hand-off lists")
     if any(file.mode and file not in change and not _is_in(job, tree, file) for file in claimed):
         problems.append("git would leave out a file that the hand-off lists")
-    listed = git.text("ls-tree", "-r", "-z", "--name-only", "--full-tree", tree)
-    spellings = Counter(listed.casefold().split("\0"))
+    spellings = Counter(path.casefold() for path in git.files(tree))
     for old, new in zip(sorted(undo, key=_path), sorted(change, key=_path), strict=True):
         if old.mode not in (None, *paths.PLAIN_MODES):
             problems.append(f"{old.path} is a symlink or a submodule, which no change may touch")

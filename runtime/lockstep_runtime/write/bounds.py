@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from lockstep_runtime.handoff import MAX_REVIEW_COMMENTS, MAX_TICKETS, HandOff, Pause, Proof
 from lockstep_runtime.record import Finding, Receipt
-from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.rules.secrets import Secrets
+from lockstep_runtime.text.cutting import cut, cut_middle
 from lockstep_runtime.write import inert
 
 SUMMARY, BODY, SENTENCE, NAME = 8_000, 20_000, 1_000, 300
@@ -20,7 +21,7 @@ _MARGIN = 20_000
 
 
 def bounded_text(text: str, limit: int, secrets: Secrets) -> str:
-    return inert.cut(_cleared(text, secrets, limit + _MARGIN), limit)
+    return cut(_cleared(text, secrets, limit + _MARGIN), limit, inert.CUT)
 
 
 def _cleared(text: str, secrets: Secrets, limit: int | None = None) -> str:
@@ -39,7 +40,7 @@ def bounded(handoff: HandOff, secrets: Secrets) -> HandOff:
         reason=text(handoff.reason, SENTENCE),
         sandbox=handoff.sandbox and text(handoff.sandbox, 30),
         summary=text(handoff.summary, SUMMARY),
-        failure=inert.cut_middle(_cleared(handoff.failure, secrets), BODY),
+        failure=cut_middle(_cleared(handoff.failure, secrets), BODY, count=False),
         findings=_findings(handoff.findings, secrets),
         proof=_proof(handoff.proof, secrets),
         tickets=tuple(

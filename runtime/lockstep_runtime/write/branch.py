@@ -2,12 +2,11 @@
 
 import re
 
-from lockstep_runtime.approval import Approval
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.git import AUTHOR, Git, GitError, Remote
 from lockstep_runtime.job import Job
-from lockstep_runtime.ledger import fetch, push
 from lockstep_runtime.record import Record
+from lockstep_runtime.triggers.approval import Approval
 
 # How many commits people may have added to our branch, for a re-run still to find its own.
 LOOK_BACK = 100
@@ -32,7 +31,7 @@ def commit(job: Job, record: Record, tree: str, message: str) -> str:
 def put(job: Job, branch: str, new: str, old: str | None) -> None:
     """Move `branch` from `old` (None: it must not exist) to `new`. Never by force."""
     ref = f"refs/heads/{branch}"
-    tip = job.git.remote_ref(job.remote, ref) if job.remote else job.git.resolve(ref)
+    tip = job.git.tip(job.remote, ref)
     if tip == new or (tip not in (None, old) and _contains(job.git, job.remote, ref, str(tip), new)):
         return
     if tip != old:
@@ -45,7 +44,7 @@ def put(job: Job, branch: str, new: str, old: str | None) -> None:
         job.git.run("update-ref", ref, new, "")
         return
     try:
-        push(job.git, job.remote, f"{new}:{ref}")
+        job.git.push(job.remote, f"{new}:{ref}")
     except GitError as error:
         if job.git.remote_ref(job.remote, ref) == new:
             return  # only the reply was lost
@@ -56,6 +55,5 @@ def put(job: Job, branch: str, new: str, old: str | None) -> None:
 
 def _contains(git: Git, remote: Remote | None, ref: str, tip: str, ours: str) -> bool:
     if remote:
-        shallow = git.text("rev-parse", "--is-shallow-repository") == "true"
-        fetch(git, remote, ref, *([f"--depth={LOOK_BACK}"] if shallow else []))
+        git.fetch(remote, ref, *([f"--depth={LOOK_BACK}"] if git.is_shallow() else []))
     return ours in git.text("rev-list", f"--max-count={LOOK_BACK}", tip).split()

@@ -8,6 +8,8 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 
+from lockstep_runtime.text.cutting import cut, cut_bytes, cut_middle
+
 AT, HASH, BANG, HYPHEN = (
     "\N{FULLWIDTH COMMERCIAL AT}",
     "\N{FULLWIDTH NUMBER SIGN}",
@@ -79,16 +81,6 @@ def visible(text: str) -> str:
     return _NOT_PLAIN.sub(shown, _LINE_BREAK.sub("\n", text))
 
 
-def cut(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: max(limit - len(CUT), 0)] + CUT
-
-
-def cut_middle(text: str, limit: int) -> str:
-    """A failing suite names its failures first and counts them last."""
-    half = max(limit - len(CUT) - 2, 2) // 2
-    return text if len(text) <= limit else f"{text[:half]}\n{CUT.strip()}\n{text[-half:]}"
-
-
 def _apply(rules: tuple[tuple[re.Pattern[str], str], ...], text: str) -> str:
     for pattern, replacement in rules:
         text = pattern.sub(replacement, text)
@@ -102,9 +94,7 @@ def _one_line(text: str) -> str:
 def plain(text: str, max_bytes: int = 200) -> str:
     """One line for a title or a commit message, where Markdown protects nothing."""
     text = _SKIP_CI.sub(r"(\1)", _apply(_ANYWHERE + _OUTSIDE_CODE, _one_line(text)[: max_bytes + 1]))
-    if len(text.encode()) <= max_bytes:
-        return text
-    return text.encode()[: max_bytes - len("…".encode())].decode(errors="ignore") + "…"
+    return cut_bytes(text, max_bytes)
 
 
 def _ticks(text: str, least: int) -> str:
@@ -113,19 +103,21 @@ def _ticks(text: str, least: int) -> str:
 
 def code(text: str, limit: int = 200) -> str:
     """A name or a path, as a code span. Not for a table's cell, which a `|` would end."""
-    text = _apply(_ANYWHERE, cut(_one_line(text), limit)) or " "
+    text = _apply(_ANYWHERE, cut(_one_line(text), limit, CUT)) or " "
     ticks, pad = _ticks(text, 1), " " if "`" in text else ""
     return f"{ticks}{pad}{text}{pad}{ticks}"
 
 
 def block(text: str, limit: int, language: str = "text") -> str:
     """Text shown as it is, in a fence that it cannot close. At most `limit` characters in all."""
-    text = _apply(_ANYWHERE, cut_middle(visible(text), limit).strip("\n"))
+    text = _apply(_ANYWHERE, cut_middle(visible(text), limit, count=False).strip("\n"))
     ticks = _ticks(text, 3)
     fenced = f"{ticks}{language}\n{text}\n{ticks}"
     if len(fenced) <= limit or len(text) < 20:
         return fenced
-    return block(cut_middle(text, min(len(text) - 10, len(text) * limit // len(fenced))), limit, language)
+    return block(
+        cut_middle(text, min(len(text) - 10, len(text) * limit // len(fenced)), count=False), limit, language
+    )
 
 
 def line(text: str, limit: int = 500) -> str:
@@ -141,7 +133,7 @@ def prose(text: str, limit: int) -> str:
 def _fitted(render: Callable[[str], str], text: str, limit: int) -> str:
     """Escapes lengthen text, and a cut through them could wake it. So the source is cut until it fits."""
     room = min(limit, len(text))
-    while len(result := render(_apply(_ANYWHERE, cut(text, room)))) > limit and room:
+    while len(result := render(_apply(_ANYWHERE, cut(text, room, CUT)))) > limit and room:
         room = room * limit // len(result)
     return result
 

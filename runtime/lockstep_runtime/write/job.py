@@ -8,15 +8,14 @@ import contextlib
 
 from msgspec.structs import replace
 
-from lockstep_runtime import parking
-from lockstep_runtime.approval import Approval
 from lockstep_runtime.errors import LockstepError
 from lockstep_runtime.forge import Ticket
 from lockstep_runtime.formats import decode, digest, encode
 from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Job
-from lockstep_runtime.ledger import begun_path, change_path
+from lockstep_runtime.ledger import begun_path, change_path, parking
 from lockstep_runtime.record import Finding, Record
+from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.write import inert, wording
 from lockstep_runtime.write.admission import ACTED_ON
 from lockstep_runtime.write.bounds import SENTENCE, SUMMARY, bounded_text

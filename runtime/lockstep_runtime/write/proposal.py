@@ -1,12 +1,13 @@
 """What a reviewer reads: the pull request, the commit's message, and the comment on a revision."""
 
-from lockstep_runtime.approval import Approval
 from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Job
 from lockstep_runtime.record import Record
+from lockstep_runtime.text.cutting import counted
+from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.write import evidence, inert, tickets, wording
 from lockstep_runtime.write.bounds import SUMMARY, bounded_text
-from lockstep_runtime.write.wording import bullets, counted, paragraphs
+from lockstep_runtime.write.wording import bullets, paragraphs
 
 SHOWN_FILES = 20
 # These have a section of their own.

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from lockstep_runtime import labels, parking
-from lockstep_runtime.approval import Approval
 from lockstep_runtime.errors import LockstepError, Refused
-from lockstep_runtime.forge import ForgeError, PullRequestsOff, Ticket
+from lockstep_runtime.forge import ForgeError, PullRequestsOff, Ticket, labels
 from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Job
+from lockstep_runtime.ledger import parking
 from lockstep_runtime.record import Finding, Record, Status
+from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.write import branch, inert, proposal, review, tickets, wording
 from lockstep_runtime.write.bounds import SENTENCE, SUMMARY, bounded_text
 

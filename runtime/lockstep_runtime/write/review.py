@@ -1,7 +1,7 @@
 """A review that only comments, and only on lines that the pull request's diff has."""
 
-from lockstep_runtime.diffs import commentable_lines
 from lockstep_runtime.forge import ForgeError, Pull
+from lockstep_runtime.forge.diffs import commentable_lines
 from lockstep_runtime.handoff import HandOff, ReviewComment
 from lockstep_runtime.job import Job
 from lockstep_runtime.record import Record

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import msgspec
 
-from lockstep_runtime import grants, labels
-from lockstep_runtime.approval import Approval
-from lockstep_runtime.forge import Ticket
+from lockstep_runtime.forge import Ticket, labels
 from lockstep_runtime.handoff import HandOff, NewTicket
 from lockstep_runtime.job import Job
+from lockstep_runtime.ledger import grants
 from lockstep_runtime.plan import plan_path
 from lockstep_runtime.record import Record
+from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.write import inert, wording
 from lockstep_runtime.write.bounds import BODY, NAME, SUMMARY, bounded_text
 from lockstep_runtime.write.wording import paragraphs
@@ -47,11 +47,10 @@ def _triggers(job: Job) -> list[str]:
     """Read loosely, because another strategy's plan may be from another version of lockstep."""
     job.git.ensure_commit(job.remote, job.event.head)
     folder = plan_path("").rpartition("/")[0]
-    listed = job.git.text("ls-tree", "--full-tree", job.event.head, f"{folder}/").splitlines()
     found = [job.plan.on.label]
-    for content in job.git.blobs(row.split()[2] for row in listed):
+    for content in job.git.contents(job.event.head, f"{folder}/").values():
         try:
-            found.append(msgspec.json.decode(content or b"")["on"]["label"])
+            found.append(msgspec.json.decode(content)["on"]["label"])
         except (msgspec.DecodeError, UnicodeDecodeError, KeyError, TypeError):
             continue
     return [label for label in found if isinstance(label, str)]

@@ -4,12 +4,12 @@ import os
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from lockstep_runtime import halt
-from lockstep_runtime.approval import Approval, Repeated, approve, withdrawn
 from lockstep_runtime.errors import BadInput, Refused
 from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Job
+from lockstep_runtime.ledger import halt
 from lockstep_runtime.record import DECIDED, Finding, Record, Status, Tokens
+from lockstep_runtime.triggers.approval import Approval, Repeated, approve, withdrawn
 from lockstep_runtime.write import admission
 from lockstep_runtime.write.bounds import NAME, SENTENCE, SUMMARY, bounded_text
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from lockstep_runtime.approval import OUR_MARKER
 from lockstep_runtime.record import Finding, Record, Status
+from lockstep_runtime.text.cutting import counted
+from lockstep_runtime.triggers.approval import OUR_MARKER
 from lockstep_runtime.write import inert
 
 SHOWN = 10
@@ -32,10 +33,6 @@ _WAYS = {
 
 def paragraphs(*parts: str | None) -> str:
     return "\n\n".join(part for part in parts if part)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def bullets(items: Sequence[str], most: int = SHOWN) -> str:

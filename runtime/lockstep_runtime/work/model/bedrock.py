@@ -8,7 +8,7 @@ import boto3  # type: ignore[import-untyped]
 from botocore import config, credentials  # type: ignore[import-untyped]
 
 from lockstep_runtime.plan import Provider
-from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.work.model.identity import SIGN_IN_SECONDS, Issuer, signed_in
 
 AUDIENCE = "sts.amazonaws.com"

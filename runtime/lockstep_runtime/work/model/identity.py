@@ -8,7 +8,7 @@ import anthropic
 import httpx2
 
 from lockstep_runtime.errors import Refused
-from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.rules.secrets import Secrets
 
 C = TypeVar("C", anthropic.Anthropic, anthropic.AnthropicBedrock, anthropic.AnthropicVertex)
 

@@ -9,7 +9,7 @@ from anthropic.lib.credentials import AccessToken, TokenCache, WorkloadIdentityC
 
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.plan import Provider
-from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.work.model.identity import Issuer, in_ci, issuer_of, signed_in
 
 Client = anthropic.Anthropic | anthropic.AnthropicBedrock | anthropic.AnthropicVertex

@@ -13,7 +13,7 @@ from google.auth.exceptions import DefaultCredentialsError
 from google.auth.transport.requests import Request
 
 from lockstep_runtime.plan import Provider
-from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.work.model.identity import SIGN_IN_SECONDS, Issuer, signed_in
 
 EXCHANGE_URL = "https://sts.googleapis.com/v1/token"

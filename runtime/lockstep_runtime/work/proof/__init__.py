@@ -8,18 +8,18 @@ from typing import Literal
 
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.handoff import Proof
-from lockstep_runtime.paths import matches
 from lockstep_runtime.plan import Plan, Stage
 from lockstep_runtime.record import Finding, Receipt
+from lockstep_runtime.rules.paths import matches
+from lockstep_runtime.text.cutting import named, tail
 from lockstep_runtime.work.ending import Deadline
 from lockstep_runtime.work.proof import baseline, sources
 from lockstep_runtime.work.proof.doubts import stopped_by_sandbox
 from lockstep_runtime.work.proof.judge import Judge
-from lockstep_runtime.work.proof.results import Results, Test, named
+from lockstep_runtime.work.proof.results import Results, Test
 from lockstep_runtime.work.proof.suite import Hung, Suite
-from lockstep_runtime.work.proof.verdicts import Miss, Standing, details, passing
+from lockstep_runtime.work.proof.verdicts import Miss, ProofState, details, passing
 from lockstep_runtime.work.workspace import Workspace
-from lockstep_runtime.work.workspace.setup import tail
 
 __all__ = ["Miss", "Prover"]
 
@@ -32,8 +32,10 @@ class Prover:
         self._plan, self._project, self._workspace, self._revising = plan, plan.project, workspace, revising
         self._suite = Suite(plan.project, workspace, deadline)
         self._receipts: dict[object, Receipt] = {}
-        self._standing: Standing | None = None
-        self._test_edits: list[tuple[str, list[sources.Edit]]] = []  # each test stage's last tree and diff
+        self._state: ProofState | None = None
+        self._test_edits: list[
+            tuple[str, list[sources.FileEdit]]
+        ] = []  # each test stage's last tree and diff
         self._score = self._score_to_beat = 0.0
         self._scored = False
         self._proven: str | None = None
@@ -42,7 +44,7 @@ class Prover:
 
     def baseline(self) -> None:
         """Run the suite and the score on the base. A run that could prove nothing is refused here."""
-        if not self._plan.runs_tests or self._standing:
+        if not self._plan.runs_tests or self._state:
             return
         if not self._project.test:
             raise Refused("this strategy runs tests, and the spec has no `test` command")
@@ -57,7 +59,7 @@ class Prover:
             self._score = score
         is_tightened = (self._plan.sandbox.network, self._workspace.sandbox.network) == ("loopback", "none")
         unchecked = tuple(stopped_by_sandbox(base)) if is_tightened else ()
-        self._standing = Standing(base, passing(base), doubts=unchecked)
+        self._state = ProofState(base, passing(base), doubts=unchecked)
         self._round_seconds = time.monotonic() - started
 
     def reserve_seconds(self) -> float:
@@ -98,28 +100,28 @@ class Prover:
         self._last = tree
         if miss := self._altered_tests(stage, tree) or self._failed_check(stage, tree):
             return miss
-        if self._standing is None:
+        if self._state is None:
             return None
         try:
             if stage.until == "tests-fail":
-                return self._red(self._standing, start_tree, tree)
+                return self._red(self._state, start_tree, tree)
             if stage.until != "answer" or self._proven not in (None, tree):
-                return self._green(self._standing, stage, tree)
+                return self._green(self._state, stage, tree)
         except Hung as hung:
             return hung.miss
         return None
 
     def proof(self) -> Proof:
         receipts = tuple(self._receipts.values())
-        standing = self._standing
-        if standing is None or self._proven is None or self._proven != self._last:
+        state = self._state
+        if state is None or self._proven is None or self._proven != self._last:
             return Proof(tests_changed=self._tests_changed()[:LISTED_TESTS], receipts=receipts)
-        doubts = standing.doubts
-        if not (standing.red_to_green or self._scored or standing.results.report is None):
+        doubts = state.doubts
+        if not (state.red_to_green or self._scored or state.results.report is None):
             doubts += ("No test was seen to fail before the change and pass after it.",)
         return Proof(
             "weak" if doubts else "strong",
-            tuple(dict.fromkeys(standing.red_to_green))[:LISTED_TESTS],
+            tuple(dict.fromkeys(state.red_to_green))[:LISTED_TESTS],
             self._tests_changed()[:LISTED_TESTS],
             tuple(dict.fromkeys(doubts)),
             receipts,
@@ -135,23 +137,23 @@ class Prover:
 
     def _tests_changed(self) -> tuple[str, ...]:
         base = self._suite.known(self._workspace.base_tree)
-        if not (self._standing and base):
+        if not (self._state and base):
             return ()
-        return tuple(each for each in dict.fromkeys(self._standing.tests_changed) if each in base.tests)
+        return tuple(each for each in dict.fromkeys(self._state.tests_changed) if each in base.tests)
 
-    def _red(self, standing: Standing, start_tree: str, tree: str) -> Miss | None:
-        if start_tree != standing.results.tree:  # an earlier stage changed files, and nothing has run on them
-            standing = replace(standing, results=self._results("base", start_tree))
-        verdict = self._judge().red(standing, self._results("red", tree), optional=self._revising)
+    def _red(self, state: ProofState, start_tree: str, tree: str) -> Miss | None:
+        if start_tree != state.results.tree:  # an earlier stage changed files, and nothing has run on them
+            state = replace(state, results=self._results("base", start_tree))
+        verdict = self._judge().red(state, self._results("red", tree), optional=self._revising)
         if isinstance(verdict, Miss):
             return verdict
-        self._standing, self._proven = verdict, None
+        self._state, self._proven = verdict, None
         self._test_edits.append((tree, sources.edits(self._workspace.git, start_tree, tree)))
         return None
 
-    def _green(self, standing: Standing, stage: Stage, tree: str) -> Miss | None:
+    def _green(self, state: ProofState, stage: Stage, tree: str) -> Miss | None:
         results = self._results("green", tree)
-        verdict = self._judge().green(standing, results, tests_are_fixed=bool(self._test_edits))
+        verdict = self._judge().green(state, results, tests_are_fixed=bool(self._test_edits))
         if isinstance(verdict, Miss):
             return verdict
         if stage.until == "score-improves" or self._scored:
@@ -164,7 +166,7 @@ class Prover:
             if not (score > bar if goal == "higher" else score < bar):
                 return Miss(f"the score is {score:.12g}, and it has to be {goal} than {bar:.12g}", "")
             self._score, self._score_to_beat, self._scored = score, bar, True
-        self._standing, self._proven = verdict, tree
+        self._state, self._proven = verdict, tree
         return None
 
     def _altered_tests(self, stage: Stage, tree: str) -> Miss | None:
@@ -219,13 +221,13 @@ class Prover:
     def _affected(self, tree: str) -> list[str]:
         """On a slow suite: the tests that the change writes, has to mend, or is named after."""
         base = self._suite.known(self._workspace.base_tree)
-        if not (base and base.report and self._standing) or base.seconds < SLOW_SECONDS:
+        if not (base and base.report and self._state) or base.seconds < SLOW_SECONDS:
             return []
         edits = sources.edits(self._workspace.git, base.tree, tree)
         globs = self._project.test_files
         stems = {PurePosixPath(edit.path).stem for edit in edits} - {"__init__"}
         tests = [
-            *self._standing.red.values(),
+            *self._state.red.values(),
             *(each.test for each in sources.rewritten(base.tests.values(), edits, globs)),
         ]
         tests += [t for t in base.tests.values() if PurePosixPath(t.unit).stem.removeprefix("test_") in stems]

@@ -4,7 +4,8 @@ import math
 import re
 
 from lockstep_runtime.errors import Refused
-from lockstep_runtime.work.proof.results import Results, named
+from lockstep_runtime.text.cutting import named
+from lockstep_runtime.work.proof.results import Results
 from lockstep_runtime.work.proof.verdicts import details
 from lockstep_runtime.work.sandbox import Result
 

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from lockstep_runtime.paths import RUNNER_CONFIG, matches
-from lockstep_runtime.work.proof.results import Results, Test, named
-from lockstep_runtime.work.proof.sources import Edit, Rewritten
-from lockstep_runtime.work.proof.verdicts import Standing
+from lockstep_runtime.rules.paths import RUNNER_CONFIG, matches
+from lockstep_runtime.text.cutting import named
+from lockstep_runtime.work.proof.results import Results, Test
+from lockstep_runtime.work.proof.sources import FileEdit, Rewritten
+from lockstep_runtime.work.proof.verdicts import ProofState
 
 EXIT_CODES_ONLY = (
     "Only exit codes were read, so a skipped or missing test would go unseen. "
@@ -37,7 +38,7 @@ def unstable_ids(tests: list[Test]) -> Iterator[str]:
         yield f"The ids of {named(functions)} differ between runs, so only their numbers were compared."
 
 
-def reconfigured(edits: list[Edit]) -> Iterator[str]:
+def reconfigured(edits: list[FileEdit]) -> Iterator[str]:
     if paths := [edit.path for edit in edits if matches(RUNNER_CONFIG, edit.path)]:
         yield f"The change edits {named(paths)}, which can decide what the tests check."
 
@@ -59,7 +60,7 @@ def failing_command(results: Results) -> Iterator[str]:
         yield f"The test command exits with {results.exit_code}, as on the base, though no test fails."
 
 
-def no_failed_assertion(standing: Standing) -> Iterator[str]:
-    if standing.unloadable and not standing.red:
-        files = named(standing.unloadable)
+def no_failed_assertion(state: ProofState) -> Iterator[str]:
+    if state.unloadable and not state.red:
+        files = named(state.unloadable)
         yield f"Before the change, {files} did not import or compile, so no assertion was seen to fail."

@@ -1,14 +1,15 @@
-"""The two checks that the suite decides. Each gives a miss, or the standing that it leaves."""
+"""The two checks that the suite decides. Each gives a miss, or the state that it leaves."""
 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from lockstep_runtime.git import Git
-from lockstep_runtime.paths import INLINE_TESTS, matches
+from lockstep_runtime.rules.paths import INLINE_TESTS, matches
+from lockstep_runtime.text.cutting import named
 from lockstep_runtime.work.proof import doubts, sources, verdicts
-from lockstep_runtime.work.proof.results import Results, Test, named
-from lockstep_runtime.work.proof.verdicts import Miss, Standing, details, passing
+from lockstep_runtime.work.proof.results import Results, Test
+from lockstep_runtime.work.proof.verdicts import Miss, ProofState, details, passing
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,8 @@ class Judge:
     def exit_codes_only(self) -> bool:
         return self.base.report is None
 
-    def red(self, standing: Standing, after: Results, *, optional: bool) -> Standing | Miss:
-        before = standing.results
+    def red(self, state: ProofState, after: Results, *, optional: bool) -> ProofState | Miss:
+        before = state.results
         edits = sources.edits(self.git, before.tree, after.tree)
         rewritten = sources.rewritten(before.tests.values(), edits, self.test_files)
 
@@ -40,20 +41,20 @@ class Judge:
             return self._nothing_red(before, after, edits, rewritten)
 
         red_ids = {test.id for test in red}
-        missing, renamed = verdicts.not_passing(standing.expected.values(), before, after)
+        missing, renamed = verdicts.not_passing(state.expected.values(), before, after)
         dropped = _dropped(missing, before, after, rewritten)
         changed = [*dropped, *(each.test.id for each in rewritten)]
         changed += [test.id for test in missing if test.id in red_ids]
         return replace(
-            standing,
+            state,
             results=after,
             expected=self._still_owed(after, missing, settled={*red_ids, *dropped}),
-            red={**standing.red, **{test.id: test for test in red}},
-            unloadable=(*standing.unloadable, *unloadable),
+            red={**state.red, **{test.id: test for test in red}},
+            unloadable=(*state.unloadable, *unloadable),
             owes_green=bool(red or unloadable),
-            tests_changed=(*standing.tests_changed, *changed),
+            tests_changed=(*state.tests_changed, *changed),
             doubts=(
-                *standing.doubts,
+                *state.doubts,
                 *doubts.flaky([test for test in failing if test.id not in red_ids]),
                 *doubts.changed_by_test_stage(changed, rewritten, red_ids),
                 *doubts.unstable_ids(renamed),
@@ -61,19 +62,19 @@ class Judge:
             ),
         )
 
-    def green(self, standing: Standing, after: Results, *, tests_are_fixed: bool) -> Standing | Miss:
-        before, owed = standing.results, {**standing.expected, **standing.red}
+    def green(self, state: ProofState, after: Results, *, tests_are_fixed: bool) -> ProofState | Miss:
+        before, owed = state.results, {**state.expected, **state.red}
         if self.exit_codes_only and after.report is None and not owed:
-            return self._green_by_exit_code(standing, after)
+            return self._green_by_exit_code(state, after)
 
         missing, renamed = verdicts.not_passing(owed.values(), before, after)
         failing = [
             test for test in verdicts.newly_failing(before, after) if self.base.outcome(test.id) != "failed"
         ]
-        flakes = self._only_flakes(standing, after, missing, failing)
+        flakes = self._only_flakes(state, after, missing, failing)
         if flakes:
             missing, failing = [], []
-        if miss := verdicts.why_not_green(standing, after, missing, failing):
+        if miss := verdicts.why_not_green(state, after, missing, failing):
             return miss
 
         edits = sources.edits(self.git, before.tree, after.tree)
@@ -83,24 +84,24 @@ class Judge:
         if miss := self._new_exit_code(after):
             return miss
 
-        loaded = self._loaded(standing, after)
-        if standing.unloadable and not loaded:
-            reason = f"{named(standing.unloadable)} now loads, but none of its new tests passes"
+        loaded = self._loaded(state, after)
+        if state.unloadable and not loaded:
+            reason = f"{named(state.unloadable)} now loads, but none of its new tests passes"
             return Miss(reason, details(after, []))
-        turned = self._turned_green(standing, after) + loaded
+        turned = self._turned_green(state, after) + loaded
         if miss := self._flaky_green(after, turned):
             return miss
 
-        return Standing(
+        return ProofState(
             after,
             passing(after),
-            red_to_green=(*standing.red_to_green, *(test.id for test in turned)),
-            tests_changed=(*standing.tests_changed, *changed),
+            red_to_green=(*state.red_to_green, *(test.id for test in turned)),
+            tests_changed=(*state.tests_changed, *changed),
             doubts=(
-                *standing.doubts,
+                *state.doubts,
                 *doubts.flaky(flakes),
                 *doubts.failing_command(after),
-                *doubts.no_failed_assertion(standing),
+                *doubts.no_failed_assertion(state),
                 *doubts.changed_with_source(changed),
                 *doubts.unstable_ids(renamed),
                 *doubts.reconfigured(edits),
@@ -124,7 +125,11 @@ class Judge:
         return None
 
     def _nothing_red(
-        self, before: Results, after: Results, edits: list[sources.Edit], rewritten: list[sources.Rewritten]
+        self,
+        before: Results,
+        after: Results,
+        edits: list[sources.FileEdit],
+        rewritten: list[sources.Rewritten],
     ) -> Miss:
         if after.report is None:
             return Miss("the test command still exits with 0, so no test fails", details(after, []))
@@ -139,10 +144,10 @@ class Judge:
         }
 
     def _only_flakes(
-        self, standing: Standing, after: Results, missing: list[Test], failing: list[Test]
+        self, state: ProofState, after: Results, missing: list[Test], failing: list[Test]
     ) -> list[Test]:
         """Tests that passed before and fail now, if nothing else is wrong and a second run passes them."""
-        regressed = [test for test in failing if test.id in standing.expected]
+        regressed = [test for test in failing if test.id in state.expected]
         if not regressed or not len(regressed) == len(failing) == len(missing):
             return []
         again, wanted = self.rerun(after.tree, ()), (*regressed, *passing(after).values())
@@ -164,20 +169,18 @@ class Judge:
             return Miss(f"{named(flaky)} passed once and then failed, so it is flaky", details(again, flaky))
         return None
 
-    def _green_by_exit_code(self, standing: Standing, after: Results) -> Standing | Miss:
+    def _green_by_exit_code(self, state: ProofState, after: Results) -> ProofState | Miss:
         if after.exit_code:
             return Miss(f"the test command exited with {after.exit_code}", details(after, []))
-        if standing.owes_green and (again := self.rerun(after.tree, ())).exit_code:
+        if state.owes_green and (again := self.rerun(after.tree, ())).exit_code:
             return Miss("the test command passed once and then failed, so it is flaky", details(again, []))
-        return Standing(after, {}, doubts=(*standing.doubts, doubts.EXIT_CODES_ONLY))
+        return ProofState(after, {}, doubts=(*state.doubts, doubts.EXIT_CODES_ONLY))
 
-    def _turned_green(self, standing: Standing, after: Results) -> list[Test]:
+    def _turned_green(self, state: ProofState, after: Results) -> list[Test]:
         """The reproducers or, where no stage wrote any, the failing tests that the change mends."""
-        before = standing.results
+        before = state.results
         failed = (
-            standing.red
-            if standing.owes_green
-            else {each: before.tests[each] for each in before.ids("failed")}
+            state.red if state.owes_green else {each: before.tests[each] for each in before.ids("failed")}
         )
         renamed = {test.function for test in failed.values() if test.id not in after.tests}
         return [
@@ -186,19 +189,18 @@ class Judge:
             if test.id in failed or (test.function in renamed and test.id not in before.tests)
         ]
 
-    def _loaded(self, standing: Standing, after: Results) -> list[Test]:
+    def _loaded(self, state: ProofState, after: Results) -> list[Test]:
         """The passing tests that the test stage wrote in files that did not load."""
-        if not standing.unloadable:
+        if not state.unloadable:
             return []
-        edits = sources.edits(self.git, self.base.tree, standing.results.tree)
+        edits = sources.edits(self.git, self.base.tree, state.results.tree)
         changed = {
             each.test.id for each in sources.rewritten(self.base.tests.values(), edits, self.test_files)
         }
         return [
             test
             for test in passing(after).values()
-            if test.id not in standing.results.tests
-            and (test.id not in self.base.tests or test.id in changed)
+            if test.id not in state.results.tests and (test.id not in self.base.tests or test.id in changed)
         ]
 
     def _confirmed(self, results: Results, tests: list[Test]) -> Results:
@@ -242,7 +244,7 @@ def _has_own_syntax_error(unit: str, results: Results) -> bool:
     return bool(re.search(last_place, results.broken.get(unit, "")))
 
 
-def _changes_source(edit: sources.Edit, test_files: tuple[str, ...]) -> bool:
+def _changes_source(edit: sources.FileEdit, test_files: tuple[str, ...]) -> bool:
     if matches(test_files, edit.path):
         return False
     if matches(INLINE_TESTS, edit.path):

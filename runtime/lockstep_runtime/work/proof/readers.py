@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 import msgspec
 
 from lockstep_runtime.formats import Frozen
-from lockstep_runtime.work.proof.results import Outcome, Report, Test, without_parameters
+from lockstep_runtime.work.proof.results import Outcome, SuiteReport, Test, without_parameters
 
 T = TypeVar("T")
 MESSAGE_CHARACTERS = 3000
@@ -40,7 +40,7 @@ def _decoded(lines: Iterable[str], kind: type[T]) -> Iterator[T]:
                 continue
 
 
-def read_pytest(text: str) -> Report | None:
+def read_pytest(text: str) -> SuiteReport | None:
     tests: dict[str, Test] = {}
     broken, starts, finishes = {}, 0, 0
     outcomes: dict[str, Outcome] = {"passed": "passed", "failed": "failed", "skipped": "skipped"}
@@ -56,10 +56,10 @@ def read_pytest(text: str) -> Report | None:
             )
             # Its set-up, its subtests and its tear-down each report, and the worst counts.
             tests[line.id] = max(tests.get(line.id, test), test, key=lambda t: _SEVERITY.index(t.outcome))
-    return Report("pytest", tuple(tests.values()), broken, starts == finishes) if starts else None
+    return SuiteReport("pytest", tuple(tests.values()), broken, starts == finishes) if starts else None
 
 
-def read_go(output: str) -> Report | None:
+def read_go(output: str) -> SuiteReport | None:
     outcomes: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
     said: dict[tuple[str, str], list[str]] = defaultdict(list)
     ended: dict[tuple[str, str], Outcome] = {}
@@ -87,7 +87,7 @@ def read_go(output: str) -> Report | None:
         for (package, name), outcome in ended.items()
         if not name and outcome == "failed" and package not in explained
     }
-    return Report("go", tuple(tests), broken) if ended else None
+    return SuiteReport("go", tuple(tests), broken) if ended else None
 
 
 def go_as_text(output: str) -> str:
@@ -100,7 +100,7 @@ _CARGO_TARGET = re.compile(r"\s+(?:Running (?:unittests )?(\S+) \(.*/([^/]+)-\w+
 _CARGO_TEST = re.compile(r"test (.+?) \.\.\. (ok|FAILED|ignored)\b")
 
 
-def read_cargo(output: str) -> Report | None:
+def read_cargo(output: str) -> SuiteReport | None:
     outcomes: dict[str, Outcome] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
     messages = dict(
         re.findall(r"^---- (.+) stdout ----\n((?:(?!---- |failures:).*\n)*)", output, re.MULTILINE)
@@ -119,7 +119,7 @@ def read_cargo(output: str) -> Report | None:
             short = name.split(" - ")[0].split("::")[-1]
             message = messages.get(found[1].removesuffix(" - should panic"), "")[:MESSAGE_CHARACTERS]
             tests.append(Test(f"{unit}::{name}", outcomes[found[2]], short, f"{unit}::{name}", unit, message))
-    return Report("cargo", tuple(tests)) if targets else None
+    return SuiteReport("cargo", tuple(tests)) if targets else None
 
 
 class _NoDoctype(TreeBuilder):
@@ -127,7 +127,7 @@ class _NoDoctype(TreeBuilder):
         raise ParseError("a report may declare no entities")
 
 
-def read_junit(documents: Iterable[bytes], root: Path) -> Report | None:
+def read_junit(documents: Iterable[bytes], root: Path) -> SuiteReport | None:
     tests: list[Test] = []
     broken: dict[str, str] = {}
     read = 0
@@ -146,7 +146,7 @@ def read_junit(documents: Iterable[bytes], root: Path) -> Report | None:
                 tests.append(test)
             elif test.outcome == "failed":
                 broken[test.name] = test.message
-    return Report("junit", tuple(tests), broken) if read else None
+    return SuiteReport("junit", tuple(tests), broken) if read else None
 
 
 def _cases(element: Element, suites: tuple[str, ...]) -> Iterator[tuple[Element, tuple[str, ...]]]:

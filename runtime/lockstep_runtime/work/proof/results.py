@@ -23,7 +23,7 @@ class Test:
 
 
 @dataclass(frozen=True)
-class Report:
+class SuiteReport:
     runner: Runner
     tests: tuple[Test, ...] = ()
     # Files or packages that did not import or compile, and what was said of each.
@@ -37,7 +37,7 @@ class Results:
     exit_code: int
     output: str
     seconds: float
-    report: Report | None  # None: there is only the exit code
+    report: SuiteReport | None  # None: there is only the exit code
     tests: Mapping[str, Test]
 
     @property
@@ -72,10 +72,3 @@ def by_id(tests: Iterable[Test]) -> dict[str, Test]:
 
 def without_parameters(name: str) -> str:
     return re.sub(r"\[.*\]|\(.*\)|\b(0x)?[0-9a-f-]*\d[0-9a-f-]*\b", "", name).strip()
-
-
-def named(ids: Iterable[str], most: int = 3) -> str:
-    """A few ids, for a sentence."""
-    listed = [" ".join(each.split())[:200] for each in ids]
-    more = f" and {len(listed) - most} more" if len(listed) > most else ""
-    return ", ".join(listed[:most]) + more

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from lockstep_runtime.git import Git
-from lockstep_runtime.paths import INLINE_TESTS, matches
+from lockstep_runtime.rules.paths import INLINE_TESTS, matches
 from lockstep_runtime.work.proof.results import Test
 
 _DEFINITION = re.compile(
@@ -17,17 +17,17 @@ _CLOSING = ("}", ")", "]", "{")
 
 
 @dataclass(frozen=True)
-class Edit:
+class FileEdit:
     path: str
     old: str
     new: str
 
 
-def edits(git: Git, old_tree: str, new_tree: str) -> list[Edit]:
+def edits(git: Git, old_tree: str, new_tree: str) -> list[FileEdit]:
     change = git.change_between(old_tree, new_tree)
     before = git.blobs(f"{old_tree}:{file.path}" for file in change)
     return [
-        Edit(file.path, (old or b"").decode(errors="replace"), file.content.decode(errors="replace"))
+        FileEdit(file.path, (old or b"").decode(errors="replace"), file.content.decode(errors="replace"))
         for file, old in zip(change, before, strict=True)
     ]
 
@@ -38,7 +38,7 @@ class Rewritten:
     only_grew: bool  # every line that it had is still there
 
 
-def rewritten(tests: Iterable[Test], changed: list[Edit], test_files: tuple[str, ...]) -> list[Rewritten]:
+def rewritten(tests: Iterable[Test], changed: list[FileEdit], test_files: tuple[str, ...]) -> list[Rewritten]:
     """The tests whose text the edits change, move away or delete."""
     by_name: dict[str, list[tuple[str, bool]]] = defaultdict(list)
     for edit in changed:
@@ -56,7 +56,7 @@ def rewritten(tests: Iterable[Test], changed: list[Edit], test_files: tuple[str,
     return found
 
 
-def new_names(changed: list[Edit], test_files: tuple[str, ...]) -> list[str]:
+def new_names(changed: list[FileEdit], test_files: tuple[str, ...]) -> list[str]:
     """The names of the functions and tests that the edits add to test files."""
     return [
         name
@@ -101,7 +101,7 @@ def _has_test_attribute(lines: list[str], at: int) -> bool:
     return bool(re.search(r"#\[(\w+::)*\w*test\w*[](]", "\n".join(lines[first : at + 1])))
 
 
-def altered_hunks(test_stage: list[Edit], later: list[Edit]) -> list[str]:
+def altered_hunks(test_stage: list[FileEdit], later: list[FileEdit]) -> list[str]:
     """The source files in which later edits alter what the test stage wrote there."""
     now = {edit.path: edit.new for edit in later}
     return [
@@ -112,7 +112,7 @@ def altered_hunks(test_stage: list[Edit], later: list[Edit]) -> list[str]:
     ]
 
 
-def _hunks(edit: Edit) -> Iterator[str]:
+def _hunks(edit: FileEdit) -> Iterator[str]:
     old, new = edit.old.splitlines(keepends=True), edit.new.splitlines(keepends=True)
     for kind, _, _, start, end in difflib.SequenceMatcher(None, old, new).get_opcodes():
         if kind == "delete":  # what stands for it is that its two neighbours touch

@@ -8,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from lockstep_runtime.plan import Project
+from lockstep_runtime.text.cutting import tail
 from lockstep_runtime.work.ending import Deadline
 from lockstep_runtime.work.proof import readers
-from lockstep_runtime.work.proof.results import Report, Results, Runner, Test, by_id
+from lockstep_runtime.work.proof.results import Results, Runner, SuiteReport, Test, by_id
 from lockstep_runtime.work.proof.verdicts import Miss
 from lockstep_runtime.work.sandbox import Result
 from lockstep_runtime.work.workspace import Workspace, folders
 from lockstep_runtime.work.workspace.python import PLUGIN, pytest_plugin
-from lockstep_runtime.work.workspace.setup import tail
 
 REPORT_BYTES = 64 * 1024 * 1024  # for all of one run's reports together
 REPORT_FILES = 10_000
@@ -115,7 +115,7 @@ class Suite:
             env["GOFLAGS"] = f"{usual.get('GOFLAGS', '')} -run=^({'|'.join(map(re.escape, only))})$"
         return env
 
-    def _read(self, events: Path, log: Path) -> Report | None:
+    def _read(self, events: Path, log: Path) -> SuiteReport | None:
         text = b"".join(_contents([events])).decode(errors="replace")
         from_pytest = readers.read_pytest(text)
         documents = _contents(filter(_is_report, self._report_paths()))
@@ -130,7 +130,9 @@ class Suite:
             return reports[0] if reports else None
         tests = tuple(test for report in reports for test in report.tests)
         broken = {unit: message for report in reports for unit, message in report.broken.items()}
-        return Report("junit", tests, broken, False if from_pytest and not from_pytest.finished else None)
+        return SuiteReport(
+            "junit", tests, broken, False if from_pytest and not from_pytest.finished else None
+        )
 
     def _report_paths(self) -> list[Path]:
         project = self._workspace.project
@@ -141,7 +143,7 @@ class Suite:
             :REPORT_FILES
         ]
 
-    def _redacted(self, report: Report) -> Report:
+    def _redacted(self, report: SuiteReport) -> SuiteReport:
         redact = self._workspace.secrets.redact
         tests = (
             replace(test, message=redact(test.message)) if test.message else test for test in report.tests

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from lockstep_runtime.work.proof.results import Results, Test, named
-from lockstep_runtime.work.workspace.setup import tail
+from lockstep_runtime.text.cutting import named, tail
+from lockstep_runtime.work.proof.results import Results, Test
 
 SHOWN_FAILURES = 5
 WHOLE_SUITE = "the suite"
@@ -18,7 +18,7 @@ class Miss:
 
 
 @dataclass(frozen=True)
-class Standing:
+class ProofState:
     """What the stages so far have shown, and so what the next green run owes."""
 
     results: Results
@@ -90,18 +90,14 @@ def why_not_red(before: Results, after: Results, rewritten: list[Test], source: 
     return Miss(reason, details(after, []))
 
 
-def why_not_green(
-    standing: Standing, after: Results, missing: list[Test], failing: list[Test]
-) -> Miss | None:
+def why_not_green(state: ProofState, after: Results, missing: list[Test], failing: list[Test]) -> Miss | None:
     """`missing` had to pass and did not; `failing` newly fail."""
-    broken = [
-        unit for unit in after.broken if unit in standing.unloadable or unit not in standing.results.broken
-    ]
+    broken = [unit for unit in after.broken if unit in state.unloadable or unit not in state.results.broken]
     ids = {
         outcome: [test.id for test in missing if after.outcome(test.id) == outcome]
         for outcome in ("failed", "skipped", None)
     }
-    if still := [each for each in ids["failed"] if each in standing.red]:
+    if still := [each for each in ids["failed"] if each in state.red]:
         reason = f"{named(still)} still fails"
     elif broken:
         reason = f"{named(broken)} does not import or compile"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lockstep_runtime.work.sandbox import ownership, process
 from lockstep_runtime.work.sandbox.base import Sandbox, Unusable
-from lockstep_runtime.work.sandbox.launcher import passage, rules, syscalls
+from lockstep_runtime.work.sandbox.launcher import folder_access, rules, syscalls
 from lockstep_runtime.work.sandbox.view import Walls
 
 
@@ -83,7 +83,7 @@ def _spare_user() -> int | None:
     """None in a user namespace that maps no such id. Root is then an ordinary user by another name."""
     rows = [[int(word) for word in line.split()] for line in _id_map().splitlines()]
     mapped = {
-        user for user in passage.USERS if any(first <= user < first + count for first, _, count in rows)
+        user for user in folder_access.USERS if any(first <= user < first + count for first, _, count in rows)
     }
     spare = sorted(mapped - {entry.pw_uid for entry in pwd.getpwall()})
     return random.SystemRandom().choice(spare) if spare else None

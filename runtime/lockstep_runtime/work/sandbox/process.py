@@ -15,7 +15,7 @@ HEAD_BYTES = 256 * 1024
 TAIL_BYTES = 768 * 1024
 _GRACE_SECONDS = 10
 # Imported as a package of its own, so that a start costs none of the runtime's imports.
-_START = "import sys; sys.path.append(sys.argv[1]); from launcher.keeper import main; main(sys.argv[2:])"
+_START = "import sys; sys.path.append(sys.argv[1]); from launcher.supervisor import main; main(sys.argv[2:])"
 
 
 @dataclass(frozen=True)

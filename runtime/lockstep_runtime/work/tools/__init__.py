@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from lockstep_runtime.git import GitError
-from lockstep_runtime.paths import write_problem
 from lockstep_runtime.plan import EDITING_TOOLS, OUTPUT_TOOLS, READING_TOOLS, TOOLS, Stage
 from lockstep_runtime.record import Finding
-from lockstep_runtime.secrets import MASK
+from lockstep_runtime.rules.paths import write_problem
+from lockstep_runtime.rules.secrets import MASK
+from lockstep_runtime.text.cutting import cut_middle
 from lockstep_runtime.work import scanner
 from lockstep_runtime.work.model.conversation import Json
-from lockstep_runtime.work.prompts import clipped, untrusted
+from lockstep_runtime.work.prompts import untrusted
 from lockstep_runtime.work.run import Run
 from lockstep_runtime.work.tools import commands, files, requests
 from lockstep_runtime.work.tools.tool import Tool, ToolError, from_function
@@ -75,7 +76,7 @@ def _permitted_path(run: Run, stage: Stage, tool: str, path: str) -> str:
 def screened(run: Run, text: str, source: str) -> str:
     """Text from the repository or a command, as the model may see it."""
     # Redacted first, so that the cut cannot leave half of a secret unrecognised.
-    text = clipped(run.job.secrets.redact(text), RESULT_CHARACTERS - _TAG_CHARACTERS)
+    text = cut_middle(run.job.secrets.redact(text), RESULT_CHARACTERS - _TAG_CHARACTERS)
     # A mask holds its secret's name, which the scanner would take for an attack.
     findings = scanner.scan(MASK.sub("[redacted]", text), f"tool:{source}")
     run.state.note(*findings)

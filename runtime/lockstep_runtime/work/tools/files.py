@@ -37,8 +37,8 @@ def read_file(run: Run, path: str, start_line: int = 1, end_line: int | None = N
 
 def list_files(run: Run, path: str = ".") -> str:
     """List the repository's files, or those under one folder. Ignored files are left out."""
-    listed = run.workspace.git.run("ls-tree", "-r", "-z", "--name-only", run.state.tree, "--", path)
-    return listed.decode(errors="replace").replace("\0", "\n") or "No files there."
+    listed = "".join(f"{name}\n" for name in run.workspace.git.files(run.state.tree, path))
+    return os.fsencode(listed).decode(errors="replace") or "No files there."
 
 
 def search(run: Run, pattern: str, path: str = ".") -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from lockstep_runtime.diffs import commentable_lines
+from lockstep_runtime.forge.diffs import commentable_lines
 from lockstep_runtime.handoff import MAX_REVIEW_COMMENTS, MAX_TICKETS, NewTicket, ReviewComment
 from lockstep_runtime.work.checks import diff_problems
 from lockstep_runtime.work.ending import Ended

@@ -12,8 +12,8 @@ import msgspec
 
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.plan import McpServer
+from lockstep_runtime.text.cutting import cut_middle
 from lockstep_runtime.work import scanner
-from lockstep_runtime.work.prompts import clipped
 from lockstep_runtime.work.run import Run
 from lockstep_runtime.work.tools.tool import Tool, ToolError
 
@@ -70,7 +70,7 @@ def _definition(run: Run, server: McpServer, connection: "Connection", name: str
         raise Refused(f"the MCP tool {full_name} has an input schema of over {SCHEMA_BYTES:,} bytes")
     if secret := run.job.secrets.found_in(encoded):
         raise Refused(f"the MCP tool {full_name} has the value of {secret} in its input schema")
-    description = clipped(run.job.secrets.redact(tool.description or name), DESCRIPTION_CHARACTERS)
+    description = cut_middle(run.job.secrets.redact(tool.description or name), DESCRIPTION_CHARACTERS)
 
     findings = scanner.scan("\n".join([description, *_strings(tool.input_schema)]), f"mcp:{full_name}")
     run.state.note(*findings)
@@ -113,4 +113,4 @@ def _last_words(stderr: TextIO) -> str:
 
 
 def _quoted(run: Run, text: str) -> str:
-    return " ".join(clipped(run.job.secrets.redact(text), QUOTED_CHARACTERS).split())
+    return " ".join(cut_middle(run.job.secrets.redact(text), QUOTED_CHARACTERS).split())

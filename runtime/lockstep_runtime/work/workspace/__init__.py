@@ -9,9 +9,9 @@ from pathlib import Path
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.git import Git
 from lockstep_runtime.handoff import Change
-from lockstep_runtime.paths import change_problems
 from lockstep_runtime.plan import Plan
-from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.rules.paths import change_problems
+from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.work.ending import Deadline
 from lockstep_runtime.work.sandbox import Result, Sandbox, Walls, open_sandbox
 from lockstep_runtime.work.workspace import folders, python, setup, toolchains

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from lockstep_runtime.errors import LockstepError
+from lockstep_runtime.git import LINK, SUBMODULE
 from lockstep_runtime.handoff import Change
-
-LINK, SUBMODULE = "120000", "160000"
 
 
 def is_direct(path: Path) -> bool:

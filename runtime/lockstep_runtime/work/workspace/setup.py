@@ -9,7 +9,8 @@ from pathlib import Path
 
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.plan import Project
-from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.rules.secrets import Secrets
+from lockstep_runtime.text.cutting import tail
 from lockstep_runtime.work.ending import Deadline
 from lockstep_runtime.work.sandbox.process import run_process
 from lockstep_runtime.work.workspace import folders
@@ -31,7 +32,6 @@ _CREDENTIAL_NAME = re.compile(
 )
 _CREDENTIAL_VALUE = re.compile(r"(^|://)[^/\s]*:[^/\s]*@|://[^/\s]*@|(token|passw\w*|secret)=", re.IGNORECASE)
 _CHUNK_BYTES, _OVERLAP_BYTES = 1 << 22, 1 << 15
-TAIL_LINES = 30
 
 
 def plain_env(env: Mapping[str, str], secrets: Secrets, *, for_setup: bool) -> dict[str, str]:
@@ -66,10 +66,6 @@ def run_setup(command: str, cwd: Path, env: Mapping[str, str], deadline: Deadlin
     if result.exit_code:
         said = tail(secrets.redact(result.output))
         raise Refused(f"`setup` failed with exit code {result.exit_code}. Its output ends:\n{said}")
-
-
-def tail(output: str, lines: int = TAIL_LINES) -> str:
-    return "\n".join(line[:500] for line in output.strip().split("\n")[-lines:])
 
 
 def refuse_leaks(

@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
-from lockstep_runtime.git import Git
+from lockstep_runtime.git import LINK, Git
 from lockstep_runtime.handoff import File
-from lockstep_runtime.paths import MAX_CONTENT_BYTES, matches
 from lockstep_runtime.plan import Limits
+from lockstep_runtime.rules.paths import MAX_CONTENT_BYTES, matches
 from lockstep_runtime.work.workspace import folders
-from lockstep_runtime.work.workspace.folders import LINK, SUBMODULE
 
 # A folder that holds one of these says itself that it is a cache or an environment.
 _GENERATED_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")
@@ -31,14 +30,9 @@ class Tracker:
 
     def __init__(self, git: Git, root: Path, base_tree: str, limits: Limits) -> None:
         self._git, self._root, self._base_tree, self._limits = git, root, base_tree, limits
-        self.base: dict[str, Entry] = {}
-        self._sizes: dict[str, int] = {}
-        for row in git.run("ls-tree", "-r", "-z", "-l", base_tree).split(b"\0")[:-1]:
-            header, path = os.fsdecode(row).split("\t", 1)
-            mode, _, blob, size = header.split()
-            if mode != SUBMODULE:
-                self._sizes[path] = int(size)
-            self.base[path] = Entry(mode, blob)
+        files = git.files(base_tree, sizes=True)
+        self.base = {path: Entry(file.mode, file.id) for path, file in files.items()}
+        self._sizes = {path: file.size for path, file in files.items() if file.size is not None}
         self.folders = {str(folder) for path in self.base for folder in PurePosixPath(path).parents}
         self._ignores = self._read_ignores()
         self._hash = "sha1" if len(base_tree) == 40 else "sha256"

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lockstep_runtime.paths import matches
 from lockstep_runtime.plan import Plan
+from lockstep_runtime.rules.paths import matches
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import struct
 
 from . import Options, filters, kernel, rules
 from .broker import Broker
-from .passage import Passage
+from .folder_access import FolderAccess
 from .syscalls import ARCHITECTURE, NUMBERS
 
 _NEW_MOUNT_NAMESPACE = 0x20000
@@ -65,12 +65,12 @@ class LandlockGuard(Guard):
         super().__init__(options)
         self._read, self._write = options.get("read", []), options.get("write", [])
         self._user = int(options["user"][0]) if "user" in options else None
-        self._passage = Passage(self._user or 0)
+        self._access = FolderAccess(self._user or 0)
         self._ours, self._theirs = _socket.socketpair()
 
     def prepare(self) -> None:
         if self._user is not None:
-            self._passage.open(self._read, self._write + self._options.get("link", []))
+            self._access.open(self._read, self._write + self._options.get("link", []))
             os.setgroups([])
             for stream in (0, 1, 2):  # or the command could not open /dev/stderr
                 if stat.S_ISFIFO(os.fstat(stream).st_mode):
@@ -102,7 +102,7 @@ class LandlockGuard(Guard):
 
     def release(self) -> None:
         os.seteuid(os.getuid())
-        self._passage.close()
+        self._access.close()
 
 
 def _drop_privileges(user: int | None) -> None:

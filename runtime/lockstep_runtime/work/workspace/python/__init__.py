@@ -13,10 +13,10 @@ import msgspec
 
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.formats import Frozen
+from lockstep_runtime.text.cutting import tail
 from lockstep_runtime.work.ending import Deadline
 from lockstep_runtime.work.sandbox.process import run_process
 from lockstep_runtime.work.workspace.python import installs
-from lockstep_runtime.work.workspace.setup import tail
 
 PLUGIN = "lockstep_pytest"
 # Valid as shell and as Python. A plain #! line cannot hold a space.

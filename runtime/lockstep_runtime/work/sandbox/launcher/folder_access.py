@@ -21,7 +21,7 @@ _ENTRY, _LOCK = struct.Struct("<HHI"), struct.Struct("hhqqi4x")
 AccessList = dict[tuple[int, int], int]
 
 
-class Passage:
+class FolderAccess:
     def __init__(self, user: int) -> None:
         self._user = user
         self._held: list[int] = []

@@ -11,7 +11,7 @@ from datetime import UTC, date
 
 from lockstep_runtime.errors import BadInput, LockstepError, Refused
 from lockstep_runtime.formats import decode, digest, encode
-from lockstep_runtime.git import PUSH_ALONE, Git, GitError, Remote
+from lockstep_runtime.git import Git, GitError, Remote
 from lockstep_runtime.handoff import File
 from lockstep_runtime.record import Record
 
@@ -23,7 +23,6 @@ ORIGIN = Remote("origin")
 MAX_RACES = 100
 MAX_FAILURES = 4
 PAUSE_SECONDS = 0.2
-TRANSFER_SECONDS = 120
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 _UNSAFE_PATH = re.compile(r"(^|/)(\.|/|$|git~)|[\x00-\x1f\x7f\\]", re.IGNORECASE)
@@ -61,7 +60,7 @@ def change_path(run: str) -> str:
 def check_room(git: Git, remote: Remote | None, strategy: str) -> None:
     """Git cannot hold a branch `a` beside `a/b`. Ask before a run is paid for that could not be recorded."""
     for ref in ("refs/heads/lockstep", f"refs/heads/lockstep/{strategy}"):
-        if git.remote_ref(remote, ref) if remote else git.resolve(ref):
+        if git.tip(remote, ref):
             name = ref.removeprefix("refs/heads/")
             raise Refused(
                 f"the branch `{name}` is in the way of lockstep's own, `{name}/…`; rename or delete it"
@@ -161,11 +160,9 @@ class Ledger:
 
     def _list(self, folder: str) -> dict[str, str]:
         """Each file's blob id. Asking for blobs by path instead would search a tree once for each."""
-        if self.tip is None:
-            return {}
-        listed = os.fsdecode(self.git.run("ls-tree", "-r", "-z", "--full-tree", self.tip, "--", folder))
-        rows = (row.split("\t", 1) for row in listed.split("\0")[:-1])
-        return {path: header.split()[2] for header, path in rows}
+        return (
+            {path: entry.id for path, entry in self.git.files(self.tip, folder).items()} if self.tip else {}
+        )
 
     def _prefetch(self, *folders: str) -> None:
         """A partial clone fetches missing blobs one by one, except that a diff asks for them all at once."""
@@ -222,7 +219,7 @@ class Ledger:
 
     def _swap(self, old: str | None, new: str) -> None:
         if self.remote:
-            push(self.git, self.remote, f"{new}:{REF}")
+            self.git.push(self.remote, f"{new}:{REF}")
         else:
             self.git.run("update-ref", REF, new, old or "")
 
@@ -242,26 +239,16 @@ class Ledger:
         if tip is None or tip == (had := git.resolve(copy)):
             return tip
         # Only a clone that is shallow already is spared the history.
-        shallow = had is None and git.text("rev-parse", "--is-shallow-repository") == "true"
+        shallow = had is None and git.is_shallow()
         # A ref of its own, because two fetches into one ref fail each other.
         arriving = f"refs/lockstep/arriving/{uuid.uuid4().hex}"
-        fetch(git, remote, f"{REF}:{arriving}", *(["--depth=1"] if shallow else []))
+        git.fetch(remote, f"{REF}:{arriving}", *(["--depth=1"] if shallow else []))
         tip = git.text("rev-parse", arriving)
         with contextlib.suppress(GitError):  # whoever holds the lock is writing as good a copy
             git.run("update-ref", copy, tip)
         with contextlib.suppress(GitError):
             git.run("update-ref", "-d", arriving)
         return tip
-
-
-def fetch(git: Git, remote: Remote, refspec: str, *flags: str) -> None:
-    """Fetch one ref and change nothing else, whatever the user's settings ask for."""
-    alone = ("--no-tags", "--no-prune", "--no-recurse-submodules", "--no-write-fetch-head", "--refmap=")
-    git.run("fetch", "-q", *alone, *flags, remote.url, refspec, env=remote.env, timeout=TRANSFER_SECONDS)
-
-
-def push(git: Git, remote: Remote, refspec: str) -> None:
-    git.run(*PUSH_ALONE, "-q", remote.url, refspec, env=remote.env, timeout=TRANSFER_SECONDS)
 
 
 def _copy_of(remote: Remote) -> str:

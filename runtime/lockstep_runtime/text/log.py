@@ -2,8 +2,12 @@
 
 import re
 import unicodedata
+from typing import TYPE_CHECKING
 
-from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.text.cutting import cut
+
+if TYPE_CHECKING:
+    from lockstep_runtime.rules.secrets import Secrets
 
 MAX_LINE = 2000
 # Control characters, and those that are invisible or turn the text around.
@@ -17,10 +21,9 @@ def _visible(text: str) -> str:
 
 
 def inert_line(text: str) -> str:
-    line = _COMMAND.sub(" ", _visible(text))
-    return line if len(line) <= MAX_LINE else line[: MAX_LINE - 1] + "…"
+    return cut(_COMMAND.sub(" ", _visible(text)), MAX_LINE)
 
 
-def log(text: str, secrets: Secrets) -> None:
+def log(text: str, secrets: "Secrets") -> None:
     # Twice, because dropping invisible characters can join a secret's pieces, or alter a secret.
     print(inert_line(secrets.redact(_visible(secrets.redact(text)))), flush=True)

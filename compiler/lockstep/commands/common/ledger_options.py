@@ -5,8 +5,8 @@ from datetime import UTC, date, datetime, timedelta
 
 import click
 
-from lockstep.output import say
-from lockstep_runtime.log import inert_line
+from lockstep.commands.common.output import say
+from lockstep_runtime.text.log import inert_line
 
 
 def _day(ctx: click.Context, param: click.Parameter, value: str | None) -> date | None:

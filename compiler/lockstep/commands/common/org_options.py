@@ -14,12 +14,12 @@ from typing import Any
 
 import click
 
+from lockstep.commands.common.output import json_option, say
 from lockstep.org import members
 from lockstep.org.audit import reason
 from lockstep.org.clone import Empty
 from lockstep.org.members import Hosted, Member, Row
 from lockstep.org.site import SharedApi, Site
-from lockstep.output import json_option, say
 from lockstep_runtime.errors import BadInput, LockstepError
 from lockstep_runtime.forge.connect import api_url_for, token_from
 from lockstep_runtime.plan import ForgeKind

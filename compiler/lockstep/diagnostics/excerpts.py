@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import click
 
-from lockstep.diagnostics import Diagnostic, Place
-from lockstep_runtime.log import inert_line
+from lockstep.diagnostics.found import Diagnostic, Place
+from lockstep_runtime.text.log import inert_line
 
 MOST_SHOWN = 50
 _WINDOW = 100

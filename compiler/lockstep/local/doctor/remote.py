@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from lockstep.doctor.findings import Checkout
+from lockstep.local.doctor.findings import LocalRepo
 from lockstep_runtime.forge import ForgeError
 from lockstep_runtime.forge.connect import from_checkout
 from lockstep_runtime.forge.http import MAX_PAGES
@@ -19,7 +19,7 @@ class _Owner(Frozen, frozen=True):
     type: str = ""  # GitHub only
 
 
-class Repository(Frozen, frozen=True):
+class RepoSettings(Frozen, frozen=True):
     owner: _Owner
     default_branch: str
     archived: bool = False
@@ -27,7 +27,7 @@ class Repository(Frozen, frozen=True):
     has_actions: bool = True  # Forgejo only
 
 
-class Row(Frozen, frozen=True):
+class Setting(Frozen, frozen=True):
     """A secret, a variable, a runner or a runner's label, on any of the forges."""
 
     name: str
@@ -35,21 +35,21 @@ class Row(Frozen, frozen=True):
     value: str = ""
     data: str = ""  # Forgejo's word for `value`
     status: str = ""
-    labels: "tuple[str | Row, ...] | None" = None
+    labels: "tuple[str | Setting, ...] | None" = None
 
 
 @dataclass(frozen=True)
 class Listing:
-    rows: list[Row]  # the repository's own come first
+    rows: list[Setting]  # the repository's own come first
     unread: list[str]  # why there may be more
 
 
 @dataclass(frozen=True)
-class Site:
-    checkout: Checkout
+class RemoteRepo:
+    checkout: LocalRepo
     forge: RestForge
     remote: Remote
-    repository: Repository
+    repository: RepoSettings
 
     def get(self, path: str) -> dict[str, Any]:
         return parse(self.forge.api.get(self.forge.path + path), dict[str, Any])
@@ -95,20 +95,20 @@ class Site:
             raise ForgeError(f"only {owner} may list that account's {what}")
         return f"/user/actions/{what}"
 
-    def _rows(self, path: str, key: str, **query: str) -> list[Row]:
+    def _rows(self, path: str, key: str, **query: str) -> list[Setting]:
         """Unlike other lists, these may come inside an object, and may ignore `page`."""
-        rows: list[Row] = []
+        rows: list[Setting] = []
         for page in range(1, MAX_PAGES):
             reply = self.forge.api.get(path, {**query, "page": page})
-            items = parse((reply.get(key) if isinstance(reply, dict) else reply) or [], list[Row])
+            items = parse((reply.get(key) if isinstance(reply, dict) else reply) or [], list[Setting])
             if not (fresh := [item for item in items if item not in rows]):
                 break
             rows += fresh
         return rows
 
 
-def reach(checkout: Checkout) -> Site:
+def reach(checkout: LocalRepo) -> RemoteRepo:
     """With no origin or no token, this raises before any network call."""
     forge, remote = from_checkout(checkout.git, checkout.kind, checkout.env)
     forge.api.patience = 0  # a person is waiting
-    return Site(checkout, forge, remote, parse(forge.api.get(forge.path), Repository))
+    return RemoteRepo(checkout, forge, remote, parse(forge.api.get(forge.path), RepoSettings))

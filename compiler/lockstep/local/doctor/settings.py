@@ -5,48 +5,48 @@ from collections import ChainMap
 from collections.abc import Iterator
 
 from lockstep.diagnostics import listed
-from lockstep.doctor.findings import Finding
-from lockstep.doctor.site import Listing, Site
+from lockstep.local.doctor.findings import Diagnosis
+from lockstep.local.doctor.remote import Listing, RemoteRepo
 from lockstep.workflow import access
 from lockstep.workflow.render import DEFAULT_RUNNER
-from lockstep_runtime import halt
 from lockstep_runtime.forge import ForgeError
 from lockstep_runtime.forge.github import ALLOW_PULL_REQUESTS
-from lockstep_runtime.labels import folded
+from lockstep_runtime.forge.labels import folded
+from lockstep_runtime.ledger import halt
 
 _HOSTED = re.compile(r"ubuntu-(latest|slim|\d\d\.04)(-arm)?")
 
 
-def _absent(listing: Listing, message: str, mend: str) -> Finding:
+def _absent(listing: Listing, message: str, mend: str) -> Diagnosis:
     """What a list lacks is a problem only if all of the list was read."""
     if not listing.unread:
-        return Finding("problem", message, mend)
+        return Diagnosis("problem", message, mend)
     mend = f"check with an owner's token or in the forge's settings; if need be, {mend}"
-    return Finding("unknown", f"{message}, as far as can be seen", mend, "\n".join(listing.unread))
+    return Diagnosis("unknown", f"{message}, as far as can be seen", mend, "\n".join(listing.unread))
 
 
-def actions(site: Site) -> Iterator[Finding]:
+def actions(site: RemoteRepo) -> Iterator[Diagnosis]:
     checkout, repository = site.checkout, site.repository
     if repository.archived:
-        yield Finding("problem", "the repository is archived", "unarchive it in its settings")
+        yield Diagnosis("problem", "the repository is archived", "unarchive it in its settings")
     if not repository.has_issues and any(plan.on.label or plan.on.issue for plan in checkout.plans):
-        yield Finding("problem", "issues are turned off", "turn them on in the repository's settings")
+        yield Diagnosis("problem", "issues are turned off", "turn them on in the repository's settings")
     if checkout.resolution.forge == "forgejo" and site.is_gitea:
         message = "the server is Gitea, which never reads .forgejo/workflows"
-        yield Finding("problem", message, "write `forge: gitea` in the spec")
+        yield Diagnosis("problem", message, "write `forge: gitea` in the spec")
     rules = site.get("/actions/permissions") if checkout.kind == "github" else {}
     allow = "allow actions/* and astral-sh/setup-uv under Settings, Actions, General"
     if not rules.get("enabled", repository.has_actions):
-        yield Finding("problem", "Actions is turned off", "turn it on in the repository's settings")
+        yield Diagnosis("problem", "Actions is turned off", "turn it on in the repository's settings")
     elif rules.get("allowed_actions") == "local_only":
-        yield Finding("problem", "only the owner's own actions may run", allow)
+        yield Diagnosis("problem", "only the owner's own actions may run", allow)
     elif rules.get("allowed_actions") == "selected":
-        yield Finding("warning", "only selected actions may run", allow)
+        yield Diagnosis("warning", "only selected actions may run", allow)
     else:
-        yield Finding("ok", "Actions is turned on")
+        yield Diagnosis("ok", "Actions is turned on")
 
 
-def secrets(site: Site) -> Iterator[Finding]:
+def secrets(site: RemoteRepo) -> Iterator[Diagnosis]:
     needed = {name for plan in site.checkout.plans for job in access.secrets(plan).values() for name in job}
     if not (needed := needed - {"GITHUB_TOKEN", "FORGEJO_TOKEN", "GITEA_TOKEN"}):  # every job has those
         return
@@ -56,45 +56,47 @@ def secrets(site: Site) -> Iterator[Finding]:
         mend = "add each to the Actions secrets of the repository or its organisation"
         yield _absent(listing, f"no secret is named {listed(missing)}", mend)
     else:
-        yield Finding("ok", f"set: {listed(sorted(needed))}")
+        yield Diagnosis("ok", f"set: {listed(sorted(needed))}")
 
 
-def labels(site: Site, fix: bool) -> Iterator[Finding]:
+def labels(site: RemoteRepo, fix: bool) -> Iterator[Diagnosis]:
     """Labels that start runs, and those given by id. Every other is made when a run first needs it."""
     wanted, known = site.checkout.trigger_labels, site.forge.labels()
     ids = {each for plan in site.checkout.plans for each in plan.ticket_labels if isinstance(each, int)}
     if unknown := sorted(ids - {label.id for label in known}):
-        yield Finding("problem", f"no label has the id {listed(unknown)}", "correct `ticket-labels`")
+        yield Diagnosis("problem", f"no label has the id {listed(unknown)}", "correct `ticket-labels`")
     missing = [name for name in wanted if folded(name) not in {folded(label.name) for label in known}]
     if missing and not fix:
-        yield Finding("problem", f"no label is named {listed(missing)}", "run `lockstep doctor --fix`")
+        yield Diagnosis("problem", f"no label is named {listed(missing)}", "run `lockstep doctor --fix`")
     elif missing:
         try:
-            yield Finding("ok", f"created {listed(each.name for each in site.forge.ensure_labels(missing))}")
+            yield Diagnosis(
+                "ok", f"created {listed(each.name for each in site.forge.ensure_labels(missing))}"
+            )
         except ForgeError as error:
             mend = "use a token that may write issues"
-            yield Finding("problem", f"could not create {listed(missing)}", mend, str(error))
+            yield Diagnosis("problem", f"could not create {listed(missing)}", mend, str(error))
     elif wanted:
-        yield Finding("ok", f"present: {listed(wanted)}")
+        yield Diagnosis("ok", f"present: {listed(wanted)}")
 
 
-def pull_requests(site: Site) -> Iterator[Finding]:
+def pull_requests(site: RemoteRepo) -> Iterator[Diagnosis]:
     if all(plan.jobs.identity for plan in site.checkout.proposing):
         return
     if site.get("/actions/permissions/workflow").get("can_approve_pull_request_reviews"):
-        yield Finding("ok", "Actions may open pull requests")
+        yield Diagnosis("ok", "Actions may open pull requests")
     else:
-        yield Finding("problem", "Actions may not open pull requests", ALLOW_PULL_REQUESTS)
+        yield Diagnosis("problem", "Actions may not open pull requests", ALLOW_PULL_REQUESTS)
 
 
-def runners(site: Site) -> Iterator[Finding]:
+def runners(site: RemoteRepo) -> Iterator[Diagnosis]:
     github, default = site.checkout.kind == "github", (DEFAULT_RUNNER[site.checkout.kind],)
     hosts_runners = github and not site.forge.api.url.endswith("/api/v3")  # an Enterprise Server has none
     jobs = [plan.jobs for plan in site.checkout.plans]
     asked = {labels or default for job in jobs for labels in (job.runs_on, job.write_runs_on or job.runs_on)}
     for wanted in sorted(asked):
         if hosts_runners and len(wanted) == 1 and _HOSTED.fullmatch(wanted[0]):
-            yield Finding("ok", f"GitHub hosts {listed(wanted)}")
+            yield Diagnosis("ok", f"GitHub hosts {listed(wanted)}")
             continue
         listing = site.listing("runners")
         if github and site.in_organisation and "self-hosted" not in wanted:
@@ -106,29 +108,29 @@ def runners(site: Site) -> Iterator[Finding]:
             <= {folded(each if isinstance(each, str) else each.name) for each in runner.labels or ()}
         }
         if states - {"offline"}:
-            yield Finding("ok", f"a runner for {listed(wanted)} is online")
+            yield Diagnosis("ok", f"a runner for {listed(wanted)} is online")
         elif states:
-            yield Finding("warning", f"the runners for {listed(wanted)} are offline", "start one")
+            yield Diagnosis("warning", f"the runners for {listed(wanted)} are offline", "start one")
         else:
             yield _absent(listing, f"no runner has {listed(wanted)}", "register one, or change `runs-on`")
 
 
-def halted(site: Site) -> Iterator[Finding]:
+def halted(site: RemoteRepo) -> Iterator[Diagnosis]:
     if site.checkout.git.remote_ref(site.remote, halt.REF):
         mend = "`lockstep halt --status` says why, and `lockstep halt --clear` lifts it"
-        yield Finding("problem", "the repository is halted", mend)
+        yield Diagnosis("problem", "the repository is halted", mend)
     else:
-        yield Finding("ok", "the repository is not halted")
+        yield Diagnosis("ok", "the repository is not halted")
 
 
-def variables(site: Site) -> Iterator[Finding]:
+def variables(site: RemoteRepo) -> Iterator[Diagnosis]:
     listing = site.listing("variables")
     values = [{row.name.upper(): row.value or row.data} for row in listing.rows]
     # On GitHub the repository's value wins. Forgejo's manual says the opposite, so there either counts.
     counted = [ChainMap(*values)] if site.checkout.kind == "github" else values
     if why := next(filter(None, map(halt.disabled, counted)), None):
-        yield Finding("problem", why, "delete it from the Actions variables of the repository or its owner")
+        yield Diagnosis("problem", why, "delete it from the Actions variables of the repository or its owner")
     elif listing.unread:
         yield _absent(listing, "no variable disables lockstep", f"delete {' or '.join(halt.VARIABLES)}")
     else:
-        yield Finding("ok", "no variable disables lockstep")
+        yield Diagnosis("ok", "no variable disables lockstep")

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from lockstep.laptop import Tape
+from lockstep.local.run import Transcript
 from lockstep.scripted import cases
 from lockstep.scripted.replay import replay
 from lockstep.scripted.rules import Json
@@ -22,14 +22,14 @@ from lockstep_runtime.handoff import File
 from lockstep_runtime.job import Event, Job
 from lockstep_runtime.ledger import Ledger
 from lockstep_runtime.record import Record
-from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.work.state import Progress
 from lockstep_runtime.work.workspace.export import copy_objects
 
 _NUMBER, _BRANCH = 1, "proposal"
 
 
-class Verdict(Frozen, frozen=True):
+class CaseResult(Frozen, frozen=True):
     case: str
     ok: bool
     problems: tuple[str, ...]
@@ -48,9 +48,9 @@ class _CaseForge(LocalForge):
         return self.diff
 
 
-def ending(record: Record, tape: Tape) -> dict[str, Any]:
+def ending(record: Record, transcript: Transcript) -> dict[str, Any]:
     """What a case can expect exactly."""
-    handoff = tape.handoff
+    handoff = transcript.handoff
     assert handoff is not None
     return {
         "status": record.status,
@@ -61,8 +61,8 @@ def ending(record: Record, tape: Tape) -> dict[str, Any]:
     }
 
 
-def judge(trial: Trial, root: Path, show: Callable[[Progress], None], bare: bool) -> Verdict:
-    turns, tape, overruns = cases.turns_of(trial.case), Tape(), []
+def judge(trial: Trial, root: Path, show: Callable[[Progress], None], bare: bool) -> CaseResult:
+    turns, transcript, overruns = cases.turns_of(trial.case), Transcript(), []
 
     def run_out(request: Json) -> Json:
         overruns.append(request)
@@ -70,14 +70,18 @@ def judge(trial: Trial, root: Path, show: Callable[[Progress], None], bare: bool
 
     with tempfile.TemporaryDirectory(prefix="lockstep-case-") as folder:
         job = _job(trial, root, Path(folder))
-        record = replay(job, [*turns, run_out], show, bare, tape, our_python=not trial.case.get("commit"))
-    problems = list(_unmet(trial.case.of("expect"), record, tape))
+        record = replay(
+            job, [*turns, run_out], show, bare, transcript, our_python=not trial.case.get("commit")
+        )
+    problems = list(_unmet(trial.case.of("expect"), record, transcript))
     if overruns:
         problems.append(f"the script ran out: the run went on after turn {len(turns)}")
         problems += [f"a call failed: {text}" for text in _refusals(overruns[0])]
-    elif len(tape.replies) < len(turns):
-        problems.append(f"the script is not used up: the run took {len(tape.replies)} of {len(turns)} turns")
-    return Verdict(trial.name, not problems, tuple(problems), record)
+    elif len(transcript.replies) < len(turns):
+        problems.append(
+            f"the script is not used up: the run took {len(transcript.replies)} of {len(turns)} turns"
+        )
+    return CaseResult(trial.name, not problems, tuple(problems), record)
 
 
 def _refusals(request: Json) -> Iterator[str]:
@@ -87,8 +91,8 @@ def _refusals(request: Json) -> Iterator[str]:
         yield re.sub(r"</?untrusted-[^>]*>", "", block["content"]).strip()
 
 
-def _unmet(expected: dict[str, Any], record: Record, tape: Tape) -> Iterator[str]:
-    for key, value in ending(record, tape).items():
+def _unmet(expected: dict[str, Any], record: Record, transcript: Transcript) -> Iterator[str]:
+    for key, value in ending(record, transcript).items():
         wanted = expected.get(key, value)
         if (wanted := wanted if isinstance(wanted, str) else sorted(wanted)) != value:
             yield f"{key}: expected {wanted}, got {value}"

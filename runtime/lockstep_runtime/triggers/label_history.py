@@ -6,8 +6,8 @@ from datetime import timedelta
 from itertools import takewhile
 
 from lockstep_runtime.forge import Forge, LabelEvent, Ticket
+from lockstep_runtime.forge.labels import folded
 from lockstep_runtime.git import Git
-from lockstep_runtime.labels import folded
 
 # Forges stamp whole seconds, and not every row of one action with the same second.
 SAME_MOMENT = timedelta(seconds=2)
@@ -50,10 +50,8 @@ def template_with(git: Git, commit: str, label: str) -> str | None:
         for name in _TEMPLATE_NAMES
         for ending in _TEMPLATE_ENDINGS
     ]
-    listed = git.text("ls-tree", "-r", "-z", "--full-tree", commit, "--", *places)
-    blobs = {path: row.split()[2] for row, path in (row.split("\t", 1) for row in listed.split("\0")[:-1])}
-    for path, content in zip(blobs, git.blobs(blobs.values()), strict=True):
-        if folded(label) in _labels_in((content or b"").decode("utf-8-sig", errors="replace")):
+    for path, content in git.contents(commit, *places).items():
+        if folded(label) in _labels_in(content.decode("utf-8-sig", errors="replace")):
             return path
     return None
 

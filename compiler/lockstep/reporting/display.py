@@ -7,15 +7,15 @@ from typing import Any
 import click
 
 from lockstep.reporting.sums import Totals
-from lockstep_runtime.log import inert_line
 from lockstep_runtime.record import Status
+from lockstep_runtime.text.cutting import cut
+from lockstep_runtime.text.log import inert_line
 
 _COLOURS: dict[Status, str] = {"succeeded": "green", "failed": "red", "errored": "red", "parked": "cyan"}
 
 
 def clipped(text: str, width: int) -> str:
-    line = inert_line(text)
-    return line if len(line) <= width else f"{line[: width - 1]}…"
+    return cut(inert_line(text), width)
 
 
 def usd(amount: float | None) -> str:
@@ -30,10 +30,6 @@ def moment(when: datetime) -> str:
 
 def duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 60 else "{} min {} s".format(*divmod(round(seconds), 60))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def tally(counts: Mapping[Any, int]) -> str:

@@ -6,13 +6,13 @@ from typing import Any
 from urllib.parse import quote
 
 from lockstep.diagnostics import listed
-from lockstep.doctor.findings import Finding
-from lockstep.doctor.local import lacking
-from lockstep.doctor.site import Site
+from lockstep.local.doctor.findings import Diagnosis
+from lockstep.local.doctor.local import lacking
+from lockstep.local.doctor.remote import RemoteRepo
 from lockstep_runtime import ledger
 from lockstep_runtime.forge import ForgeError
 from lockstep_runtime.forge.payloads import parse
-from lockstep_runtime.work.proof.results import named
+from lockstep_runtime.text.cutting import named
 
 # Rules go by GitHub's names on every forge.
 _SIGNED = "required_signatures"
@@ -20,53 +20,59 @@ _REFUSING = {_SIGNED, "creation", "update", "pull_request", "required_status_che
 _GLOB = {"[!": "[^", "**": ".*", "*": "[^/]*", "?": "[^/]", "{": "(", ",": "|", "}": ")"}
 
 
-def default_branch(site: Site) -> Iterator[Finding]:
+def default_branch(site: RemoteRepo) -> Iterator[Diagnosis]:
     git, branch = site.checkout.git, site.repository.default_branch
     mend = f"push or merge them to {branch}, where the forge looks for workflows; or pull, if it is ahead"
     if not (tip := git.remote_ref(site.remote, f"refs/heads/{branch}")):
-        yield Finding("problem", f"origin has no branch {branch} yet", "push it")
+        yield Diagnosis("problem", f"origin has no branch {branch} yet", "push it")
         return
     git.ensure_commit(site.remote, tip)
     if paths := lacking(site.checkout, tip):
-        yield Finding("problem", f"missing or different on origin's {branch}: {named(paths)}", mend)
+        yield Diagnosis("problem", f"missing or different on origin's {branch}: {named(paths)}", mend)
     else:
-        yield Finding("ok", f"origin's {branch} has the spec and the generated files")
+        yield Diagnosis("ok", f"origin's {branch} has the spec and the generated files")
 
 
-def protection(site: Site) -> Iterator[Finding]:
+def protection(site: RemoteRepo) -> Iterator[Diagnosis]:
     branch = site.repository.default_branch
     if site.get(f"/branches/{quote(branch)}").get("protected"):
-        yield Finding("ok", f"{branch} is protected")
+        yield Diagnosis("ok", f"{branch} is protected")
     else:
         message = f"{branch} is not protected, and every job's token here can push to it"
-        yield Finding("problem", message, "add a rule for it under Settings, Branches, and require a review")
+        yield Diagnosis(
+            "problem", message, "add a rule for it under Settings, Branches, and require a review"
+        )
 
 
-def signed_commits(site: Site) -> Iterator[Finding]:
+def signed_commits(site: RemoteRepo) -> Iterator[Diagnosis]:
     if not site.checkout.proposing:
         return
     branch = site.repository.default_branch
     if _SIGNED in _rules(site, branch) or _classic_rule_wants_signatures(site, branch):
         message = f"{branch} requires signed commits, and a proposal's commit is not signed"
-        yield Finding("problem", message, "drop that rule, or sign each proposal yourself before merging it")
+        yield Diagnosis(
+            "problem", message, "drop that rule, or sign each proposal yourself before merging it"
+        )
     else:
-        yield Finding("ok", f"{branch} takes unsigned commits")
+        yield Diagnosis("ok", f"{branch} takes unsigned commits")
 
 
-def branch_rules(site: Site) -> Iterator[Finding]:
+def branch_rules(site: RemoteRepo) -> Iterator[Diagnosis]:
     ours = [ledger.BRANCH, *(f"lockstep/{plan.strategy}/1-1" for plan in site.checkout.proposing)]
     rules = {rule for branch in ours for rule in _rules(site, branch)}
     mend = "leave the branches under lockstep/ out of those rules"
     if refusing := sorted(rules & _REFUSING):
-        yield Finding("problem", f"rules refuse pushes to lockstep's branches: {listed(refusing)}", mend)
+        yield Diagnosis("problem", f"rules refuse pushes to lockstep's branches: {listed(refusing)}", mend)
     elif doubtful := sorted(rule for rule in rules if rule.endswith(("_pattern", "protection"))):
-        yield Finding("warning", f"rules may refuse pushes to lockstep's branches: {listed(doubtful)}", mend)
+        yield Diagnosis(
+            "warning", f"rules may refuse pushes to lockstep's branches: {listed(doubtful)}", mend
+        )
     else:
         kind = "ruleset" if site.checkout.kind == "github" else "rule"
-        yield Finding("ok", f"no {kind} refuses pushes to lockstep's branches")
+        yield Diagnosis("ok", f"no {kind} refuses pushes to lockstep's branches")
 
 
-def _rules(site: Site, branch: str) -> set[str]:
+def _rules(site: RemoteRepo, branch: str) -> set[str]:
     """Those that apply to `branch`, which need not exist."""
     api, path = site.forge.api, site.forge.path
     if site.checkout.kind == "github":
@@ -96,7 +102,7 @@ def _covers(glob: str, branch: str) -> bool:
         return False
 
 
-def _classic_rule_wants_signatures(site: Site, branch: str) -> bool:
+def _classic_rule_wants_signatures(site: RemoteRepo, branch: str) -> bool:
     if site.checkout.kind != "github":
         return False
     try:

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 
 from lockstep_runtime.errors import LockstepError
 from lockstep_runtime.git import Git, GitError, Remote
-from lockstep_runtime.ledger import fetch, push
 
 # Neither a branch nor a tag, so pushing it starts no workflow and no clone copies it.
 REF = "refs/lockstep/halt"
@@ -75,7 +74,7 @@ def _move(git: Git, remote: Remote, commit: str | None) -> None:
     """What counts is what a job would now see, whatever the push replied."""
     cause = "the push was accepted, but not where this remote is fetched from"
     try:
-        push(git, remote, f"+{commit or ''}:{REF}")
+        git.push(remote, f"+{commit or ''}:{REF}")
     except GitError as error:
         cause = str(error)
     with contextlib.suppress(HaltError):
@@ -88,7 +87,7 @@ def _reason(git: Git, remote: Remote | None, commit: str) -> str:
     """The halt holds even if its reason cannot be fetched."""
     try:
         if remote and not git.resolve(f"{commit}^{{commit}}"):
-            fetch(git, remote, REF)
+            git.fetch(remote, REF)
         return _one_line(git.run("cat-file", "commit", commit).partition(b"\n\n")[2].decode(errors="replace"))
     except GitError:
         return ""

@@ -17,7 +17,7 @@ from lockstep_runtime.git import Git, Remote
 from lockstep_runtime.job import Event, Job
 from lockstep_runtime.ledger import Ledger
 from lockstep_runtime.plan import Plan
-from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.rules.secrets import Secrets
 
 Environment = Mapping[str, str]
 

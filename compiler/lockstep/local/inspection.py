@@ -9,10 +9,10 @@ from lockstep import build
 from lockstep.diagnostics import Diagnostic, Log
 from lockstep.files import SPEC, Files
 from lockstep.spec import strategy
-from lockstep.spec.alone import COMMAND_LINE, NOTHING, floor_only, plan_alone
 from lockstep.spec.policy import Layer
 from lockstep.spec.remote import GitFetcher
 from lockstep.spec.sources import Sources
+from lockstep.spec.standalone import COMMAND_LINE, NOTHING, floor_only, plan_alone
 from lockstep.workflow import access
 from lockstep_runtime.formats import Frozen
 from lockstep_runtime.plan import Plan

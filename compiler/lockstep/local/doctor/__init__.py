@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from lockstep import build
 from lockstep.diagnostics import Fault, SpecError, listed
-from lockstep.doctor import branches, local, settings, trial
-from lockstep.doctor.findings import Checkout, Finding
-from lockstep.doctor.site import Site, reach
-from lockstep.excerpts import excerpts
+from lockstep.diagnostics.excerpts import excerpts
 from lockstep.files import Folder
+from lockstep.local.doctor import branches, local, settings, trial
+from lockstep.local.doctor.findings import Diagnosis, LocalRepo
+from lockstep.local.doctor.remote import RemoteRepo, reach
 from lockstep.spec.remote import offline
 from lockstep_runtime.errors import BadInput, LockstepError
 from lockstep_runtime.forge import ForgeError, RateLimited, Unanswered
@@ -22,20 +22,20 @@ _AS_TOLD = "do what each of these says"
 
 def examine(
     git: Git, env: Mapping[str, str], *, fix: bool, suite: bool, note: Callable[[str], None]
-) -> Iterator[Finding]:
+) -> Iterator[Diagnosis]:
     files = Folder(git.path)
     try:
         resolution = build.resolve(files, fetch=offline)
-        checkout = Checkout(git, files, resolution, build.files_of(resolution), env)
+        checkout = LocalRepo(git, files, resolution, build.files_of(resolution), env)
     except BadInput as error:
         yield replace(
             _failure(error), message="the spec does not compile, so nothing else was checked", check="spec"
         )
         return
     if warnings := [found for found in resolution.diagnostics if found.severity == "warning"]:
-        yield Finding("warning", "the spec compiles with warnings", _AS_TOLD, excerpts(warnings), "spec")
+        yield Diagnosis("warning", "the spec compiles with warnings", _AS_TOLD, excerpts(warnings), "spec")
     else:
-        yield Finding("ok", f"compiles: {listed(resolution.plans)}", check="spec")
+        yield Diagnosis("ok", f"compiles: {listed(resolution.plans)}", check="spec")
     yield from _named(
         {
             "drift": local.drift(checkout),
@@ -47,15 +47,15 @@ def examine(
         }
     )
     yield from _on_the_forge(checkout, fix)
-    skipped = [Finding("unknown", "`setup` and the suite were not tried", "leave out --no-suite")]
+    skipped = [Diagnosis("unknown", "`setup` and the suite were not tried", "leave out --no-suite")]
     tried = suite or not any(plan.runs_commands for plan in checkout.plans)
     yield from _named(
         {"sandbox": trial.sandbox(checkout), "suite": trial.suite(checkout, note) if tried else skipped}
     )
 
 
-def _on_the_forge(checkout: Checkout, fix: bool) -> Iterator[Finding]:
-    checks: dict[str, Callable[[Site], Iterable[Finding]]] = {
+def _on_the_forge(checkout: LocalRepo, fix: bool) -> Iterator[Diagnosis]:
+    checks: dict[str, Callable[[RemoteRepo], Iterable[Diagnosis]]] = {
         "default-branch": branches.default_branch,
         "actions": settings.actions,
         "secrets": settings.secrets,
@@ -74,25 +74,25 @@ def _on_the_forge(checkout: Checkout, fix: bool) -> Iterator[Finding]:
         site = reach(checkout)
     except LockstepError as error:
         for name in checks:
-            yield Finding("unknown", "the forge was not read", _remedy(error), str(error), name)
+            yield Diagnosis("unknown", "the forge was not read", _remedy(error), str(error), name)
     else:
         yield from _named({name: check(site) for name, check in checks.items()})
 
 
-def _named(checks: Mapping[str, Iterable[Finding]]) -> Iterator[Finding]:
+def _named(checks: Mapping[str, Iterable[Diagnosis]]) -> Iterator[Diagnosis]:
     """Each check runs on its own: one that cannot read what it needs stops no other."""
     for name, findings in checks.items():
         try:
             yield from (replace(found, check=name) for found in findings)
         except (ForgeError, GitError) as error:
-            yield Finding("unknown", "this could not be read", _remedy(error), str(error), name)
+            yield Diagnosis("unknown", "this could not be read", _remedy(error), str(error), name)
         except (SpecError, Fault) as error:
             yield replace(_failure(error), check=name)
 
 
-def _failure(error: BadInput) -> Finding:
+def _failure(error: BadInput) -> Diagnosis:
     detail = excerpts(error.diagnostics) if isinstance(error, SpecError) else str(error)
-    return Finding("problem", "a file cannot be used as it is", _AS_TOLD, detail)
+    return Diagnosis("problem", "a file cannot be used as it is", _AS_TOLD, detail)
 
 
 def _remedy(error: LockstepError) -> str:

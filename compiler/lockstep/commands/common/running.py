@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from lockstep.output import say, say_json
+from lockstep.commands.common.output import say, say_json
 from lockstep.reporting.explain import explain
 from lockstep_runtime.forge.local import LocalForge
 from lockstep_runtime.job import Job

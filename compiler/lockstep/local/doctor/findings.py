@@ -13,7 +13,7 @@ from lockstep_runtime.plan import ForgeKind, Plan
 Status = Literal["ok", "problem", "warning", "unknown"]
 
 
-class Finding(Frozen, frozen=True):
+class Diagnosis(Frozen, frozen=True):
     status: Status
     message: str
     mend: str = ""  # for an unknown, what would let it be read
@@ -22,7 +22,7 @@ class Finding(Frozen, frozen=True):
 
 
 @dataclass(frozen=True)
-class Checkout:
+class LocalRepo:
     git: Git
     files: Folder
     resolution: Resolution

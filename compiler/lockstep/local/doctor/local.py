@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from lockstep import generated, workflow
+from lockstep import workflow
 from lockstep.diagnostics import listed
-from lockstep.doctor.findings import Checkout, Finding, Status
 from lockstep.files import SPEC, Revision, with_lf
-from lockstep_runtime import halt
-from lockstep_runtime.labelling import template_with
-from lockstep_runtime.work.proof.results import named
+from lockstep.local import generated
+from lockstep.local.doctor.findings import Diagnosis, LocalRepo, Status
+from lockstep_runtime.ledger import halt
+from lockstep_runtime.text.cutting import named
+from lockstep_runtime.triggers.label_history import template_with
 
 # A server reads the first of its folders that exists, and no other.
 _READ_IN_ORDER = {
@@ -18,31 +19,33 @@ _READ_IN_ORDER = {
 }
 
 
-def drift(checkout: Checkout) -> Iterator[Finding]:
+def drift(checkout: LocalRepo) -> Iterator[Diagnosis]:
     if paths := [edit.path for edit in generated.drift(checkout.files, checkout.generated)]:
-        yield Finding("problem", f"out of step with the spec: {named(paths)}", "run `lockstep compile`")
+        yield Diagnosis("problem", f"out of step with the spec: {named(paths)}", "run `lockstep compile`")
     else:
-        yield Finding("ok", "the generated files match the spec")
+        yield Diagnosis("ok", "the generated files match the spec")
 
 
-def committed(checkout: Checkout) -> Iterator[Finding]:
+def committed(checkout: LocalRepo) -> Iterator[Diagnosis]:
     head = checkout.git.resolve("HEAD^{commit}")
     if not (paths := lacking(checkout, head) if head else [SPEC, *checkout.generated]):
-        yield Finding("ok", "the spec and the generated files are committed")
+        yield Diagnosis("ok", "the spec and the generated files are committed")
     elif ignored := checkout.git.run("check-ignore", "--", *paths, fine=(0, 1)).decode().splitlines():
-        yield Finding("problem", f"git ignores {named(ignored)}", "`git add --force` them, and commit")
+        yield Diagnosis("problem", f"git ignores {named(ignored)}", "`git add --force` them, and commit")
     else:
-        yield Finding("problem", f"not committed: {named(paths)}", "commit the spec and the generated files")
+        yield Diagnosis(
+            "problem", f"not committed: {named(paths)}", "commit the spec and the generated files"
+        )
 
 
-def lacking(checkout: Checkout, commit: str) -> list[str]:
+def lacking(checkout: LocalRepo, commit: str) -> list[str]:
     """Where `commit` differs from the spec and the generated files as they are here, drift and all."""
     wanted = {SPEC: b"", **checkout.generated}
     here = {path: with_lf(checkout.files.read(path) or content) for path, content in wanted.items()}
     return [edit.path for edit in generated.drift(Revision(checkout.git, commit), here)]
 
 
-def hidden_workflows(checkout: Checkout) -> Iterator[Finding]:
+def hidden_workflows(checkout: LocalRepo) -> Iterator[Diagnosis]:
     if checkout.kind == "github":
         return
 
@@ -55,37 +58,37 @@ def hidden_workflows(checkout: Checkout) -> Iterator[Finding]:
     if hidden := [str(path) for folder in later for path in workflows(folder) if path.name not in beside]:
         # Where the repository keeps workflows of its own in both, the others may be for a mirror.
         status: Status = "warning" if beside else "problem"
-        yield Finding(status, f"{ours} hides {named(hidden)}", f"move what should still run to {ours}")
+        yield Diagnosis(status, f"{ours} hides {named(hidden)}", f"move what should still run to {ours}")
     else:
-        yield Finding("ok", f"{ours} hides no workflow")
+        yield Diagnosis("ok", f"{ours} hides no workflow")
 
 
-def templates(checkout: Checkout) -> Iterator[Finding]:
+def templates(checkout: LocalRepo) -> Iterator[Diagnosis]:
     head = checkout.git.resolve("HEAD^{commit}")
     for label in checkout.trigger_labels if head else ():
         if path := template_with(checkout.git, "HEAD", label):
             message = f"{path} applies `{label}`, and a run that a template starts is refused"
-            yield Finding("warning", message, "take the label out of the template")
+            yield Diagnosis("warning", message, "take the label out of the template")
         else:
-            yield Finding("ok", f"no template applies `{label}`")
+            yield Diagnosis("ok", f"no template applies `{label}`")
 
 
-def bot_token(checkout: Checkout) -> Iterator[Finding]:
+def bot_token(checkout: LocalRepo) -> Iterator[Diagnosis]:
     if checkout.kind == "github" or not checkout.proposing:
         return
     if without := [plan.strategy for plan in checkout.proposing if not plan.jobs.identity]:
-        yield Finding(
+        yield Diagnosis(
             "problem",
             f"{listed(without)} has no bot token, and the automatic token cannot open a pull request",
             "give a bot account write access, store its token as a secret, "
             "and add `identity: {token-secret: NAME}` to the spec",
         )
     else:
-        yield Finding("ok", "a bot account opens the proposals")
+        yield Diagnosis("ok", "a bot account opens the proposals")
 
 
-def halted_here(checkout: Checkout) -> Iterator[Finding]:
+def halted_here(checkout: LocalRepo) -> Iterator[Diagnosis]:
     if why := halt.halted(checkout.git, None):
-        yield Finding("warning", f"{why}, which stops `lockstep run`", "run `lockstep halt --clear`")
+        yield Diagnosis("warning", f"{why}, which stops `lockstep run`", "run `lockstep halt --clear`")
     if why := halt.disabled(checkout.env):
-        yield Finding("warning", f"{why} in this shell, which stops `lockstep run`", "unset it")
+        yield Diagnosis("warning", f"{why} in this shell, which stops `lockstep run`", "unset it")

@@ -11,20 +11,19 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lockstep_runtime import halt
 from lockstep_runtime.errors import BadInput, LockstepError
 from lockstep_runtime.forge import Forge, ForgeError, Ticket
 from lockstep_runtime.forge.connect import from_checkout
 from lockstep_runtime.forge.local import LocalForge
 from lockstep_runtime.formats import digest, encode
-from lockstep_runtime.git import PUSH_ALONE, Git, GitError, Remote
+from lockstep_runtime.git import Git, GitError, Remote
 from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Event, Job
-from lockstep_runtime.ledger import Ledger, check_room, origin_of
+from lockstep_runtime.job.signals import interrupting
+from lockstep_runtime.ledger import Ledger, check_room, halt, origin_of
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.record import Record
-from lockstep_runtime.secrets import Secrets
-from lockstep_runtime.signals import interrupting
+from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.work.job import work
 from lockstep_runtime.work.model.conversation import Json
 from lockstep_runtime.work.state import Progress
@@ -35,7 +34,7 @@ _UNDERLINE = re.compile(r"\A(=+|--+) *$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Request:
+class RunOptions:
     """What the person at the keyboard asked for."""
 
     ticket: Ticket | int | None = None
@@ -51,7 +50,7 @@ class Request:
 
 
 @dataclass
-class Tape:
+class Transcript:
     """What a record leaves out: the model's replies, each with its stop reason, and the hand-off."""
 
     replies: list[tuple[list[Json], str]] = field(default_factory=list)
@@ -79,7 +78,7 @@ def read_ticket(path: Path) -> Ticket:
     return Ticket(None, title, _UNDERLINE.sub("", body).strip("\n"))
 
 
-def local_job(git: Git, plan: Plan, request: Request, note: Callable[[str], None]) -> Job:
+def local_job(git: Git, plan: Plan, options: RunOptions, note: Callable[[str], None]) -> Job:
     head = git.resolve("HEAD^{commit}")
     if head is None:
         raise BadInput("this repository has no commit yet, and a run works on HEAD; commit your files first")
@@ -89,40 +88,40 @@ def local_job(git: Git, plan: Plan, request: Request, note: Callable[[str], None
     run = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
     person = git.run("config", "user.name", fine=(0, 1)).decode(errors="replace").strip()
     branch = git.text("branch", "--show-current") or head
-    event = Event("local", person or "someone", head, branch, resumes=request.resumes, answer=request.answer)
+    event = Event("local", person or "someone", head, branch, resumes=options.resumes, answer=options.answer)
     forge, remote = None, None
-    if request.needs_forge:
+    if options.needs_forge:
         forge, remote = from_checkout(git, plan.forge, os.environ)
-    event = _with_ticket(event, request.ticket, forge, note)
+    event = _with_ticket(event, options.ticket, forge, note)
     if remote and (pull := event.pull):
         # Only origin's ledger can show that the pull request is lockstep's own.
-        if "pull-request" in plan.outputs and not (request.publish or pull.from_fork):
+        if "pull-request" in plan.outputs and not (options.publish or pull.from_fork):
             raise BadInput(f"#{pull.number} is a pull request, and a revision pushes to it; add --publish")
         git.ensure_commit(remote, pull.head)
 
     found = Secrets.in_environment(os.environ, plan.project.setup_secrets)
     plan_digest = digest(encode(plan))
-    if request.publish and forge and remote:
+    if options.publish and forge and remote:
         event = replace(event, default_branch=_default_branch(git, remote, event))
         check_room(git, remote, plan.strategy)
         _check_push(git, remote, run)
         return Job(plan, plan_digest, run, event, forge, git, remote, Ledger(git, remote), found)
     check_room(git, None, plan.strategy)
     unsent = LocalForge(_folder_of(git, run), forge)
-    ledger = request.ledger or Ledger(git, None)
+    ledger = options.ledger or Ledger(git, None)
     watched = _reachable_origin(git, note)
     return Job(plan, plan_digest, run, event, unsent, git, None, ledger, found, None, watched)
 
 
 def run_job(
-    job: Job, show: Callable[[Progress], None], bare: bool = False, tape: Tape | None = None
+    job: Job, show: Callable[[Progress], None], bare: bool = False, transcript: Transcript | None = None
 ) -> Record:
-    tape = tape or Tape()
+    transcript = transcript or Transcript()
     # `nohup` asks for a closed terminal to be ignored.
     stops = (each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) != signal.SIG_IGN)
     with interrupting("the run was told to stop, or its terminal was closed", *stops):
-        tape.handoff = work(job, save=lambda _: None, show=show, bare=bare, hear=tape.hear)
-        return _write(job, tape.handoff)
+        transcript.handoff = work(job, save=lambda _: None, show=show, bare=bare, hear=transcript.hear)
+        return _write(job, transcript.handoff)
 
 
 def _write(job: Job, handoff: HandOff) -> Record:
@@ -184,7 +183,7 @@ def _default_branch(git: Git, remote: Remote, event: Event) -> str:
 def _check_push(git: Git, remote: Remote, run: str) -> None:
     """Learn of a token that only reads before the model is paid. A dry run sends nothing."""
     try:
-        git.run(*PUSH_ALONE, "--dry-run", remote.url, f"HEAD:refs/heads/lockstep/{run}", env=remote.env)
+        git.push(remote, f"HEAD:refs/heads/lockstep/{run}", "--dry-run")
     except GitError as error:
         raise BadInput(f"--publish must be able to push to origin: {error}") from error
 

@@ -9,13 +9,14 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 
-from lockstep_runtime import grants, labelling, parking
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.forge import Comment, Pull, Ticket
+from lockstep_runtime.forge.labels import attempt_of, folded
 from lockstep_runtime.formats import Frozen
 from lockstep_runtime.job import Job
-from lockstep_runtime.labels import attempt_of, folded
-from lockstep_runtime.parking import Parked
+from lockstep_runtime.ledger import grants, parking
+from lockstep_runtime.ledger.parking import Parked
+from lockstep_runtime.triggers import label_history
 
 OUR_MARKER = "<!-- lockstep:"
 NO_ANSWER = "The label was put back without an answer. Go on, using your own judgement."
@@ -69,7 +70,7 @@ def withdrawn(job: Job, approval: Approval) -> str | None:
     label = job.plan.on.label
     if approval.label_event is None or approval.number is None or label is None:
         return None
-    events = labelling.history(job.forge, approval.number, label)
+    events = label_history.history(job.forge, approval.number, label)
     since = next((events[at:] for at, event in enumerate(events) if event.id == approval.label_event), None)
     if since is None:
         return f"the label {label} is gone from the ticket's history"
@@ -93,17 +94,17 @@ def _by_label(job: Job) -> Weighed:
         return approval, [*reasons, f"the label {event.label} does not start {job.plan.strategy}"]
     if event.ticket is None or event.ticket.number is None:
         return approval, [*reasons, "the event names no ticket"]
-    events = labelling.history(job.forge, event.ticket.number, label)
-    labelled = labelling.behind(events, event.ticket)
+    events = label_history.history(job.forge, event.ticket.number, label)
+    labelled = label_history.behind(events, event.ticket)
     if labelled is None:
         return approval, [*reasons, f"the ticket's history does not show {label} going on"]
     if folded(labelled.actor) != folded(event.sender):
         reasons.append(f"the ticket's history says that {labelled.actor} put {label} on, not {event.sender}")
-    if labelling.came_with_ticket(labelled, events, event.ticket):
+    if label_history.came_with_ticket(labelled, events, event.ticket):
         if grants.MARKER in event.ticket.body:
             raise Repeated("lockstep filed this ticket with its label, and starts its run by dispatch")
         job.git.ensure_commit(job.remote, event.head)
-        if template := labelling.template_with(job.git, event.head, label):
+        if template := label_history.template_with(job.git, event.head, label):
             reasons.append(
                 f"{label} came with the new ticket, and the template {template} applies it; "
                 "to approve a run, take the label off and put it on again"
@@ -139,7 +140,7 @@ def _by_grant(job: Job, grant: grants.Grant, ticket: Ticket) -> Weighed:
     if way != "local":
         reasons += _not_a_writer(job, approver)
     label = job.plan.on.label
-    events = labelling.history(job.forge, grant.ticket, label) if label else []
+    events = label_history.history(job.forge, grant.ticket, label) if label else []
     approval = replace(
         _from_event(job, grant.approved),
         at=grant.at,

@@ -8,7 +8,7 @@ from lockstep_runtime.formats import Frozen
 from lockstep_runtime.git import Git, Remote
 from lockstep_runtime.ledger import Ledger
 from lockstep_runtime.plan import Plan
-from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.rules.secrets import Secrets
 
 
 class Event(Frozen, frozen=True):

@@ -1,46 +1,14 @@
-"""Errors, warnings and notes as data: a place, a cause and a fix."""
+"""Collecting all that is wrong with a spec, and wording it."""
 
 import contextlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Literal
 
+from lockstep.diagnostics.excerpts import excerpts
+from lockstep.diagnostics.found import Diagnostic, Place, Severity
 from lockstep_runtime.errors import BadInput
+from lockstep_runtime.text.cutting import cut
 
-Severity = Literal["error", "warning", "note"]
-
-
-@dataclass(frozen=True, slots=True)
-class Place:
-    """The characters from `start` to `end` of a file's text."""
-
-    file: str
-    text: str = field(default="", repr=False)
-    start: int = 0
-    end: int = 0
-
-    @property
-    def line(self) -> int:
-        return self.text.count("\n", 0, self.start) + 1
-
-    @property
-    def column(self) -> int:
-        return self.start - self.text.rfind("\n", 0, self.start)
-
-    @property
-    def source_line(self) -> str:
-        return self.text[self.start - self.column + 1 :].partition("\n")[0]
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}:{self.column}"
-
-
-@dataclass(frozen=True, slots=True)
-class Diagnostic:
-    severity: Severity
-    place: Place
-    cause: str
-    fix: str = ""
+__all__ = ["Diagnostic", "Fault", "Log", "Place", "SpecError", "closest", "listed", "quoted", "suggest"]
 
 
 class Fault(BadInput):
@@ -59,8 +27,6 @@ class SpecError(BadInput):
         super().__init__(self.diagnostics)
 
     def __str__(self) -> str:
-        from lockstep.excerpts import excerpts
-
         return f"the spec cannot be compiled\n\n{excerpts(self.diagnostics)}"
 
 
@@ -114,8 +80,7 @@ class Log:
 
 def quoted(text: object) -> str:
     """A user's word inside a message."""
-    shown = str(text)
-    return f"`{shown if len(shown) <= 120 else shown[:119] + '…'}`"
+    return f"`{cut(str(text), 120)}`"
 
 
 def listed(words: Iterable[object]) -> str:

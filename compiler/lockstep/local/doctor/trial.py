@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from lockstep.diagnostics import listed
-from lockstep.doctor.findings import Checkout, Finding, Status
+from lockstep.local.doctor.findings import Diagnosis, LocalRepo, Status
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.formats import encode
 from lockstep_runtime.plan import Plan
-from lockstep_runtime.secrets import Secrets
+from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.work.ending import Deadline, Ended
 from lockstep_runtime.work.proof import Prover
 from lockstep_runtime.work.sandbox import BACK_ENDS, Walls, open_sandbox
@@ -23,20 +23,20 @@ _NO_LOOPBACK = (
 )
 
 
-def sandbox(checkout: Checkout) -> Iterator[Finding]:
+def sandbox(checkout: LocalRepo) -> Iterator[Diagnosis]:
     if not any(plan.runs_commands for plan in checkout.plans):
         return
     try:
         with open_sandbox(Walls((), (), "loopback"), checkout.env) as opened:
-            yield Finding("ok", f"{opened.name} works on this machine")
+            yield Diagnosis("ok", f"{opened.name} works on this machine")
     except Refused as refusal:
         # A laptop with another system says nothing about the runner.
         status: Status = "problem" if sys.platform == "linux" else "unknown"
         mend = "the runner needs one, so run `lockstep doctor` there too"
-        yield Finding(status, "no sandbox works on this machine", mend, str(refusal))
+        yield Diagnosis(status, "no sandbox works on this machine", mend, str(refusal))
 
 
-def suite(checkout: Checkout, note: Callable[[str], None]) -> Iterator[Finding]:
+def suite(checkout: LocalRepo, note: Callable[[str], None]) -> Iterator[Diagnosis]:
     alike: dict[bytes, list[Plan]] = {}
     for plan in (plan for plan in checkout.plans if plan.runs_commands):
         scores = any(stage.until == "score-improves" for stage in plan.stages)
@@ -46,11 +46,11 @@ def suite(checkout: Checkout, note: Callable[[str], None]) -> Iterator[Finding]:
     for plans in alike.values():
         plan, names = plans[0], listed(each.strategy for each in plans)
         if missing := [name for name in plan.project.setup_secrets if not checkout.env.get(name)]:
-            found = Finding("unknown", f"`setup` needs {listed(missing)}", "export each in this shell")
+            found = Diagnosis("unknown", f"`setup` needs {listed(missing)}", "export each in this shell")
         elif not checkout.git.resolve("HEAD^{commit}"):
-            found = Finding("unknown", "a run works on HEAD, and there is none", "commit your files")
+            found = Diagnosis("unknown", "a run works on HEAD, and there is none", "commit your files")
         elif not usable:
-            found = Finding("unknown", "there is no sandbox to try it in", "see the check `sandbox`")
+            found = Diagnosis("unknown", "there is no sandbox to try it in", "see the check `sandbox`")
         else:
             note(f"trying `setup` and the suite of {names} on HEAD; --no-suite skips this")
             found = _as_the_runner_would(checkout, plan, usable)
@@ -62,7 +62,7 @@ def _expects_landlock(plan: Plan) -> bool:
     return plan.forge == "forgejo" or bool(plan.jobs.container)
 
 
-def _works(checkout: Checkout, back_end: str) -> bool:
+def _works(checkout: LocalRepo, back_end: str) -> bool:
     try:
         env = {**checkout.env, _CHOICE: checkout.env.get(_CHOICE) or back_end}
         with open_sandbox(Walls((), (), "loopback"), env) as opened:
@@ -71,12 +71,14 @@ def _works(checkout: Checkout, back_end: str) -> bool:
         return False
 
 
-def _as_the_runner_would(checkout: Checkout, plan: Plan, usable: list[str]) -> Finding:
+def _as_the_runner_would(checkout: LocalRepo, plan: Plan, usable: list[str]) -> Diagnosis:
     first = "landlock" if _expects_landlock(plan) and "landlock" in usable else usable[0]
     found, got_to_tests = _trial(checkout, plan, first)
     if first != "landlock":
         if found.status == "ok" and _expects_landlock(plan) and not checkout.env.get(_CHOICE):
-            return Finding("unknown", f"{found.message}, but the runner may have only Landlock", _NO_LOOPBACK)
+            return Diagnosis(
+                "unknown", f"{found.message}, but the runner may have only Landlock", _NO_LOOPBACK
+            )
     elif found.status == "problem" and got_to_tests and plan.sandbox.network == "loopback":
         if "bubblewrap" not in usable:
             return replace(found, mend=f"{found.mend}. {_NO_LOOPBACK}")
@@ -86,7 +88,7 @@ def _as_the_runner_would(checkout: Checkout, plan: Plan, usable: list[str]) -> F
     return found
 
 
-def _trial(checkout: Checkout, plan: Plan, back_end: str) -> tuple[Finding, bool]:
+def _trial(checkout: LocalRepo, plan: Plan, back_end: str) -> tuple[Diagnosis, bool]:
     """What came of it, and whether `setup` was passed."""
     env, deadline = {**checkout.env, _CHOICE: back_end}, Deadline.after(plan.limits.minutes)
     secrets, set_up = Secrets.in_environment(env, plan.project.setup_secrets), False
@@ -98,21 +100,23 @@ def _trial(checkout: Checkout, plan: Plan, back_end: str) -> tuple[Finding, bool
             prover.baseline()
             return _verdict(prover, workspace.base_tree, back_end), True
     except Ended as ended:
-        return Finding("problem", ended.reason, "raise `limits.minutes`, or narrow `test`"), False
+        return Diagnosis("problem", ended.reason, "raise `limits.minutes`, or narrow `test`"), False
     except Refused as refusal:
         why, _, output = str(refusal).partition("\n")
-        return Finding("problem", why, "mend that in the spec or the repository, and commit", output), set_up
+        return Diagnosis(
+            "problem", why, "mend that in the spec or the repository, and commit", output
+        ), set_up
 
 
-def _verdict(prover: Prover, tree: str, back_end: str) -> Finding:
+def _verdict(prover: Prover, tree: str, back_end: str) -> Diagnosis:
     base = next((receipt for receipt in prover.proof().receipts if receipt.check == "base"), None)
     if base is None:
-        return Finding("ok", "`setup` works, and no stage runs the suite")
+        return Diagnosis("ok", "`setup` works, and no stage runs the suite")
     if base.failed or (base.exit_code and base.passed):
         message = f"the suite does not pass under {back_end}: {base.failed} failed, {base.passed} passed"
         mend = "mend the tests, or give them what they lack with `setup`, `env` or `sandbox`"
-        return Finding("problem", message, mend, prover.try_tests(tree, everything=True))
+        return Diagnosis("problem", message, mend, prover.try_tests(tree, everything=True))
     if not base.passed:
         mend = "if there are tests, name their JUnit files in `reports`; by exit codes alone a proof is weak"
-        return Finding("warning", f"the suite runs under {back_end}, but reports no passing test", mend)
-    return Finding("ok", f"{base.passed} passed under {back_end}, in {base.seconds:.1f} s")
+        return Diagnosis("warning", f"the suite runs under {back_end}, but reports no passing test", mend)
+    return Diagnosis("ok", f"{base.passed} passed under {back_end}, in {base.seconds:.1f} s")

@@ -1,0 +1,39 @@
+"""An error, a warning or a note as data: a place, a cause and a fix."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Severity = Literal["error", "warning", "note"]
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """The characters from `start` to `end` of a file's text."""
+
+    file: str
+    text: str = field(default="", repr=False)
+    start: int = 0
+    end: int = 0
+
+    @property
+    def line(self) -> int:
+        return self.text.count("\n", 0, self.start) + 1
+
+    @property
+    def column(self) -> int:
+        return self.start - self.text.rfind("\n", 0, self.start)
+
+    @property
+    def source_line(self) -> str:
+        return self.text[self.start - self.column + 1 :].partition("\n")[0]
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnostic:
+    severity: Severity
+    place: Place
+    cause: str
+    fix: str = ""

@@ -1,0 +1,1 @@
+"""What works on one checkout: its first spec, its generated files, its health, and runs on this machine."""
