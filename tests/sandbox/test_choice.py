@@ -61,14 +61,21 @@ def test_off_linux_only_bare_opens(open_box, monkeypatch):
 
 
 def test_the_launcher_starts_from_an_archive(backend, tmp_path):
-    package = Path(lockstep_runtime.__file__).parent
-    with zipfile.ZipFile(tmp_path / "lockstep.zip", "w") as archive:
+    package, archive, starts = Path(lockstep_runtime.__file__).parent, tmp_path / "a.zip", tmp_path / "starts"
+    # The installed launcher would work as well, so the archive's copy signs in each time it starts.
+    sign_in = f"with open({str(starts)!r}, 'a') as starts: print(__file__, file=starts)\n"
+    with zipfile.ZipFile(archive, "w") as members:
         for file in package.rglob("*.py"):
-            archive.write(file, file.relative_to(package.parent))
+            text = file.read_text() + (sign_in if file.match("launcher/supervisor.py") else "")
+            members.writestr(str(file.relative_to(package.parent)), text)
     code = (
-        "import os, sys; sys.path.insert(0, sys.argv[1]); import lockstep_runtime.work.sandbox as s\n"
+        "import os, pathlib, sys; sys.path.insert(0, sys.argv[1])\n"
+        "import lockstep_runtime.work.sandbox as s\n"
         "with s.open_sandbox(s.Walls((), (), 'none'), os.environ) as box:\n"
-        "    print(box.name, '.zip' in s.__file__)"
+        "    open(sys.argv[2], 'w').close()\n"
+        "    ran = box.run('echo ran', cwd=pathlib.Path('/usr'), env={}, timeout=600)\n"
+        "    print(box.name, '.zip' in s.__file__, ran.exit_code, ran.output, end='')"
     )
-    printed = subprocess.check_output([sys.executable, "-I", "-c", code, archive.filename], text=True)
-    assert printed == f"{backend} True\n"
+    printed = subprocess.check_output([sys.executable, "-I", "-c", code, archive, starts], text=True)
+    assert printed == f"{backend} True 0 ran\n"
+    assert starts.read_text() == f"{archive}/lockstep_runtime/work/sandbox/launcher/supervisor.py\n"

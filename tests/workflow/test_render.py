@@ -84,6 +84,29 @@ def test_fix_is_at_most_130_lines(forge, shape):
     assert len(text_of(shaped(forge, shape)).splitlines()) <= 130
 
 
+READS = {"contents": "read", "issues": "read", "pull-requests": "read"}
+FIXES = {"contents": "write", "issues": "write", "pull-requests": "write", "actions": "write"}
+PROPOSES = {"contents": "write", "issues": "read", "pull-requests": "write"}
+# The work job's and the write job's. Written out, so that a change to what derives them shows here.
+PERMISSIONS = {
+    **dict.fromkeys(("fix", "implement", "lowered", "compatible"), (READS, FIXES)),
+    **dict.fromkeys(("app", "bot", "pinned-runtime", "surroundings"), (READS, FIXES)),
+    **dict.fromkeys(("federation", "bedrock", "vertex"), (READS | {"id-token": "write"}, FIXES)),
+    **dict.fromkeys(("improve", "review", "review-by-label"), (READS, PROPOSES)),
+    "triage": ({"contents": "read", "issues": "read"}, {"contents": "write", "issues": "write"}),
+    "by-hand": (READS, {"contents": "write", "issues": "write", "pull-requests": "write"}),
+    "shadow": (READS, READS | {"contents": "write"}),
+}
+KEY = "ANTHROPIC_API_KEY"
+SECRETS = dict.fromkeys(SHAPES, ([KEY], [])) | {
+    **dict.fromkeys(("federation", "bedrock", "vertex"), ([], [])),
+    "compatible": (["GATEWAY_KEY"], []),
+    "app": ([KEY], ["APP_KEY"]),
+    "bot": ([KEY], ["BOT_TOKEN"]),
+    "surroundings": ([KEY, "NPM_TOKEN", "REGISTRY_TOKEN"], []),
+}
+
+
 @pytest.mark.parametrize(("forge", "shape"), CASES)
 def test_each_job_gets_what_access_says_and_no_more(forge, shape):
     plan = shaped(forge, shape)
@@ -91,14 +114,14 @@ def test_each_job_gets_what_access_says_and_no_more(forge, shape):
     jobs = parsed(text)["jobs"]
     assert list(jobs) == ["work", "write"]
     named = {name: sorted(re.findall(r"secrets\.(\w+)", str(job))) for name, job in jobs.items()}
-    assert named == access.secrets(plan)
+    assert named == access.secrets(plan) == dict(zip(jobs, SECRETS[shape], strict=True))
     assert len(re.findall(r"secrets\.\w", text)) == len(named["work"] + named["write"])
     assert not set(named["work"]) & set(named["write"])
+    expected = dict(zip(jobs, PERMISSIONS[shape], strict=True))
+    assert access.permissions(plan) == expected
     if forge == "github":
-        assert {name: job["permissions"] for name, job in jobs.items()} == access.permissions(plan)
-    assert {scope for scope, level in access.permissions(plan)["work"].items() if level == "write"} <= {
-        "id-token"
-    }
+        assert {name: job["permissions"] for name, job in jobs.items()} == expected
+    assert {scope for scope, level in expected["work"].items() if level == "write"} <= {"id-token"}
     assert jobs["work"]["timeout-minutes"] >= plan.limits.minutes + 10
 
 
