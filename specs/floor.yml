@@ -1,16 +1,6 @@
 # The layer under every spec. A policy can tighten these rules, and nothing can loosen them.
+# Its ceiling on each limit is declared with that limit, in the runtime's plan.py.
 name: floor
-
-limits:
-  turns: 100
-  idle-turns: 100
-  budget-usd: 100
-  daily-usd: 1000
-  minutes: 300
-  attempts: 10
-  files: 200
-  patch-kb: 4096
-  approval-hours: 24
 
 scan: warn
 mode: live

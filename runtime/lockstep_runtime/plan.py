@@ -1,6 +1,6 @@
 """The plan: one strategy with every rule resolved. The compiler writes it; both jobs obey it."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
@@ -27,18 +27,37 @@ class _Part(Frozen, frozen=True, rename="kebab", forbid_unknown_fields=True):
     """Keys are spelt as in a spec. An unknown one may be a rule, so it is refused, not skipped."""
 
 
-class Limits(_Part, frozen=True):
-    """The defaults are what a strategy asks for when it says nothing."""
+class Limit(Frozen, frozen=True):
+    """What is known of a limit besides its default. Lower is always tighter."""
 
-    turns: int = 60
-    idle_turns: int = 40
-    budget_usd: float = 5.0
-    daily_usd: float = 50.0
-    minutes: float = 30.0
-    attempts: int = 3
-    files: int = 200
-    patch_kb: int = 4096
-    approval_hours: float = 24.0
+    about: str
+    floor: float  # the ceiling that no policy can raise; an int where the limit is a count
+    zero: bool = False  # whether a run can work with 0
+    asked: bool = True  # False: a strategy that does not name it takes the ceiling, with no note
+
+
+class Limits(_Part, frozen=True):
+    """Each is declared here alone. The defaults are what a strategy asks for when it says nothing."""
+
+    turns: Annotated[int, Limit("Model calls in one run.", 100)] = 60
+    idle_turns: Annotated[int, Limit("Turns in a row that make no progress.", 100)] = 40
+    budget_usd: Annotated[float, Limit("US dollars for one run.", 100.0, zero=True)] = 5.0
+    daily_usd: Annotated[float, Limit("US dollars for the repository in one UTC day.", 1000.0, zero=True)] = (
+        50.0
+    )
+    minutes: Annotated[float, Limit("Time for one run.", 300.0)] = 30.0
+    attempts: Annotated[int, Limit("Tickets that a failing fix may file.", 10, zero=True)] = 3
+    files: Annotated[int, Limit("Files in one change.", 200, zero=True, asked=False)] = 200
+    patch_kb: Annotated[
+        int, Limit("Size of the lines that one change adds and removes.", 4096, zero=True, asked=False)
+    ] = 4096
+    approval_hours: Annotated[float, Limit("How long a label counts as approval.", 24.0, asked=False)] = 24.0
+
+
+# By key, as a spec spells it.
+LIMITS: dict[str, Limit] = {
+    name.replace("_", "-"): kind.__metadata__[0] for name, kind in Limits.__annotations__.items()
+}
 
 
 class Price(_Part, frozen=True):
@@ -83,10 +102,12 @@ class Triggers(_Part, frozen=True):
     issue: bool = False
     schedule: tuple[str, ...] = ()
     manual: bool = False
+    # A stranger can fire any trigger that is not named here.
+    GATED: ClassVar = ("label", "schedule", "manual")
 
     @property
     def open_to_strangers(self) -> bool:
-        return self.pull_request or self.issue
+        return any(value for key, value in msgspec.to_builtins(self).items() if key not in self.GATED)
 
 
 class Stage(_Part, frozen=True):

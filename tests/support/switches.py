@@ -10,14 +10,14 @@ ROOT = Path(__file__).resolve().parents[2]
 _NO_WALLS = "return process.launch(argv, cwd=[cwd.absolute()])"
 # A string becomes the function's whole body. A pair replaces one text by another inside the function.
 SWITCHES = {
-    "triggers.approval._not_a_writer": "return []",
+    "triggers.approval.not_a_writer": "return []",
     "triggers.label_history.template_with": "return None",
-    "triggers.approval._repeats": "return []",
+    "triggers.gate._repeats": "return []",
     "write.job._claimed": ("not job.ledger.claim(key, job.run)", "job.ledger.claim(key, job.run) is None"),
-    "triggers.approval._staleness": "return []",
+    "triggers.gate._staleness": "return []",
     "triggers.approval._as_they_stood": "return tuple(comments)",
     "lockstep.spec.stages._withheld": ("on.open_to_strangers", "False"),
-    "triggers.approval._pull_problems": "return []",
+    "triggers.gate._pull_problems": "return []",
     "lockstep.spec.policy.combine": "return {**outer, **inner}",
     "job.ci._pinned_plan": ('_need(env, "LOCKSTEP_PLAN_SHA256")', "digest"),
     "lockstep.workflow.access.grants": ('"read", "the code', '"write", "the code'),

@@ -14,7 +14,7 @@ from lockstep_runtime.ledger import Ledger
 from lockstep_runtime.plan import Project, Stage, Triggers
 from lockstep_runtime.record import Receipt, Tokens
 from lockstep_runtime.rules.secrets import Secrets
-from lockstep_runtime.triggers.approval import approve
+from lockstep_runtime.triggers.gate import approve
 from lockstep_runtime.write.job import write
 from support.plans import MODEL, make_plan
 from support.repos import git, make_repo

@@ -10,7 +10,9 @@ from lockstep_runtime.git import Git
 from lockstep_runtime.job import Event
 from lockstep_runtime.plan import Limits, Project, Stage, Triggers
 from lockstep_runtime.triggers import label_history
-from lockstep_runtime.triggers.approval import Repeated, approve, withdrawn
+from lockstep_runtime.triggers.approval import Repeated
+from lockstep_runtime.triggers.gate import approve
+from lockstep_runtime.triggers.label import withdrawn
 from lockstep_runtime.write.job import write
 from support.plans import make_plan
 from support.repos import make_repo

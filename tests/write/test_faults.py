@@ -13,7 +13,7 @@ from lockstep_runtime.errors import LockstepError
 from lockstep_runtime.formats import encode
 from lockstep_runtime.handoff import File, NewTicket, ReviewComment
 from lockstep_runtime.plan import Limits
-from lockstep_runtime.triggers.approval import approve
+from lockstep_runtime.triggers.gate import approve
 from lockstep_runtime.write.job import write
 from support.plans import make_plan
 from support.wire import Reply

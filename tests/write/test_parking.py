@@ -6,7 +6,8 @@ from msgspec.structs import replace
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.ledger import parking
 from lockstep_runtime.plan import Model, Price
-from lockstep_runtime.triggers.approval import NO_ANSWER, approve
+from lockstep_runtime.triggers.approval import NO_ANSWER
+from lockstep_runtime.triggers.gate import approve
 from support.plans import MODEL, make_plan
 from support.repos import commit
 from support.writing import FIX, LABEL, PARKED, finish

@@ -7,7 +7,7 @@ from lockstep_runtime.handoff import File, NewTicket, Proof
 from lockstep_runtime.ledger import change_path, halt
 from lockstep_runtime.plan import Stage
 from lockstep_runtime.record import Finding
-from lockstep_runtime.triggers.approval import approve
+from lockstep_runtime.triggers.gate import approve
 from lockstep_runtime.write.job import write
 from lockstep_runtime.write.summary import step_summary
 from support.plans import make_plan

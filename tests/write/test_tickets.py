@@ -7,7 +7,8 @@ from lockstep_runtime.formats import encode
 from lockstep_runtime.handoff import NewTicket
 from lockstep_runtime.ledger import grants
 from lockstep_runtime.plan import Limits, Triggers
-from lockstep_runtime.triggers.approval import Repeated, approve
+from lockstep_runtime.triggers.approval import Repeated
+from lockstep_runtime.triggers.gate import approve
 from lockstep_runtime.work.scanner import scan
 from lockstep_runtime.write import tickets
 from support.plans import make_plan

@@ -8,7 +8,8 @@ import msgspec
 from lockstep.spec.policy import SCALES
 from lockstep.workflow import access
 from lockstep_runtime.formats import Frozen
-from lockstep_runtime.plan import Plan
+from lockstep_runtime.plan import LIMITS, Plan
+from lockstep_runtime.triggers import TRIGGERS
 
 Direction = Literal["looser", "tighter", "changed"]
 DIRECTIONS: tuple[Direction, ...] = ("looser", "tighter", "changed")
@@ -88,14 +89,13 @@ JUDGES: dict[str, Judge] = {
     **_each(_ignored, "", "strategy from asked stages.*.name skills.*.name mcp.*.name"),
     **_each(_neutral, "", "version source model instructions stages.*.prompt stages.*.model"),
     **_each(_neutral, "", "skills.* skills.*.description skills.*.files"),
-    **_each(_higher, "limits.", "turns idle-turns budget-usd daily-usd minutes attempts files patch-kb"),
-    "limits.approval-hours": _higher,
+    **{f"limits.{key}": _higher for key in LIMITS},
     "forge": _scale("forgejo", "github"),  # only GitHub enforces a job's permissions
     "mode": _scale(*SCALES["mode"]),
     "scan": _scale(*SCALES["scan"]),
     "sandbox.network": _scale(*SCALES["network"]),
-    **_each(_unless_removed, "on.", "label pull-request issue manual"),
-    **_each(_grants, "", "on.schedule fallback outputs labels sandbox.read project.setup-secrets"),
+    **{f"on.{each.key}": _grants if each.takes == "schedules" else _unless_removed for each in TRIGGERS},
+    **_each(_grants, "", "fallback outputs labels sandbox.read project.setup-secrets"),
     **_each(_guards, "", "policies ticket-labels deny-tools protect stages.*.checks"),
     "allow-models": _allow_list,
     "models.*": _ignored,  # the key that names the model says so

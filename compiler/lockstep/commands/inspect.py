@@ -15,6 +15,8 @@ from lockstep.local import inspection
 from lockstep.local.inspection import Inspection
 from lockstep.spec.request import shown
 from lockstep.spec.standalone import as_use
+from lockstep_runtime.plan import Triggers
+from lockstep_runtime.triggers import chosen
 
 
 @click.command("inspect")
@@ -44,7 +46,7 @@ def command(source: str, with_prompts: bool, as_json: bool) -> None:
         )
     else:
         _section(found.plan.source, _about(found))
-        for title, lines in _reach(reach).items():
+        for title, lines in _reach(found.plan.on, reach).items():
             _section(title, lines)
         for title, text in texts.items():
             _section(title, [text])
@@ -76,16 +78,12 @@ def _about(found: Inspection) -> list[str]:
     ]
 
 
-def _reach(reach: dict[str, Any]) -> dict[str, list[str]]:
-    on, runs, writes, spends = (reach[key] for key in ("on", "runs", "writes", "spends"))
+def _reach(on: Triggers, reach: dict[str, Any]) -> dict[str, list[str]]:
+    runs, writes, spends = (reach[key] for key in ("runs", "writes", "spends"))
     limits = {k: f"{v:,.2f}" if k.endswith("usd") else shown(v) for k, v in spends["limits"].items()}
     return {
         "Starts when": [
-            f"someone with write access puts on the label {on['label']}" if on["label"] else "",
-            "anyone opens an issue" * on["issue"],
-            "anyone opens or updates a pull request" * on["pull-request"],
-            "someone starts it by hand" * on["manual"],
-            *(f"the schedule {cron} comes round" for cron in on["schedule"]),
+            trigger.starts_when.format(each) for trigger, values in chosen(on) for each in values
         ],
         "Reads": [
             "every file of the repository, and the ticket or pull request with its comments",

@@ -15,6 +15,7 @@ from lockstep.files import Folder, find_root
 from lockstep.spec.policy import ALLOW_LISTS, Rules
 from lockstep.spec.request import shown
 from lockstep_runtime.plan import Plan
+from lockstep_runtime.triggers import chosen
 
 _Row = tuple[str, str, str]
 _WIDEST_VALUE = 44
@@ -74,10 +75,9 @@ def _policy_rows(rules: Rules) -> Iterator[_Row]:
 
 
 def _plan_rows(plan: Plan) -> Iterator[_Row]:
-    triggers = [f"label {plan.on.label}"] * bool(plan.on.label) + [
-        f"schedule {cron}" for cron in plan.on.schedule
-    ]
-    triggers += [name for name, on in msgspec.to_builtins(plan.on).items() if on is True]
+    on = chosen(plan.on)
+    triggers = [f"{trigger.key} {each}" for trigger, values in on for each in values if each is not True]
+    triggers += [trigger.key for trigger, values in on if values == (True,)]
     values = {
         "use": plan.source,
         "on": _words(triggers),

@@ -9,6 +9,7 @@ from lockstep.commands.completion import strategy_names
 from lockstep.local.run import RunOptions, Transcript, local_job, read_ticket, run_job
 from lockstep_runtime.errors import BadInput
 from lockstep_runtime.git import Git
+from lockstep_runtime.triggers import chosen
 
 
 @click.command("run")
@@ -46,7 +47,7 @@ def command(
     git = Git.around(Path.cwd())
     plan = plan_for(git.path, name)
     ticket = read_ticket(ticket_file) if ticket_file else number
-    if ticket is None and not (plan.on.manual or plan.on.schedule):
+    if ticket is None and all(trigger.needs_ticket for trigger, _ in chosen(plan.on)):
         raise click.UsageError(f"{name} works on a ticket: give --ticket-file FILE or --ticket N")
     job = local_job(git, plan, RunOptions(ticket, publish), show_note)
     if case_file is None:

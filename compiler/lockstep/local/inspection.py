@@ -16,6 +16,7 @@ from lockstep.spec.standalone import COMMAND_LINE, NOTHING, floor_only, plan_alo
 from lockstep.workflow import access
 from lockstep_runtime.formats import Frozen
 from lockstep_runtime.plan import Plan
+from lockstep_runtime.triggers.label import starts_attempts
 
 _SUPPLIED = {key: f"(the repository's `{key}`)" for key in ("test", "score")}
 
@@ -114,7 +115,7 @@ def reach(plan: Plan) -> dict[str, Any]:
         "spends": {
             "models": list(dict.fromkeys(models)),
             "limits": msgspec.to_builtins(plan.limits),
-            "runs-per-approval": 1 + plan.limits.attempts * access.starts_attempts(plan),
+            "runs-per-approval": 1 + plan.limits.attempts * starts_attempts(plan),
         },
     }
 

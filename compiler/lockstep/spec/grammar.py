@@ -9,12 +9,13 @@ from lockstep.spec import reading, shapes
 from lockstep.spec import words as w
 from lockstep.spec.reading import Node
 from lockstep.spec.shapes import Choice, Either, Flag, Keys, Many, Named, Number, Schema, Table
-from lockstep_runtime.plan import ForgeKind, Network, Output, Until
+from lockstep_runtime.plan import LIMITS, ForgeKind, Network, Output, Until
+from lockstep_runtime.triggers import TRIGGERS
 
 VERSION = 1
 Kind = Literal["spec", "strategy", "policy"]
 
-_COUNT, _COUNT_OR_ZERO = Number(whole=True), Number(whole=True, zero=True)
+_COUNT = Number(whole=True)
 _DOLLARS = Number(zero=True)
 _OUTPUT = Choice("an output", *get_args(Output))
 _NETWORK = Choice("a network", *get_args(Network))
@@ -33,33 +34,20 @@ def _is_bare_word(value: object) -> bool:
     return isinstance(value, str) and value.strip().isalpha()
 
 
-LIMITS = Table(
+_LIMITS = Table(
     {
-        "turns": (_COUNT, "Model calls in one run."),
-        "idle-turns": (_COUNT, "Turns in a row that make no progress."),
-        "budget-usd": (_DOLLARS, "US dollars for one run."),
-        "daily-usd": (_DOLLARS, "US dollars for the repository in one UTC day."),
-        "minutes": (Number(), "Time for one run."),
-        "attempts": (_COUNT_OR_ZERO, "Tickets that a failing fix may file."),
-        "files": (_COUNT_OR_ZERO, "Files in one change."),
-        "patch-kb": (_COUNT_OR_ZERO, "Size of the lines that one change adds and removes."),
-        "approval-hours": (Number(), "How long a label counts as approval."),
+        key: (Number(whole=isinstance(limit.floor, int), zero=limit.zero), limit.about)
+        for key, limit in LIMITS.items()
     }
 )
-_SCHEDULES = Many(w.CRON, empty=False, commas=True)
-_TRIGGERS = Table(
-    {
-        "label": (
-            Either(_is_false, Flag(), w.TRIGGER_LABEL),
-            "Someone with write access puts this label on.",
-        ),
-        "pull-request": (Flag(), "Anyone opens or updates a pull request."),
-        "issue": (Flag(), "Anyone opens an issue."),
-        "schedule": (Either(_is_false, Flag(), _SCHEDULES), "Cron schedules, in UTC."),
-        "manual": (Flag(), "Someone starts the workflow by hand."),
-    }
-)
-_BARE_TRIGGERS = Many(Choice("a trigger that needs no value", "pull-request", "issue", "manual"), empty=False)
+_TRIGGER_VALUES: dict[str, shapes.Shape] = {
+    "flag": Flag(),
+    "label": Either(_is_false, Flag(), w.TRIGGER_LABEL),
+    "schedules": Either(_is_false, Flag(), Many(w.CRON, empty=False, commas=True)),
+}
+_TRIGGERS = Table({trigger.key: (_TRIGGER_VALUES[trigger.takes], trigger.about) for trigger in TRIGGERS})
+_FLAGS = (trigger.key for trigger in TRIGGERS if trigger.takes == "flag")
+_BARE_TRIGGERS = Many(Choice("a trigger that needs no value", *_FLAGS), empty=False)
 _WRITE = Either(
     _is_bare_word, Choice("a kind of file", "none", "tests", "source", "any"), Many(w.WRITABLE, empty=False)
 )
@@ -181,7 +169,7 @@ _PREFERENCES: Keys = {
     "score-goal": (Choice("a direction", "higher", "lower"), "Which way is better."),
 }
 _BOUNDS: Keys = {
-    "limits": (LIMITS, "Ceilings in a policy or at the top of a spec; elsewhere, what is asked for."),
+    "limits": (_LIMITS, "Ceilings in a policy or at the top of a spec; elsewhere, what is asked for."),
     "scan": (Choice("a scan level", "warn", "block"), "What a suspected prompt injection does."),
     "mode": (Choice("a mode", "live", "shadow"), "A shadow run writes nothing but the ledger."),
 }

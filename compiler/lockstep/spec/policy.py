@@ -8,10 +8,10 @@ from typing import Any
 
 from lockstep.diagnostics import Log, Place, quoted
 from lockstep.files import SPEC
-from lockstep.spec.grammar import LIMITS
 from lockstep.spec.reading import Node
 from lockstep.spec.sources import SourceAddress, Sources
 from lockstep.spec.strategy import required_source
+from lockstep_runtime.plan import LIMITS
 
 MAX_POLICIES = 32
 FLOOR = SourceAddress("floor.yml", built_in=True)
@@ -20,7 +20,7 @@ DEFAULT = "default"  # the origin of a value that nobody set
 RESERVED_NAMES = ("floor", DEFAULT, SPEC)
 # From loosest to strictest.
 SCALES = {"scan": ("warn", "block"), "mode": ("live", "shadow"), "network": ("host", "loopback", "none")}
-CEILINGS = (*(f"limits.{key}" for key in LIMITS.keys), *SCALES)
+CEILINGS = (*(f"limits.{key}" for key in LIMITS), *SCALES)
 ALLOW_LISTS = ("models", "allow-providers", "allow-outputs", "allow-actions", "allow-secrets", "allow-mcp")
 
 
@@ -106,7 +106,10 @@ def ticket_label(item: Node, log: Log) -> str | int | None:
 
 
 def layer_of(name: str, address: SourceAddress, node: Node, sources: Sources) -> Layer:
-    values = {key: found.value for key in CEILINGS if (found := ceiling_at(node, key))}
+    values: dict[str, Any] = {
+        f"limits.{key}": limit.floor for key, limit in LIMITS.items() if address == FLOOR
+    }
+    values |= {key: found.value for key in CEILINGS if (found := ceiling_at(node, key))}
     values |= {key: frozenset(node.of(key)) for key in ALLOW_LISTS if node.get(key)}
     if required := {source for item in node.each("require") if (source := required_source(item, sources))}:
         values["require"] = frozenset(required)

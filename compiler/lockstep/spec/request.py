@@ -12,16 +12,13 @@ from lockstep.spec import policy
 from lockstep.spec.policy import Layer, Rules
 from lockstep.spec.reading import Node
 from lockstep.spec.strategy import INLINE, Strategy
-from lockstep_runtime.plan import Limits
+from lockstep_runtime.plan import LIMITS, Limits, Triggers
 
 _MERGED = ("limits", "env", "sandbox", "services", "mcp")
-_STRANGERS_TRIGGERS = ("issue", "pull-request")
 _UNSET = {f"limits.{key}": value for key, value in msgspec.to_builtins(Limits()).items()}
 _UNSET |= {"scan": "warn", "mode": "live", "network": "loopback"}
 # A strategy that is silent about the others takes their ceilings, so there is nothing to lower.
-_ALWAYS_ASKED = {
-    f"limits.{k}" for k in ("turns", "idle-turns", "budget-usd", "daily-usd", "minutes", "attempts")
-}
+_ALWAYS_ASKED = {f"limits.{key}" for key, limit in LIMITS.items() if limit.asked}
 
 
 @dataclass(frozen=True)
@@ -96,7 +93,7 @@ def _overridden(key: str, old: Node, new: Node) -> Node:
         return new.holding(old.value + new.value)
     if key == "on" and isinstance(old.value, dict) and isinstance(new.value, dict):
         # Whoever gives a strategy a label expects that label to gate it, so these are never inherited.
-        kept = {name: node for name, node in old.value.items() if name not in _STRANGERS_TRIGGERS}
+        kept = {name: node for name, node in old.value.items() if name in Triggers.GATED}
         return new.holding(kept | new.value)
     return new
 

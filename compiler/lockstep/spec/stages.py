@@ -2,7 +2,7 @@
 
 import msgspec
 
-from lockstep.diagnostics import quoted, suggest
+from lockstep.diagnostics import listed, quoted, suggest
 from lockstep.spec.reading import Node
 from lockstep.spec.request import Request
 from lockstep_runtime.plan import (
@@ -15,6 +15,7 @@ from lockstep_runtime.plan import (
     Stage,
     Triggers,
 )
+from lockstep_runtime.triggers import TRIGGERS, chosen
 
 _STRANGERS = "anyone can open an issue or a pull request, so a strategy that starts on one"
 _USE_A_LABEL = "remove it, or start the strategy with `on: {label: NAME}` alone"
@@ -25,7 +26,8 @@ def triggers_of(request: Request) -> Triggers:
     table = on if isinstance(on, dict) else dict.fromkeys(on, True)
     triggers = msgspec.convert({name: value for name, value in table.items() if value}, Triggers)
     if triggers == Triggers():
-        fix = "add `on:` with a `label`, `pull-request`, `issue`, `schedule` or `manual`"
+        *others, last = (trigger.key for trigger in TRIGGERS)
+        fix = f"add `on:` with a {listed(others)} or `{last}`"
         request.log.missing(request.place(request.node.get("on")), f"nothing starts `{request.name}`", fix)
     return triggers
 
@@ -52,8 +54,8 @@ def outputs_of(request: Request, on: Triggers) -> tuple[Output, ...]:
 
 def servers_of(request: Request, on: Triggers) -> tuple[McpServer, ...]:
     servers = []
-    listed = request.node.get("mcp")
-    for name, server in sorted(listed.value.items()) if listed else ():
+    named = request.node.get("mcp")
+    for name, server in sorted(named.value.items()) if named else ():
         if on.open_to_strangers:
             request.error(server, f"{_STRANGERS} cannot have an MCP server", _USE_A_LABEL)
         for tool in server.each("tools"):
@@ -99,7 +101,7 @@ def _withheld(
         withheld["run_tests"] = ("`run_tests` has no suite to run", "add `test: COMMAND` to the spec")
     if not request.node.each("skills"):
         withheld["read_skill"] = ("`read_skill` has no skill to read", "list some under `skills`")
-    if not (on.label or on.manual):
+    if not any(trigger.by_writer for trigger, _ in chosen(on)):
         withheld["ask_person"] = ("nothing could resume a parked run", "add a `label` or `manual` trigger")
     if on.open_to_strangers:
         withheld |= dict.fromkeys(COMMAND_TOOLS, (f"{_STRANGERS} cannot run commands", _USE_A_LABEL))

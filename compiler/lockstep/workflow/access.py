@@ -4,6 +4,8 @@ from typing import Literal, NamedTuple
 
 from lockstep.workflow.quoting import LOOKUP
 from lockstep_runtime.plan import Identity, Plan
+from lockstep_runtime.triggers import listeners
+from lockstep_runtime.triggers.label import starts_attempts
 
 
 class Permission(NamedTuple):
@@ -49,24 +51,12 @@ def identity(plan: Plan) -> Identity | None:
     return plan.jobs.identity if plan.mode == "live" and "pull-request" in plan.outputs else None
 
 
-def labels_pulls(plan: Plan) -> bool:
-    """Whether the label also counts on a pull request, where it asks for a revision or a review."""
-    return bool(plan.on.label and {"pull-request", "review"} & set(plan.outputs))
-
-
-def starts_attempts(plan: Plan) -> bool:
-    """Whether the write job may file a next attempt, whose run it must start itself."""
-    changes = any(stage.write != "none" for stage in plan.stages)
-    return bool(plan.mode == "live" and plan.on.label and "ticket" in plan.outputs and changes)
-
-
 def _has_tickets(plan: Plan) -> bool:
-    return bool(plan.on.label or plan.on.issue or plan.on.manual or plan.on.pull_request)
+    return any(listener.ticket for listener in listeners(plan))
 
 
 def _meets_pulls(plan: Plan) -> bool:
-    # By hand, any number can be given as the ticket.
-    return plan.on.pull_request or plan.on.manual or labels_pulls(plan)
+    return any(listener.meets_pulls for listener in listeners(plan))
 
 
 def _writes(plan: Plan) -> dict[str, Permission]:

@@ -4,6 +4,8 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 
+from lockstep_runtime.triggers.expressions import literal
+
 # The one kind of expression that stays live in a block. The compiler has checked each against policy.
 LOOKUP = re.compile(r"\$\{\{ *(secrets|vars)\.([A-Za-z_]\w*) *\}\}", re.ASCII)
 
@@ -24,15 +26,6 @@ def value(item: object, lookups: bool = False) -> str:
 def block(data: Mapping[str, object] | Sequence[object], indent: int) -> str:
     """A user's mapping, or list of mappings, as indented YAML."""
     return "\n".join(" " * indent + line if line else "" for line in _lines(data))
-
-
-def literal(text: str) -> str:
-    """A string inside an expression."""
-    if text.isprintable() and not re.search(r"[{}]", text):
-        return "'" + text.replace("'", "''") + "'"
-    # Forges disagree on whether braces inside a string open or close an expression.
-    hidden = re.sub(r"[{}']", lambda found: f"\\u{ord(found[0]):04x}", json.dumps(text))
-    return f"fromJSON('{hidden}')"
 
 
 def secret(name: str) -> str:

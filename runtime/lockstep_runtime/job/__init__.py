@@ -1,7 +1,6 @@
 """What both jobs start from. None of it comes from the model or the hand-off."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from lockstep_runtime.forge import Forge, Pull, Ticket
 from lockstep_runtime.formats import Frozen
@@ -14,7 +13,7 @@ from lockstep_runtime.rules.secrets import Secrets
 class Event(Frozen, frozen=True):
     """What started the run, as the forge told it at that moment."""
 
-    kind: Literal["label", "dispatch", "pull-request", "issue", "schedule", "local"]
+    kind: str  # a trigger's
     sender: str
     head: str  # the commit that the workflow ran at; on a laptop, HEAD
     default_branch: str

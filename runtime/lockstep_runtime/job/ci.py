@@ -1,23 +1,21 @@
 """A job, from what a runner tells it. Forgejo's runner sets the same GITHUB_ variables as GitHub's."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
-
-import msgspec
 
 from lockstep_runtime import formats
 from lockstep_runtime.errors import BadInput, Refused
 from lockstep_runtime.forge import Forge
 from lockstep_runtime.forge.connect import connect
-from lockstep_runtime.forge.payloads import Label, User, pull_from, ticket_from
+from lockstep_runtime.forge.payloads import User
 from lockstep_runtime.formats import Frozen
 from lockstep_runtime.git import Git, Remote
 from lockstep_runtime.job import Event, Job
 from lockstep_runtime.ledger import Ledger
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.rules.secrets import Secrets
+from lockstep_runtime.triggers import TRIGGERS
+from lockstep_runtime.triggers.trigger import Delivery
 
 Environment = Mapping[str, str]
 
@@ -26,19 +24,9 @@ class _Repository(Frozen, frozen=True):
     default_branch: str | None = None
 
 
-class _Changes(Frozen, frozen=True):
-    added_labels: tuple[Label, ...] | None = None
-
-
 class _Payload(Frozen, frozen=True):
-    action: str | None = None
     sender: User | None = None
     repository: _Repository | None = None
-    issue: Any = None
-    pull_request: Any = None
-    label: Label | None = None
-    changes: _Changes | None = None
-    inputs: dict[str, Any] | None = None
 
 
 def job_from(env: Environment) -> Job:
@@ -88,49 +76,17 @@ def _pinned_plan(checkout: Path, env: Environment) -> tuple[Plan, str]:
 def _event(plan: Plan, forge: Forge, head: str, env: Environment) -> Event:
     """`head` is the commit checked out, which for a pull request can be its base and not GITHUB_SHA."""
     name = _need(env, "GITHUB_EVENT_NAME")
-    payload = formats.decode(Path(_need(env, "GITHUB_EVENT_PATH")).read_bytes(), _Payload, "the event")
+    body = Path(_need(env, "GITHUB_EVENT_PATH")).read_bytes()
+    payload = formats.decode(body, _Payload, "the event")
     default_branch = payload.repository and payload.repository.default_branch
     event = Event(
-        kind="schedule",
+        kind="",
         sender=payload.sender.login if payload.sender else _need(env, "GITHUB_ACTOR"),
         head=head,
         default_branch=default_branch or _need(env, "GITHUB_REF_NAME"),
     )
-    if name == "schedule":
-        return event
-    if name == "workflow_dispatch":
-        return _dispatched(event, payload, forge, _need(env, "GITHUB_REF"))
-    if name == "issues":
-        event = msgspec.structs.replace(event, kind="issue", ticket=ticket_from(payload.issue))
-    elif name == "pull_request":
-        ticket, pull = ticket_from(payload.pull_request), pull_from(payload.pull_request)
-        event = msgspec.structs.replace(event, kind="pull-request", ticket=ticket, pull=pull)
-    else:
-        raise Refused(f"lockstep does not run on `{name}` events")
-    if payload.action in ("labeled", "label_updated"):
-        return msgspec.structs.replace(event, kind="label", label=_added_label(plan, payload))
-    return event
-
-
-def _added_label(plan: Plan, payload: _Payload) -> str | None:
-    """GitHub and Forgejo name one label. Gitea lists all that were added at once."""
-    if payload.label:
-        return payload.label.name
-    added = [label.name for label in (payload.changes and payload.changes.added_labels) or ()]
-    ours = [name for name in added if name.casefold() == (plan.on.label or "").casefold()]
-    return next(iter(ours + added), None)
-
-
-def _dispatched(event: Event, payload: _Payload, forge: Forge, ref: str) -> Event:
-    if ref.removeprefix("refs/heads/") != event.default_branch:
-        # A proposal made there would carry that branch's own commits into the default branch.
-        raise Refused(f"this run was started on {ref}; start it on {event.default_branch}")
-    event = msgspec.structs.replace(event, kind="dispatch")
-    typed = str((payload.inputs or {}).get("ticket") or "").strip()
-    if not typed:
-        return event
-    if not re.fullmatch(r"#?[1-9][0-9]{0,17}", typed):
-        raise BadInput(f"the input `ticket` must be a number, such as 12, not {typed!r}")
-    number = int(typed.removeprefix("#"))
-    ticket = forge.ticket(number)
-    return msgspec.structs.replace(event, ticket=ticket, pull=forge.pull(number) if ticket.is_pull else None)
+    delivery = Delivery(name, body, env.get("GITHUB_REF", ""), event, plan, forge)
+    for trigger in TRIGGERS:
+        if found := trigger.read(delivery):
+            return found
+    raise Refused(f"lockstep does not run on `{name}` events")

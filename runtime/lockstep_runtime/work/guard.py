@@ -1,7 +1,7 @@
 """What is asked before every turn. The budget is asked later, when the size of the call is known."""
 
 from lockstep_runtime.ledger import halt
-from lockstep_runtime.triggers import approval
+from lockstep_runtime.triggers.label import withdrawn
 from lockstep_runtime.work.ending import Ended
 from lockstep_runtime.work.run import Run
 
@@ -13,7 +13,7 @@ def check_switch(run: Run) -> None:
     job = run.job
 
     def why_stop() -> str | None:
-        return halt.halted(job.git, job.remote or job.watched) or approval.withdrawn(job, run.approval)
+        return halt.halted(job.git, job.remote or job.watched) or withdrawn(job, run.approval)
 
     if reason := run.deadline.wait_for(why_stop):
         raise Ended("halted", reason)

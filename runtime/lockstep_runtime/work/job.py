@@ -11,7 +11,7 @@ from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Job
 from lockstep_runtime.ledger import check_room, halt
 from lockstep_runtime.record import Status
-from lockstep_runtime.triggers.approval import approve
+from lockstep_runtime.triggers.gate import approve
 from lockstep_runtime.work import allowance, prompts, scanner
 from lockstep_runtime.work.ending import Deadline, Ended
 from lockstep_runtime.work.packing import Packer

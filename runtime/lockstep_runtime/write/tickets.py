@@ -11,6 +11,7 @@ from lockstep_runtime.job import Job
 from lockstep_runtime.ledger import grants
 from lockstep_runtime.plan import plan_path
 from lockstep_runtime.record import Record
+from lockstep_runtime.triggers import BY_KIND
 from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.write import inert, wording
 from lockstep_runtime.write.bounds import BODY, NAME, SUMMARY, bounded_text
@@ -68,7 +69,7 @@ def could_escalate(job: Job, approval: Approval, handoff: HandOff) -> bool:
         and job.plan.on.label is not None
         and approval.ticket is not None
         and approval.pull is None
-        and job.event.kind in ("label", "dispatch", "local")
+        and BY_KIND[job.event.kind].by_writer
     )
 
 

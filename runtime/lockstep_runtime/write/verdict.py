@@ -9,7 +9,9 @@ from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Job
 from lockstep_runtime.ledger import halt
 from lockstep_runtime.record import DECIDED, Finding, Record, Status, Tokens
-from lockstep_runtime.triggers.approval import Approval, Repeated, approve, withdrawn
+from lockstep_runtime.triggers.approval import Approval, Repeated
+from lockstep_runtime.triggers.gate import approve
+from lockstep_runtime.triggers.label import withdrawn
 from lockstep_runtime.write import admission
 from lockstep_runtime.write.bounds import NAME, SENTENCE, SUMMARY, bounded_text
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from lockstep_runtime.record import Finding, Record, Status
 from lockstep_runtime.text.cutting import counted
+from lockstep_runtime.triggers import BY_KIND
 from lockstep_runtime.triggers.approval import OUR_MARKER
 from lockstep_runtime.write import inert
 
@@ -21,14 +22,7 @@ ENDINGS: dict[Status, str] = {
     "blocked": "was blocked",
     "errored": "ended with an error",
 }
-_WAYS = {
-    "labeled": "approved by {}",
-    "dispatched": "started by {}",
-    "local": "run locally by {}",
-    "issue": "on a new ticket by {}",
-    "pull-request": "on a pull request by {}",
-    "schedule": "on schedule",
-}
+_CREDITS = {trigger.way: trigger.credit for trigger in BY_KIND.values()}
 
 
 def paragraphs(*parts: str | None) -> str:
@@ -69,7 +63,7 @@ def approver(record: Record) -> str | None:
     if record.approved is None:
         return None
     way, _, user = record.approved.partition(":")
-    return _WAYS.get(way, "{}").format(inert.code(user))
+    return _CREDITS.get(way, "{}").format(inert.code(user))
 
 
 def facts(record: Record) -> str:

@@ -13,6 +13,7 @@ from lockstep_runtime.forge import ForgeError
 from lockstep_runtime.forge.github import ALLOW_PULL_REQUESTS
 from lockstep_runtime.forge.labels import folded
 from lockstep_runtime.ledger import halt
+from lockstep_runtime.triggers import listeners
 
 _HOSTED = re.compile(r"ubuntu-(latest|slim|\d\d\.04)(-arm)?")
 
@@ -29,7 +30,8 @@ def actions(site: RemoteRepo) -> Iterator[Diagnosis]:
     checkout, repository = site.checkout, site.repository
     if repository.archived:
         yield Diagnosis("problem", "the repository is archived", "unarchive it in its settings")
-    if not repository.has_issues and any(plan.on.label or plan.on.issue for plan in checkout.plans):
+    heard = {listener.event for plan in checkout.plans for listener in listeners(plan)}
+    if not repository.has_issues and "issues" in heard:
         yield Diagnosis("problem", "issues are turned off", "turn them on in the repository's settings")
     if checkout.resolution.forge == "forgejo" and site.is_gitea:
         message = "the server is Gitea, which never reads .forgejo/workflows"

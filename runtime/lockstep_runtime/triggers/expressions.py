@@ -1,0 +1,19 @@
+"""Pieces of the expressions that a forge evaluates."""
+
+import json
+import re
+
+ISSUE_NUMBER = "github.event.issue.number"
+PULL_NUMBER = "github.event.pull_request.number"
+NOT_FROM_A_FORK = (
+    "(!github.event.pull_request || github.event.pull_request.head.repo.full_name == github.repository)"
+)
+
+
+def literal(text: str) -> str:
+    """A string inside an expression."""
+    if text.isprintable() and not re.search(r"[{}]", text):
+        return "'" + text.replace("'", "''") + "'"
+    # Forges disagree on whether braces inside a string open or close an expression.
+    hidden = re.sub(r"[{}']", lambda found: f"\\u{ord(found[0]):04x}", json.dumps(text))
+    return f"fromJSON('{hidden}')"

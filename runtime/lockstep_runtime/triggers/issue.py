@@ -1,0 +1,30 @@
+"""`on: issue`: anyone opens an issue."""
+
+from msgspec.structs import replace
+
+from lockstep_runtime.forge.payloads import ticket_from
+from lockstep_runtime.job import Event
+from lockstep_runtime.triggers.approval import (
+    by_anyone,
+)
+from lockstep_runtime.triggers.expressions import ISSUE_NUMBER
+from lockstep_runtime.triggers.trigger import Delivery, Listener, Trigger
+
+
+def read(delivery: Delivery) -> Event | None:
+    if delivery.name != "issues":
+        return None
+    return replace(delivery.event, kind="issue", ticket=ticket_from(delivery.get("issue")))
+
+
+TRIGGER = Trigger(
+    key="issue",
+    about="Anyone opens an issue.",
+    starts_when="anyone opens an issue",
+    listeners=lambda plan: [Listener("issues", {"types": ["opened"]}, ticket=ISSUE_NUMBER)],
+    kind="issue",
+    read=read,
+    weigh=lambda job: by_anyone(job, "issue", job.plan.on.issue),
+    way="issue",
+    credit="on a new ticket by {}",
+)

@@ -1,0 +1,38 @@
+"""`lockstep run` and `resume`. Whoever has the checkout may, so no spec lists this trigger."""
+
+from msgspec.structs import replace
+
+from lockstep_runtime.job import Job
+from lockstep_runtime.ledger import parking
+from lockstep_runtime.triggers.approval import comments_for, from_event
+from lockstep_runtime.triggers.trigger import Trigger, Weighed
+
+
+def _weigh(job: Job) -> Weighed:
+    event = job.event
+    approval = from_event(job, f"local:{event.sender}")
+    if event.resumes is None:
+        if approval.number is None:
+            return approval, []
+        return replace(approval, comments=comments_for(job, approval, approval.number)), []
+    parked = parking.load(job.ledger, event.resumes)
+    if parked is None:
+        return approval, [f"the ledger holds no parked run {event.resumes}"]
+    resumed = replace(approval, ticket=parked.ticket, pull=parked.pull, parked=parked, answer=event.answer)
+    strategy = parked.record.strategy
+    return resumed, [] if strategy == job.plan.strategy else [f"run {event.resumes} belongs to {strategy}"]
+
+
+TRIGGER = Trigger(
+    key="",
+    about="",
+    starts_when="",
+    by_writer=True,
+    revises=True,
+    listeners=lambda plan: [],
+    kind="local",
+    read=lambda delivery: None,
+    weigh=_weigh,
+    way="local",
+    credit="run locally by {}",
+)

@@ -1,0 +1,133 @@
+"""`on: label`: someone with write access puts the label on a ticket."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from lockstep_runtime.forge.labels import folded
+from lockstep_runtime.forge.payloads import Label
+from lockstep_runtime.formats import Frozen
+from lockstep_runtime.job import Event, Job
+from lockstep_runtime.ledger import grants
+from lockstep_runtime.plan import Plan
+from lockstep_runtime.triggers import issue, label_history, manual, pull_request
+from lockstep_runtime.triggers.approval import (
+    Approval,
+    Repeated,
+    from_event,
+    not_a_writer,
+    with_conversation,
+)
+from lockstep_runtime.triggers.expressions import ISSUE_NUMBER, NOT_FROM_A_FORK, PULL_NUMBER, literal
+from lockstep_runtime.triggers.trigger import Delivery, Listener, Trigger, Weighed
+
+
+class _Changes(Frozen, frozen=True):
+    added_labels: tuple[Label, ...] | None = None
+
+
+def starts_attempts(plan: Plan) -> bool:
+    """Whether the write job may file a next attempt, whose run it must start itself."""
+    changes = any(stage.write != "none" for stage in plan.stages)
+    return bool(plan.mode == "live" and plan.on.label and "ticket" in plan.outputs and changes)
+
+
+def _listeners(plan: Plan) -> Iterator[Listener]:
+    label = literal(plan.on.label or "")
+    added, labelled = "github.event.label.name", {"types": ["labeled"]}
+    ours = f"(github.event.action != 'labeled' || {added} == {label})"
+    if plan.forge != "github":  # Forgejo names the one label; Gitea lists all that were added
+        listed = "github.event.changes.added_labels.*.name"
+        ours = (
+            f"(github.event.action != 'label_updated' || {added} == {label} ||\ncontains({listed}, {label}))"
+        )
+        added += f" || join({listed})"
+    # A newcomer cancels whatever waits in its queue, so other labels get a queue apart.
+    yield Listener("issues", labelled, conditions=(ours,), ticket=ISSUE_NUMBER, queue=added)
+    if {"pull-request", "review"} & set(plan.outputs):
+        revises = "pull-request" in plan.outputs
+        asks = (
+            "one of its own proposals asks for a revision" if revises else "a pull request asks for a review"
+        )
+        yield Listener(
+            "pull_request",
+            labelled,
+            why=f"the label on {asks}",
+            conditions=(NOT_FROM_A_FORK,),
+            ticket=PULL_NUMBER,
+            meets_pulls=True,
+        )
+    if starts_attempts(plan):
+        yield replace(manual.DISPATCH, why="`write` starts the next attempt this way")
+
+
+def _read(delivery: Delivery) -> Event | None:
+    if delivery.get("action", str) not in ("labeled", "label_updated"):
+        return None
+    event = issue.read(delivery) or pull_request.read(delivery)
+    return event and replace(event, kind="label", label=_added_label(delivery))
+
+
+def _added_label(delivery: Delivery) -> str | None:
+    if label := delivery.get("label", Label):
+        return str(label.name)
+    changes = delivery.get("changes", _Changes)
+    added = [label.name for label in (changes and changes.added_labels) or ()]
+    ours = [name for name in added if name.casefold() == (delivery.plan.on.label or "").casefold()]
+    return next(iter(ours + added), None)
+
+
+def _weigh(job: Job) -> Weighed:
+    event, label = job.event, job.plan.on.label
+    approval = from_event(job, f"labeled:{event.sender}")
+    reasons = list(not_a_writer(job, event.sender))
+    if label is None or folded(event.label or "") != folded(label):
+        return approval, [*reasons, f"the label {event.label} does not start {job.plan.strategy}"]
+    if event.ticket is None or event.ticket.number is None:
+        return approval, [*reasons, "the event names no ticket"]
+    events = label_history.history(job.forge, event.ticket.number, label)
+    labelled = label_history.behind(events, event.ticket)
+    if labelled is None:
+        return approval, [*reasons, f"the ticket's history does not show {label} going on"]
+    if folded(labelled.actor) != folded(event.sender):
+        reasons.append(f"the ticket's history says that {labelled.actor} put {label} on, not {event.sender}")
+    if label_history.came_with_ticket(labelled, events, event.ticket):
+        if grants.MARKER in event.ticket.body:
+            raise Repeated("lockstep filed this ticket with its label, and starts its run by dispatch")
+        job.git.ensure_commit(job.remote, event.head)
+        if template := label_history.template_with(job.git, event.head, label):
+            reasons.append(
+                f"{label} came with the new ticket, and the template {template} applies it; "
+                "to approve a run, take the label off and put it on again"
+            )
+    key = f"label-{job.plan.strategy}-{event.ticket.number}-{labelled.id}"
+    approval = replace(approval, at=labelled.at, key=key, label_event=labelled.id)
+    return with_conversation(job, approval, event.ticket, event.ticket.number), reasons
+
+
+def withdrawn(job: Job, approval: Approval) -> str | None:
+    """Why the approval no longer stands, if the label has come off since, even to go on again."""
+    label = job.plan.on.label
+    if approval.label_event is None or approval.number is None or label is None:
+        return None
+    events = label_history.history(job.forge, approval.number, label)
+    since = next((events[at:] for at, event in enumerate(events) if event.id == approval.label_event), None)
+    if since is None:
+        return f"the label {label} is gone from the ticket's history"
+    return next((f"{event.actor} took the label {label} off" for event in since if not event.added), None)
+
+
+TRIGGER = Trigger(
+    key="label",
+    takes="label",
+    about="Someone with write access puts this label on.",
+    starts_when="someone with write access puts on the label {}",
+    by_writer=True,
+    revises=True,
+    listeners=_listeners,
+    kind="label",
+    read=_read,
+    weigh=_weigh,
+    way="labeled",
+    credit="approved by {}",
+)

@@ -1,0 +1,84 @@
+"""`on: manual`: a writer starts the workflow. The write job starts a next attempt the same way."""
+
+import re
+from typing import Any
+
+from msgspec.structs import replace
+
+from lockstep_runtime.errors import BadInput, Refused
+from lockstep_runtime.forge import Ticket
+from lockstep_runtime.job import Event, Job
+from lockstep_runtime.ledger import grants
+from lockstep_runtime.triggers import label_history
+from lockstep_runtime.triggers.approval import from_event, is_bot, not_a_writer, with_conversation
+from lockstep_runtime.triggers.trigger import Delivery, Listener, Trigger, Weighed
+
+DISPATCH = Listener("workflow_dispatch", inputs={"ticket": "The ticket's number"}, ticket="inputs.ticket")
+
+
+def _read(delivery: Delivery) -> Event | None:
+    if delivery.name != DISPATCH.event:
+        return None
+    event, forge = replace(delivery.event, kind="dispatch"), delivery.forge
+    if delivery.ref.removeprefix("refs/heads/") != event.default_branch:
+        # A proposal made there would carry that branch's own commits into the default branch.
+        raise Refused(f"this run was started on {delivery.ref}; start it on {event.default_branch}")
+    typed = str((delivery.get("inputs", dict[str, Any]) or {}).get("ticket") or "").strip()
+    if not typed:
+        return event
+    if not re.fullmatch(r"#?[1-9][0-9]{0,17}", typed):
+        raise BadInput(f"the input `ticket` must be a number, such as 12, not {typed!r}")
+    number = int(typed.removeprefix("#"))
+    ticket = forge.ticket(number)
+    return replace(event, ticket=ticket, pull=forge.pull(number) if ticket.is_pull else None)
+
+
+def _weigh(job: Job) -> Weighed:
+    plan, event, ticket = job.plan, job.event, job.event.ticket
+    number = ticket.number if ticket else None
+    grant = grants.load(job.ledger, plan.strategy, number) if number else None
+    # Whoever filed an attempt's ticket is lockstep's own identity, which may well have write access.
+    if ticket and grant and (not plan.on.manual or is_bot(event.sender) or event.sender == ticket.author):
+        return _by_grant(job, grant, ticket)
+    reasons = list(not_a_writer(job, event.sender))
+    if not plan.on.manual:
+        reasons.append(f"{plan.strategy} has no `manual` trigger")
+    if reasons and number:
+        reasons.append(f"the ledger holds no grant for ticket {number} that this run could use")
+    approval = replace(from_event(job, f"dispatched:{event.sender}"), key=f"dispatch-{job.run}")
+    return (with_conversation(job, approval, ticket, number) if ticket and number else approval), reasons
+
+
+def _by_grant(job: Job, grant: grants.Grant, ticket: Ticket) -> Weighed:
+    reasons = []
+    if grants.text_digest(ticket) != grant.text:
+        reasons.append("the ticket was edited after lockstep filed it")
+    if grant.attempt > job.plan.limits.attempts:
+        reasons.append(f"this is attempt {grant.attempt}, and the limit is now {job.plan.limits.attempts}")
+    way, _, approver = grant.approved.partition(":")
+    if way != "local":
+        reasons += not_a_writer(job, approver)
+    label = job.plan.on.label
+    events = label_history.history(job.forge, grant.ticket, label) if label else []
+    approval = replace(
+        from_event(job, grant.approved),
+        at=grant.at,
+        key=grants.claim_key(grant.strategy, grant.ticket),
+        label_event=events[0].id if events else None,
+    )
+    return approval, reasons
+
+
+TRIGGER = Trigger(
+    key="manual",
+    about="Someone starts the workflow by hand.",
+    starts_when="someone starts it by hand",
+    by_writer=True,
+    needs_ticket=False,
+    listeners=lambda plan: [replace(DISPATCH, meets_pulls=True)],  # any number can be given as the ticket
+    kind="dispatch",
+    read=_read,
+    weigh=_weigh,
+    way="dispatched",
+    credit="started by {}",
+)

@@ -1,0 +1,29 @@
+"""`on: schedule`. The spec is the approval."""
+
+from msgspec.structs import replace
+
+from lockstep_runtime.job import Job
+from lockstep_runtime.triggers.approval import (
+    from_event,
+)
+from lockstep_runtime.triggers.trigger import Listener, Trigger, Weighed
+
+
+def _weigh(job: Job) -> Weighed:
+    reasons = [] if job.plan.on.schedule else [f"{job.plan.strategy} has no `schedule` trigger"]
+    return from_event(job, "schedule"), reasons
+
+
+TRIGGER = Trigger(
+    key="schedule",
+    takes="schedules",
+    about="Cron schedules, in UTC.",
+    starts_when="the schedule {} comes round",
+    needs_ticket=False,
+    listeners=lambda plan: [Listener("schedule", crons=plan.on.schedule)],
+    kind="schedule",
+    read=lambda delivery: replace(delivery.event, kind="schedule") if delivery.name == "schedule" else None,
+    weigh=_weigh,
+    way="schedule",
+    credit="on schedule",
+)
