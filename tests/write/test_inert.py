@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 import time
 from html import unescape
 
@@ -10,6 +12,8 @@ from markdown_it import MarkdownIt
 from lockstep_runtime.handoff import NewTicket
 from lockstep_runtime.work.scanner import scan
 from lockstep_runtime.write import inert
+from support.repos import make_repo
+from support.runs import EDIT_SPEC
 from support.writing import Runner, finish
 
 HOSTILE = """Ping @triager, (@triager) and @**triager** or &#64;triager or \\@triager.
@@ -82,6 +86,40 @@ def test_hostile_prose_is_inert_without_anything_hidden():
 )
 def test_ordinary_prose_is_left_as_it_is(text):
     assert inert.prose(text, 1000) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("## Cause\n> # Said\n- ### 1. Item", "Cause\n> Said\n- 1. Item"),
+        ("a\n===\nb\n* * *\n`c|d`\n:-:", "a\n\nb\n\n`c|d`"),
+        ("> ~~~py\n> @a\n> ~~~\nb", "```py\n@a\n```\n\nb"),
+        ("Run ```a `b` c``` http://h/i`d`", "Run `` a `b` c `` `http://h/i` `d`"),
+    ],
+)
+def test_rank_is_dropped_and_code_is_kept(text, shown):
+    assert inert.prose(text, 200) == shown
+
+
+@pytest.mark.parametrize("text", ["# # a", "# - # a", "a\n# ===", f"{'> ' * 25}# a", "- ```\n  ```\n\t# a"])
+def test_no_heading_is_left_or_uncovered(text):
+    shown = inert.prose(text, 200)
+    assert_inert(shown)
+    assert not re.search("[#=]", shown)
+
+
+def test_text_that_cutting_does_not_shorten_is_rendered_only_a_few_times(monkeypatch):
+    rendered, blocks = [], inert._blocks
+    monkeypatch.setattr(inert, "_blocks", lambda text: rendered.append(text) or blocks(text))
+    assert len(inert.prose(f"{'&' * 399}aa\n#{' ' * 5000}b", 2000)) <= 2000
+    assert len(rendered) < 15
+
+
+def test_compiling_does_not_load_the_parser(tmp_path):
+    repo = make_repo(tmp_path, {"lockstep.yml": EDIT_SPEC})
+    command = [sys.executable, "-X", "importtime", "-c", "from lockstep.cli import main; main()", "compile"]
+    loaded = subprocess.run(command, cwd=repo, capture_output=True, text=True, check=True).stderr
+    assert "lockstep.build" in loaded and "markdown_it" not in loaded
 
 
 def test_names_in_code_are_changed_only_after_a_closing_keyword():

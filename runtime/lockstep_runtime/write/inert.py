@@ -6,7 +6,10 @@ the scanner, and they are as inert in a title or a commit message as in Markdown
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from itertools import zip_longest
+
+from markdown_it import MarkdownIt
 
 from lockstep_runtime.text.cutting import cut, cut_bytes, cut_middle
 
@@ -52,22 +55,24 @@ _OUTSIDE_CODE = (
 )
 _SKIP_CI = re.compile(r"(?i)\[((?:skip|no) (?:ci|actions)|(?:ci|actions) skip)\]")
 
-_FENCE = re.compile(r"( {0,8})(`{3,}|~{3,})([^`]*)")
+# Only the rules that find what we rewrite. All other markup is escaped unread.
+_MARKDOWN = MarkdownIt("zero").enable(["fence", "heading", "list", "blockquote", "backticks"])
+# A quote ends at the first line without `>`. Looking further for its end takes quadratic time.
+_MARKDOWN.block.ruler.push("unquoted", lambda *_: True, {"alt": ["blockquote"]})
 _LANGUAGES = frozenset(
     {"python", "py", "js", "javascript", "ts", "typescript", "go", "rust", "java", "kotlin", "c", "cpp"}
     | {"ruby", "php", "sh", "bash", "console", "diff", "json", "yaml", "toml", "sql"}
 )
-_CODE_OR_ADDRESS = re.compile(
-    r"(?<!`)(`{1,2})(?!`)(.{1,500}?)(?<!`)\1(?!`)|((?:(?:https?|ftp)://|www\.)[^\s`<>]*[^\s`<>.,;:!?)\]*_])",
-    re.IGNORECASE,
-)
+_ADDRESS = re.compile(r"(?i)((?:(?:https?|ftp)://|www\.)[^\s`<>]*[^\s`<>.,;:!?)\]*_])")
 _MARKUP = str.maketrans(
     {"&": "&amp;", "<": "&lt;", "[": "&lbrack;", "\\": "&bsol;", "`": "&grave;", "|": "\\|", "$": "\\$"}
 )
-# Headings, rules and tables would let prose pass for lockstep's own sections.
-_LINE_START = re.compile(r"^[\s>*+\d.)#-]+")
-_HEADING = re.compile(r"(?<![^\s>])#{1,6}\s+")
-_RULE = re.compile(r"[\s>]*+[-=:*_][-=:*_\s]*")
+# Headings, rules and tables would let prose pass for lockstep's own sections. These hold for a line
+# wherever it stands, since a forge may nest the lines otherwise than our parser does.
+_UNRANKED = (
+    (re.compile(r"^([\s>*+\d.)-]*+)#(?=#{0,5}+(?!\S))"), rf"\1{HASH}"),
+    (re.compile(r"^[\s>]*+[-=:*_][-=:*_\s]*+$"), ""),
+)
 
 
 def visible(text: str) -> str:
@@ -127,48 +132,46 @@ def line(text: str, limit: int = 500) -> str:
 
 def prose(text: str, limit: int) -> str:
     """Markdown that keeps its paragraphs, lists, emphasis and code."""
-    return _fitted(lambda part: "\n".join(_blocks(part)).strip("\n"), visible(text).strip(), limit)
+    return _fitted(_blocks, visible(text).strip(), limit)
 
 
 def _fitted(render: Callable[[str], str], text: str, limit: int) -> str:
     """Escapes lengthen text, and a cut through them could wake it. So the source is cut until it fits."""
-    room = min(limit, len(text))
+    room, step = min(limit, len(text)), 1
     while len(result := render(_apply(_ANYWHERE, cut(text, room, CUT)))) > limit and room:
-        room = room * limit // len(result)
+        # The step doubles, since cutting what is dropped anyway makes the result no shorter.
+        room, step = max(min(room * limit // len(result), room - step), 0), step * 2
     return result
 
 
-def _blocks(text: str) -> Iterator[str]:
-    lines = iter(text.split("\n"))
-    for row in lines:
-        if fence := _FENCE.fullmatch(row):
-            indent, ticks, info = fence.groups()
-            inside = []
-            for inner in lines:
-                if inner.strip().startswith(ticks) and not inner.strip().strip(ticks[0]):
-                    break
-                inside.append(inner.removeprefix(indent))
-            content = "\n".join(inside)
+def _blocks(text: str) -> str:
+    rows, fences = text.split("\n"), []
+    for token in _MARKDOWN.parse(text):
+        start, end = token.map or (0, 0)
+        if token.type == "heading_open":
+            before, _, title = rows[start].partition(token.markup)
+            rows[start] = before + title.lstrip()
+        elif token.type == "fence":
             # Other languages, such as mermaid and suggestion, make a forge do more than show the text.
-            language = info.strip() if info.strip() in _LANGUAGES else "text"
-            yield f"\n{block(content, 4 * len(content) + 100, language)}\n"
-        else:
-            yield _apply(_ANYWHERE, _inline(_unranked(row)))
-
-
-def _unranked(row: str) -> str:
-    row = _LINE_START.sub(lambda start: _HEADING.sub("", start[0]), f"{row} ").removesuffix(" ")
-    return "" if _RULE.fullmatch(row) else row
+            language = token.info.strip() if token.info.strip() in _LANGUAGES else "text"
+            fences.append((start, end, block(token.content, 4 * len(token.content) + 100, language)))
+    rows = [_apply(_ANYWHERE, _inline(_apply(_UNRANKED, row))) for row in rows]
+    for start, end, fenced in reversed(fences):
+        rows[start:end] = [f"\n{fenced}\n"]
+    return "\n".join(rows).strip("\n")
 
 
 def _inline(text: str) -> str:
     """One line. Code stays code, an address becomes code, and all other markup becomes text."""
-    parts, at = [], 0
-    for match in _CODE_OR_ADDRESS.finditer(text):
-        # Two spans that touched would read as one, with other ends.
-        parts += [_words(text[at : match.start()]) or (" " if at else ""), code(match[2] or match[3], 2000)]
-        at = match.end()
-    return "".join([*parts, _words(text[at:])])
+    shown = ""
+    for token in _MARKDOWN.parseInline(text)[0].children or ():
+        parts = ["", token.content] if token.type == "code_inline" else _ADDRESS.split(token.content)
+        for words, span in zip_longest(parts[::2], parts[1::2]):
+            shown += _words(words)
+            if span:
+                # Two spans that touched would read as one, with other ends.
+                shown += " " * shown.endswith("`") + code(span, len(span))
+    return shown
 
 
 def _words(text: str) -> str:
