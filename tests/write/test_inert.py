@@ -108,6 +108,19 @@ def test_no_heading_is_left_or_uncovered(text):
     assert not re.search("[#=]", shown)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{'- ' * 11}## ## H",
+        f"# {'- ' * 10}a",
+        f"- {'>' * 16}- a",
+        "\n".join("\t" * (depth // 2) + "  " * (depth % 2) + "- a" for depth in range(12)),
+    ],
+)
+def test_a_deep_list_does_not_swallow_what_follows(text):
+    assert_inert(inert.prose(text, 500))
+
+
 def test_text_that_cutting_does_not_shorten_is_rendered_only_a_few_times(monkeypatch):
     rendered, blocks = [], inert._blocks
     monkeypatch.setattr(inert, "_blocks", lambda text: rendered.append(text) or blocks(text))

@@ -73,6 +73,8 @@ _UNRANKED = (
     (re.compile(r"^([\s>*+\d.)-]*+)#(?=#{0,5}+(?!\S))"), rf"\1{HASH}"),
     (re.compile(r"^[\s>]*+[-=:*_][-=:*_\s]*+$"), ""),
 )
+# A renderer may drop all that follows a list ten deep, and our own sections with it.
+_TOO_DEEP = re.compile(r"[ >*+\d.)-]{18,}?(?:>|[*+.)-](?!\S))")
 
 
 def visible(text: str) -> str:
@@ -155,10 +157,14 @@ def _blocks(text: str) -> str:
             # Other languages, such as mermaid and suggestion, make a forge do more than show the text.
             language = token.info.strip() if token.info.strip() in _LANGUAGES else "text"
             fences.append((start, end, block(token.content, 4 * len(token.content) + 100, language)))
-    rows = [_apply(_ANYWHERE, _inline(_apply(_UNRANKED, row))) for row in rows]
+    rows = [_apply(_ANYWHERE, _inline(_shallow(_apply(_UNRANKED, row)))) for row in rows]
     for start, end, fenced in reversed(fences):
         rows[start:end] = [f"\n{fenced}\n"]
     return "\n".join(rows).strip("\n")
+
+
+def _shallow(row: str) -> str:
+    return f"\N{NO-BREAK SPACE}{row}" if _TOO_DEEP.match(row.expandtabs(4)) else row
 
 
 def _inline(text: str) -> str:
