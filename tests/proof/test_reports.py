@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from lockstep.build import plan_for
-from lockstep_runtime.work.proof import readers
+from lockstep_runtime.languages.go import read_go
+from lockstep_runtime.languages.junit import read_junit
+from lockstep_runtime.languages.rust import read_cargo
 from lockstep_runtime.work.proof.results import by_id
 from support.proving import bench
 from support.repos import lockstep, make_repo
@@ -20,7 +22,7 @@ def outcomes(report):
 
 
 def junit(*documents):
-    return readers.read_junit(documents, Path("/repo"))
+    return read_junit(documents, Path("/repo"))
 
 
 def test_maven_gradle_and_nextest():
@@ -110,7 +112,7 @@ def test_go_counts_a_crash_as_a_failure_and_a_build_error_as_broken():
         {"Action": "build-output", "ImportPath": "b [b.test]", "Output": "undefined: Sub\n"},
         {"Action": "fail", "Package": "b"},
     ]
-    report = readers.read_go("\n".join(["{noise", *map(json.dumps, events), "FAIL\tc [build failed]"]))
+    report = read_go("\n".join(["{noise", *map(json.dumps, events), "FAIL\tc [build failed]"]))
     assert outcomes(report) == {"a::TestOk": "passed", "a::TestExit/case": "failed"}
     assert report.broken == {"b": "undefined: Sub\n", "c": ""}
 
@@ -137,8 +139,8 @@ test src/lib.rs - add (line 3) ... ok
 
 
 def test_cargo_output():
-    assert readers.read_cargo("running 2 tests\n..\ntest result: ok. 2 passed\n") is None
-    assert outcomes(readers.read_cargo(CARGO)) == {
+    assert read_cargo("running 2 tests\n..\ntest result: ok. 2 passed\n") is None
+    assert outcomes(read_cargo(CARGO)) == {
         "calc src/lib.rs::tests::slow": "skipped",
         "calc src/lib.rs::tests::negative": "failed",
         "calc::src/lib.rs - add": "passed",

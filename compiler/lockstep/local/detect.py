@@ -1,4 +1,4 @@
-"""A first spec, from what a repository holds. What is known of toolchains is in specs/toolchains.toml."""
+"""A first spec, from what a repository holds. Each language has its own `Starter`."""
 
 import io
 import json
@@ -9,15 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import msgspec
 from ruamel.yaml import YAML
 
 from lockstep.build import SCHEMA
-from lockstep.bundled import DATA
 from lockstep_runtime.errors import BadInput
 from lockstep_runtime.forge.connect import address_of
-from lockstep_runtime.formats import Frozen
 from lockstep_runtime.git import Git
+from lockstep_runtime.languages import STARTERS
+from lockstep_runtime.languages.language import Starter
 
 _KEY_ORDER = ("forge", "dir", "setup", "test", "reports", "env", "before")
 _NOT_PROJECTS = ("test", "tests", "doc", "docs")
@@ -25,24 +24,6 @@ _HEADER = f"""\
 # yaml-language-server: $schema={SCHEMA}
 # After any edit, run `lockstep compile` and commit what it writes.
 """
-
-
-class _Rule(Frozen, frozen=True, forbid_unknown_fields=True):
-    condition: str = msgspec.field(name="if")
-    group: str = ""
-    last: bool = False
-    name: str = ""
-    spec: dict[str, Any] = msgspec.field(default_factory=dict)
-    add: str = ""
-    note: str = ""
-
-
-class _Toolchain(Frozen, frozen=True, forbid_unknown_fields=True):
-    name: str
-    marks: tuple[str, ...]
-    sources: tuple[str, ...]
-    spec: dict[str, Any]
-    rules: tuple[_Rule, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -115,19 +96,17 @@ def _forge(git: Git, notes: list[str]) -> str:
 
 def _project(
     paths: list[PurePosixPath], here: PurePosixPath, notes: list[str]
-) -> tuple[PurePosixPath, _Toolchain] | None:
-    table = tomllib.loads((DATA / "specs/toolchains.toml").read_text(encoding="utf-8"))
-    toolchains = msgspec.convert(table["toolchain"], tuple[_Toolchain, ...])
+) -> tuple[PurePosixPath, Starter] | None:
     near = [path for path in paths if len(path.parts) <= len(here.parts) + 3]
     found = {
         (path.parents[mark.count("/")], toolchain.name): toolchain
-        for toolchain in toolchains
+        for toolchain in STARTERS
         for mark in toolchain.marks
         for path in near
         if path.match(mark) and not (path.parent.name in _NOT_PROJECTS and "/" not in mark)
     }
 
-    def rank(candidate: tuple[PurePosixPath, _Toolchain]) -> tuple[int, int]:
+    def rank(candidate: tuple[PurePosixPath, Starter]) -> tuple[int, int]:
         """The nearest project around `here` comes first, and then the one with the most code."""
         folder, toolchain = candidate
         size = sum(path.suffix in toolchain.sources and path.is_relative_to(folder) for path in paths)
@@ -149,13 +128,13 @@ def _project(
     return ranked[0]
 
 
-def _apply(toolchain: _Toolchain, folder: Path, notes: list[str]) -> tuple[str, dict[str, Any]]:
+def _apply(toolchain: Starter, folder: Path, notes: list[str]) -> tuple[str, dict[str, Any]]:
     name, keys, groups = toolchain.name, dict(toolchain.spec), set()
     for rule in toolchain.rules:
         if rule.group in groups or not _holds(rule.condition, folder):
             continue
         groups |= {rule.group} - {""}
-        name, keys = rule.name or name, keys | rule.spec
+        name, keys = rule.name or name, {**keys, **rule.spec}
         keys["setup"] = f"{keys['setup']} {rule.add}".strip()
         notes += filter(None, [rule.note])
         if rule.last:

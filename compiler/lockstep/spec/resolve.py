@@ -15,6 +15,7 @@ from lockstep.spec.reading import Node
 from lockstep.spec.request import Request, request_of, shown, under_ceilings
 from lockstep.spec.skills import skills_of
 from lockstep.spec.sources import SourceAddress, Sources
+from lockstep_runtime.languages import TEST_FILES
 from lockstep_runtime.plan import (
     ForgeKind,
     Limits,
@@ -25,12 +26,6 @@ from lockstep_runtime.plan import (
     Skill,
 )
 
-TEST_FILES = (
-    *("test/", "tests/", "testdata/", "__tests__/", "__snapshots__/", "__mocks__/"),
-    *("test_*.py", "*_test.py", "tests.py", "*_test.go", "tests.rs", "*_spec.rb"),
-    *("*.test.*", "*.spec.[jt]s", "*.spec.[jt]sx", "*.spec.[cm][jt]s", "*_test.[jt]s", "test.[jt]s"),
-    *("**/src/*Test/", "**/src/testFixtures/"),
-)
 _TRACED = ("on", "model", "fallback", "outputs", "provider")
 
 

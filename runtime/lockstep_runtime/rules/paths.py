@@ -9,23 +9,12 @@ from pathspec import GitIgnoreSpec
 
 from lockstep_runtime.git import Git
 from lockstep_runtime.handoff import Change
+from lockstep_runtime.languages import INLINE_TEST_FILES, RUNNER_CONFIG
 from lockstep_runtime.plan import Plan, Write
 
 PLAIN_MODES = ("100644", "100755")
 # Changed files travel whole, however small the patch is.
 MAX_CONTENT_BYTES = 16 * 1024 * 1024
-# These decide which tests run and what counts as passing, so they are neither tests nor source.
-RUNNER_CONFIG = (
-    *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini", "noxfile.py"),
-    *("setup.cfg", "pyproject.toml", "sitecustomize.py", "usercustomize.py", "*.pth"),
-    *("package.json", ".npmrc", "jest.config.*", "vitest.config.*", "vitest.workspace.*", "vite.config.*"),
-    *(".mocharc*", "ava.config.*", "karma.conf.*", "playwright.config.*"),
-    *("go.mod", "go.work", "Cargo.toml", ".cargo/", "nextest.toml"),
-    *("pom.xml", ".mvn/", "mvnw", "*.gradle", "*.gradle.kts", "gradle.properties", "gradlew"),
-    *("junit-platform.properties", "Makefile", "GNUmakefile", "justfile", ".rspec", "phpunit.xml*"),
-)
-# Rust keeps unit tests inside source files, so these count as both; the proof guards the tests' hunks.
-INLINE_TESTS = ("*.rs",)
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 # The short names under which Windows also opens a long or dotted one, such as GIT~1 or GITHUB~1.
@@ -74,7 +63,7 @@ def write_problem(plan: Plan, write: Write, path: str) -> str | None:
     if matches(RUNNER_CONFIG, path):
         return f"{path} configures the test runner, which is neither tests nor source"
     is_test = matches(plan.project.test_files, path)
-    if write == "tests" and not is_test and not matches(INLINE_TESTS, path):
+    if write == "tests" and not is_test and not matches(INLINE_TEST_FILES, path):
         return f"{path} is not a test file, and this stage may only change tests"
     if write == "source" and is_test:
         return f"{path} is a test file, and this stage may only change source"

@@ -8,6 +8,7 @@ from typing import Literal
 
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.handoff import Proof
+from lockstep_runtime.languages.reports import Test
 from lockstep_runtime.plan import Plan, Stage
 from lockstep_runtime.record import Finding, Receipt
 from lockstep_runtime.rules.paths import matches
@@ -16,7 +17,7 @@ from lockstep_runtime.work.ending import Deadline
 from lockstep_runtime.work.proof import baseline, sources
 from lockstep_runtime.work.proof.doubts import stopped_by_sandbox
 from lockstep_runtime.work.proof.judge import Judge
-from lockstep_runtime.work.proof.results import Results, Test
+from lockstep_runtime.work.proof.results import Results
 from lockstep_runtime.work.proof.suite import Hung, Suite
 from lockstep_runtime.work.proof.verdicts import Miss, ProofState, details, passing
 from lockstep_runtime.work.workspace import Workspace
@@ -231,10 +232,5 @@ class Prover:
             *(each.test for each in sources.rewritten(base.tests.values(), edits, globs)),
         ]
         tests += [t for t in base.tests.values() if PurePosixPath(t.unit).stem.removeprefix("test_") in stems]
-        written = {
-            "pytest": [
-                edit.path for edit in edits if edit.path.endswith(".py") and matches(globs, edit.path)
-            ],
-            "go": sources.new_names(edits, globs),
-        }
-        return sorted({*self._suite.selection(tests), *written.get(base.report.runner, ())})
+        written = [edit.path for edit in edits if matches(globs, edit.path)]
+        return self._suite.selection(tests, written, sources.new_names(edits, globs))

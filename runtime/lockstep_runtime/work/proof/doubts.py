@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from lockstep_runtime.rules.paths import RUNNER_CONFIG, matches
+from lockstep_runtime.languages import RUNNER_CONFIG
+from lockstep_runtime.languages.reports import Test
+from lockstep_runtime.rules.paths import matches
 from lockstep_runtime.text.cutting import named
-from lockstep_runtime.work.proof.results import Results, Test
+from lockstep_runtime.work.proof.results import Results
 from lockstep_runtime.work.proof.sources import FileEdit, Rewritten
 from lockstep_runtime.work.proof.verdicts import ProofState
 

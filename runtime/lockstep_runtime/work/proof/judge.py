@@ -1,14 +1,14 @@
 """The two checks that the suite decides. Each gives a miss, or the state that it leaves."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from lockstep_runtime.git import Git
-from lockstep_runtime.rules.paths import INLINE_TESTS, matches
+from lockstep_runtime.languages import RUNNERS
+from lockstep_runtime.languages.reports import Test
 from lockstep_runtime.text.cutting import named
 from lockstep_runtime.work.proof import doubts, sources, verdicts
-from lockstep_runtime.work.proof.results import Results, Test
+from lockstep_runtime.work.proof.results import Results
 from lockstep_runtime.work.proof.verdicts import Miss, ProofState, details, passing
 
 
@@ -133,7 +133,7 @@ class Judge:
     ) -> Miss:
         if after.report is None:
             return Miss("the test command still exits with 0, so no test fails", details(after, []))
-        source = [edit.path for edit in edits if _changes_source(edit, self.test_files)]
+        source = [edit.path for edit in edits if sources.changes_source(edit, self.test_files)]
         return verdicts.why_not_red(before, after, [each.test for each in rewritten], source)
 
     def _still_owed(self, after: Results, missing: list[Test], settled: set[str]) -> dict[str, Test]:
@@ -234,20 +234,9 @@ def _was_dropped(test: Test, before: Results, after: Results, touched: bool) -> 
 
 
 def _syntax_error(results: Results, unloadable: list[str]) -> Miss | None:
-    if typos := [unit for unit in unloadable if _has_own_syntax_error(unit, results)]:
+    said = {unit: results.broken.get(unit, "") for unit in unloadable}
+    if typos := [
+        unit for unit in said if any(each.has_syntax_error(unit, said[unit]) for each in RUNNERS.values())
+    ]:
         return Miss(f"{named(typos)} has a syntax error, which no fix can mend", details(results, [], typos))
     return None
-
-
-def _has_own_syntax_error(unit: str, results: Results) -> bool:
-    last_place = rf'{re.escape(unit)}", line \d+\n(E .*\n){{0,3}}E +(Syntax|Indentation|Tab)Error'
-    return bool(re.search(last_place, results.broken.get(unit, "")))
-
-
-def _changes_source(edit: sources.FileEdit, test_files: tuple[str, ...]) -> bool:
-    if matches(test_files, edit.path):
-        return False
-    if matches(INLINE_TESTS, edit.path):
-        old, new = (re.split(r"#\[(cfg\(test\)|test)\]", text)[0].strip() for text in (edit.old, edit.new))
-        return old != new
-    return True

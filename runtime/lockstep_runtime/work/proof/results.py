@@ -1,34 +1,12 @@
 """What one run of the suite showed, test by test."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Literal
+from dataclasses import dataclass
 
-Outcome = Literal["passed", "failed", "skipped"]
-Runner = Literal["pytest", "junit", "go", "cargo"]
+from msgspec.structs import replace
 
-
-@dataclass(frozen=True)
-class Test:
-    __test__ = False
-
-    id: str
-    outcome: Outcome
-    name: str  # as its source spells it
-    function: str  # the id without parameters, which may differ from run to run
-    unit: str = ""  # the file or package that holds it, where the runner says
-    message: str = ""
-
-
-@dataclass(frozen=True)
-class SuiteReport:
-    runner: Runner
-    tests: tuple[Test, ...] = ()
-    # Files or packages that did not import or compile, and what was said of each.
-    broken: Mapping[str, str] = field(default_factory=dict)
-    finished: bool | None = None  # None where the format cannot tell
+from lockstep_runtime.languages.reports import Outcome, SuiteReport, Test
 
 
 @dataclass(frozen=True)
@@ -68,7 +46,3 @@ def by_id(tests: Iterable[Test]) -> dict[str, Test]:
         unique = test.id if seen[test.id] == 1 else f"{test.id} #{seen[test.id]}"
         numbered[unique] = replace(test, id=unique)
     return numbered
-
-
-def without_parameters(name: str) -> str:
-    return re.sub(r"\[.*\]|\(.*\)|\b(0x)?[0-9a-f-]*\d[0-9a-f-]*\b", "", name).strip()

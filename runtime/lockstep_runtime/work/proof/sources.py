@@ -7,12 +7,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from lockstep_runtime.git import Git
-from lockstep_runtime.rules.paths import INLINE_TESTS, matches
-from lockstep_runtime.work.proof.results import Test
+from lockstep_runtime.languages import INLINE_TEST_FILES, INLINE_TESTS, LANGUAGES
+from lockstep_runtime.languages.language import InlineTests
+from lockstep_runtime.languages.reports import Test
+from lockstep_runtime.rules.paths import matches
 
 _DEFINITION = re.compile(
     r"\b(?:def|fn|func|fun|void)\s+(?:`([^`]+)`|(\w+))\s*[(<]|\b(?:test|it)(?:\.\w+)*\(\s*(['\"`])(.+?)\3"
 )
+_UNIT_SUFFIXES = tuple(suffix for each in LANGUAGES for suffix in each.unit_suffixes)
 _CLOSING = ("}", ")", "]", "{")
 
 
@@ -42,14 +45,14 @@ def rewritten(tests: Iterable[Test], changed: list[FileEdit], test_files: tuple[
     """The tests whose text the edits change, move away or delete."""
     by_name: dict[str, list[tuple[str, bool]]] = defaultdict(list)
     for edit in changed:
-        if matches((*test_files, *INLINE_TESTS), edit.path):
+        if matches((*test_files, *INLINE_TEST_FILES), edit.path):
             new = _definitions(edit.path, edit.new)
             for name, bodies in _definitions(edit.path, edit.old).items():
                 for body in (body for body in bodies if body not in new.get(name, ())):
                     by_name[name].append((edit.path, any(_holds(each, body) for each in new.get(name, ()))))
     found = []
     for test in tests:
-        in_own_file = test.unit.endswith((".py", ".js", ".ts", ".mjs", ".cjs"))
+        in_own_file = test.unit.endswith(_UNIT_SUFFIXES)
         grew = [grew for path, grew in by_name.get(test.name, ()) if path == test.unit or not in_own_file]
         if grew:
             found.append(Rewritten(test, all(grew)))
@@ -61,9 +64,20 @@ def new_names(changed: list[FileEdit], test_files: tuple[str, ...]) -> list[str]
     return [
         name
         for edit in changed
-        if matches((*test_files, *INLINE_TESTS), edit.path)
+        if matches((*test_files, *INLINE_TEST_FILES), edit.path)
         for name in _definitions(edit.path, edit.new).keys() - _definitions(edit.path, edit.old).keys()
     ]
+
+
+def changes_source(edit: FileEdit, test_files: tuple[str, ...]) -> bool:
+    if matches(test_files, edit.path):
+        return False
+    inline = _inline_tests(edit.path)
+    return inline is None or inline.source_in(edit.old) != inline.source_in(edit.new)
+
+
+def _inline_tests(path: str) -> InlineTests | None:
+    return next((each for each in INLINE_TESTS if matches(each.files, path)), None)
 
 
 def _holds(longer: list[str], shorter: list[str]) -> bool:
@@ -74,11 +88,11 @@ def _holds(longer: list[str], shorter: list[str]) -> bool:
 def _definitions(path: str, text: str) -> dict[str, list[list[str]]]:
     """Each definition's lines, by name. It ends where the indentation comes back."""
     lines = [line.rstrip() for line in text.splitlines() if line.strip()]
-    found = defaultdict(list)
+    found, inline = defaultdict(list), _inline_tests(path)
     for start, line in enumerate(lines):
         if not (match := _DEFINITION.search(line[:1000])):
             continue
-        if matches(INLINE_TESTS, path) and not _has_test_attribute(lines, start):
+        if inline and not inline.is_test(lines, start):
             continue  # source, which may share its test's name
         depth, end = _depth(line), start + 1
         while end < len(lines) and (
@@ -94,20 +108,13 @@ def _depth(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
-def _has_test_attribute(lines: list[str], at: int) -> bool:
-    first = at
-    while first and lines[first - 1].lstrip().startswith(("#[", "//")):
-        first -= 1
-    return bool(re.search(r"#\[(\w+::)*\w*test\w*[](]", "\n".join(lines[first : at + 1])))
-
-
 def altered_hunks(test_stage: list[FileEdit], later: list[FileEdit]) -> list[str]:
     """The source files in which later edits alter what the test stage wrote there."""
     now = {edit.path: edit.new for edit in later}
     return [
         edit.path
         for edit in test_stage
-        if matches(INLINE_TESTS, edit.path) and edit.path in now
+        if matches(INLINE_TEST_FILES, edit.path) and edit.path in now
         if any(now[edit.path].count(hunk) < edit.new.count(hunk) for hunk in _hunks(edit))
     ]
 

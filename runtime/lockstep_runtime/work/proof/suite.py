@@ -1,24 +1,26 @@
 """Runs the project's commands on a tree, each from what `setup` left."""
 
-import json
 import math
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from lockstep_runtime.languages import RUNNERS
+from lockstep_runtime.languages.junit import read_junit
+from lockstep_runtime.languages.language import SuiteRun
+from lockstep_runtime.languages.reports import SuiteReport, Test
 from lockstep_runtime.plan import Project
 from lockstep_runtime.text.cutting import tail
 from lockstep_runtime.work.ending import Deadline
-from lockstep_runtime.work.proof import readers
-from lockstep_runtime.work.proof.results import Results, Runner, SuiteReport, Test, by_id
+from lockstep_runtime.work.proof.results import Results, by_id
 from lockstep_runtime.work.proof.verdicts import Miss
 from lockstep_runtime.work.sandbox import Result
 from lockstep_runtime.work.workspace import Workspace, folders
-from lockstep_runtime.work.workspace.python import PLUGIN, pytest_plugin
 
 REPORT_BYTES = 64 * 1024 * 1024  # for all of one run's reports together
 REPORT_FILES = 10_000
+_LOG = "output.log"
 # A suite has hung once it takes this many times as long as on the base, plus these seconds.
 HANG_FACTOR, HANG_SECONDS = 10, 120.0
 
@@ -39,7 +41,7 @@ class Suite:
         self._reruns: dict[tuple[str, tuple[str, ...]], Results] = {}
         self._commands: dict[tuple[str, str], Result] = {}
         self._hangs: dict[str, Hung] = {}
-        self._runner: Runner | None = None
+        self._runner: str | None = None
 
     def known(self, tree: str) -> Results | None:
         return self._results.get(tree)
@@ -63,33 +65,32 @@ class Suite:
                 self._commands[tree, command] = self._execute(command, {})
         return self._commands[tree, command]
 
-    def selection(self, tests: Sequence[Test]) -> list[str]:
+    def selection(
+        self, tests: Sequence[Test], files: Sequence[str] = (), names: Sequence[str] = ()
+    ) -> list[str]:
         """What makes the runner run these tests and few others. Empty where it has no way to."""
-        if self._runner == "pytest":
-            return sorted({test.unit for test in tests})
-        return sorted({test.name for test in tests}) if self._runner == "go" else []
+        return sorted({*RUNNERS[self._runner].select(tests, files, names)}) if self._runner in RUNNERS else []
 
     def run(self, tree: str, only: Sequence[str] = ()) -> Results:
         if tree in self._hangs:
             raise self._hangs[tree]
         workspace, command = self._workspace, self._project.test or ""
-        log, events = workspace.scratch / "output.log", workspace.scratch / "pytest.jsonl"
-        env = self._runner_env(events, only)
+        env = self._runner_env(only)
         with workspace.pristine(tree):
             folders.remove(*filter(_is_report, self._report_paths()))
             # Through a file, because a result keeps only the ends of a long output.
             script = '(eval "$LOCKSTEP_TEST") 2>&1 | tee "$LOCKSTEP_LOG"; exit "${PIPESTATUS[0]}"'
-            env |= {"LOCKSTEP_TEST": command, "LOCKSTEP_LOG": str(log)}
+            env |= {"LOCKSTEP_TEST": command, "LOCKSTEP_LOG": str(workspace.scratch / _LOG)}
             result = self._execute(script, env, self._patience(tree))
             if result.exit_code is None:
                 self._hangs[tree] = Hung(result.seconds, result.output)
                 raise self._hangs[tree]
-            report = self._read(events, log)
+            report = self._read()
         output = result.output
         if report:
             self._runner = self._runner or report.runner
             report = self._redacted(report)
-            output = readers.go_as_text(output) if report.runner == "go" else output
+            output = RUNNERS[report.runner].as_text(output) if report.runner in RUNNERS else output
         tests = by_id(report.tests if report else ())
         return Results(tree, result.exit_code, output, result.seconds, report, tests)
 
@@ -105,33 +106,33 @@ class Suite:
             raise self._deadline.passed()
         return result
 
-    def _runner_env(self, events: Path, only: Sequence[str]) -> dict[str, str]:
-        usual = self._workspace.env
-        asked = {"root": str(self._workspace.root), "report": str(events), "only": list(only)}
-        env = {pytest_plugin.ASKED: json.dumps(asked)}
-        if "autoload" in f"{self._project.test} {list(usual)}".lower():
-            env["PYTEST_PLUGINS"] = ",".join(filter(None, [usual.get("PYTEST_PLUGINS"), PLUGIN]))
-        if only and self._runner == "go":
-            env["GOFLAGS"] = f"{usual.get('GOFLAGS', '')} -run=^({'|'.join(map(re.escape, only))})$"
+    def _runner_env(self, only: Sequence[str]) -> dict[str, str]:
+        workspace, env = self._workspace, dict[str, str]()
+        for runner in RUNNERS.values():
+            chosen = only if runner.name == self._runner else ()
+            run = SuiteRun(workspace.root, workspace.scratch, self._project.test or "", workspace.env, chosen)
+            env |= runner.env(run)
         return env
 
-    def _read(self, events: Path, log: Path) -> SuiteReport | None:
-        text = b"".join(_contents([events])).decode(errors="replace")
-        from_pytest = readers.read_pytest(text)
+    def _read(self) -> SuiteReport | None:
+        """One command may start several runners, as `make test` does in a repository of two languages."""
+        files = {runner.file or _LOG for runner in RUNNERS.values()}
+        texts = {
+            n: b"".join(_contents([self._workspace.scratch / n])).decode(errors="replace") for n in files
+        }
+        read = (runner.read(texts[runner.file or _LOG]) for runner in RUNNERS.values())
+        reports = [report for report in read if report]
+        marks = [mark for report in reports if (mark := RUNNERS[report.runner].own_junit)]
         documents = _contents(filter(_is_report, self._report_paths()))
-        if from_pytest:  # its own JUnit file would count each test twice
-            documents = (each for each in documents if b'<testsuite name="pytest"' not in each[:500])
-        from_files = readers.read_junit(documents, self._workspace.root)
-        output = b"".join(_contents([log])).decode(errors="replace")
-        from_output = readers.read_go(output) or (None if from_files else readers.read_cargo(output))
-        # One command may start several runners, as `make test` does in a repository of two languages.
-        reports = [report for report in (from_pytest, from_files, from_output) if report]
+        others = (each for each in documents if not any(mark in each[:500] for mark in marks))
+        if junit := read_junit(others, self._workspace.root):
+            reports = [*(report for report in reports if not RUNNERS[report.runner].yields_to_junit), junit]
         if len(reports) < 2:
             return reports[0] if reports else None
         tests = tuple(test for report in reports for test in report.tests)
         broken = {unit: message for report in reports for unit, message in report.broken.items()}
         return SuiteReport(
-            "junit", tests, broken, False if from_pytest and not from_pytest.finished else None
+            "junit", tests, broken, False if any(r.finished is False for r in reports) else None
         )
 
     def _report_paths(self) -> list[Path]:

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from lockstep_runtime.languages.reports import Test
 from lockstep_runtime.text.cutting import named, tail
-from lockstep_runtime.work.proof.results import Results, Test
+from lockstep_runtime.work.proof.results import Results
 
 SHOWN_FAILURES = 5
 WHOLE_SUITE = "the suite"

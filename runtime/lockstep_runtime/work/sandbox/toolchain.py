@@ -6,37 +6,16 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+from lockstep_runtime.languages import LANGUAGES
+
 # A folder that holds one of these is an installation and nothing else, so all of it is shown.
-_INSTALLATIONS = (
-    "pyvenv.cfg",
-    "conda-meta",
-    "lib/python3*/os.py",
-    "lib/pypy3*/os.py",
-    "lib/node_modules",
-    "include/node",
-    "pkg/tool",  # Go
-    "lib/rustlib",
-    "lib/jrt-fs.jar",  # a JDK
-    "boot/plexus-classworlds*",  # Maven
-    "lib/gradle-*",
-    "lib/ruby",
-    "host/fxr",  # .NET
-    "Cellar",  # Homebrew
-)
+_INSTALLATIONS = [marker for each in LANGUAGES for marker in each.installations]
 # What an installation still needs when it shares its folder with someone's own files.
 _LIBRARIES = ("lib", "lib64", "libexec", "include", "pyvenv.cfg")
 # pyenv, rbenv, asdf, mise and their like. Their folder may be a git clone, or hold settings.
 _MANAGER_PARTS = ("shims", "bin", "libexec", "lib", "versions", "version", "installs", "plugins", "pyenv.d")
-# Stores of toolchains: the variable that names each, and its usual place under the home folder.
-_STORES = {
-    "RUSTUP_HOME": ".rustup",
-    "UV_PYTHON_INSTALL_DIR": ".local/share/uv/python",
-}
-_MANAGERS = {
-    "PYENV_ROOT": ".pyenv",
-    "ASDF_DATA_DIR": ".asdf",
-    "MISE_DATA_DIR": ".local/share/mise",
-}
+_STORES = {name: place for each in LANGUAGES for name, place in each.stores.items()}
+_MANAGERS = {name: place for each in LANGUAGES for name, place in each.managers.items()}
 _SHEBANG = re.compile(rb"#!\s*(/\S+)")
 
 IsPrivate = Callable[[Path], bool]

@@ -9,12 +9,15 @@ from pathlib import Path
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.git import Git
 from lockstep_runtime.handoff import Change
+from lockstep_runtime.languages import LANGUAGES
+from lockstep_runtime.languages.language import Environment, Installation
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.rules.paths import change_problems
 from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.work.ending import Deadline
 from lockstep_runtime.work.sandbox import Result, Sandbox, Walls, open_sandbox
-from lockstep_runtime.work.workspace import folders, python, setup, toolchains
+from lockstep_runtime.work.sandbox.process import run_process
+from lockstep_runtime.work.workspace import folders, setup, toolchains
 from lockstep_runtime.work.workspace.export import copy_objects, export
 from lockstep_runtime.work.workspace.snapshot import Tracker
 
@@ -64,9 +67,9 @@ class Workspace:
         self.base_tree = self.git.text("rev-parse", "HEAD^{tree}")
         self._tracker = Tracker(self.git, self.root, self.base_tree, plan.limits)
         self.base_paths = list(self._tracker.base)
-        self._toolchains = toolchains.used_by(self.base_paths)
+        self._languages = toolchains.used_by(self.base_paths)
         reports = (os.path.normpath(f"/{plan.project.dir}/{glob}") for glob in plan.project.reports)
-        self._tracker.litter_globs = (*reports, *(glob for each in self._toolchains for glob in each.litter))
+        self._tracker.litter_globs = (*reports, *(glob for each in LANGUAGES for glob in each.litter))
         # What every proof run starts from, for each of the two writable folders.
         self._templates = {self.root: folder / "as-set-up", self.scratch: folder / "fresh-scratch"}
         self._sandbox: Sandbox | None = None
@@ -105,7 +108,8 @@ class Workspace:
 
         self._enter_sandbox(private)
         if values:
-            whole = (self.root, self.scratch, self.git.path, private.venv, *self._asked_paths().values())
+            whole: tuple[Path, ...] = (self.root, self.scratch, self.git.path, *self._asked_paths().values())
+            whole += tuple(each.folder for each in private)
             around = self.sandbox.walls.read if self._bare else self.sandbox.readable
             setup.refuse_leaks(values, whole, around, self._started, self._deadline)
         for live, template in self._templates.items():
@@ -113,19 +117,26 @@ class Workspace:
             folders.copy_contents(live, template)
         self.restore(change)
 
-    def _set_up(self, secret_values: Mapping[str, str]) -> python.PrivatePython:
+    def _set_up(self, secret_values: Mapping[str, str]) -> list[Environment]:
         project = self._plan.project
         if not (self.project.is_dir() and self.project.resolve().is_relative_to(self.root)):
             raise Refused(f"`dir` is {project.dir}, and the repository has no such folder")
         plain = setup.plain_env(self._job_env, self.secrets, for_setup=True)
         path = plain.get("PATH", os.defpath)
-        private = python.create(self._folder, self.root, self.project, self._checkout, plain, self._deadline)
+
+        def run(argv: list[str]) -> tuple[int | None, str]:
+            result = run_process(argv, cwd=self.project, env=plain, timeout=self._deadline.left())
+            return result.exit_code, result.output
+
+        installation = Installation(self._folder, self.root, self.project, self._checkout, plain, run)
+        private = [each.environment(installation) for each in self._languages if each.environment]
         if project.setup:
             with self._open_sandbox((), path):
                 pass  # find out that there is none before a long install, not after it
-            env = {**plain, **private.env(path), **project.env, **secret_values}
+            env = {**_inside(private, plain), **project.env, **secret_values}
             setup.run_setup(project.setup, self.project, env, self._deadline, self.secrets)
-        private.finish(self.root, self.project, self._checkout, self.base_paths)
+        for each in private:
+            each.finish(self.base_paths)
         return private
 
     def snapshot(self) -> str:
@@ -186,7 +197,7 @@ class Workspace:
 
     def _keep_builds(self, aside: Mapping[Path, Path]) -> None:
         """No model has had a turn yet, so what the base compiled may spare every later run the same work."""
-        for name in (name for each in self._toolchains for name in each.warm):
+        for name in (name for each in self._languages for name in each.warm):
             live = self.scratch if name.startswith("~/") else self.root
             built = self.scratch / "home" / name[2:] if live == self.scratch else self.project / name
             inside = built.relative_to(live)
@@ -197,11 +208,11 @@ class Workspace:
                     folders.remove(target)
                     folders.copy_contents(built, target)
 
-    def _enter_sandbox(self, private: python.PrivatePython) -> None:
+    def _enter_sandbox(self, private: list[Environment]) -> None:
         home, temporary = self.scratch / "home", self.scratch / "tmp"
         for folder in (home, temporary):
             folder.mkdir()
-        shared = toolchains.shared_files(self._toolchains, self._job_env) | self._asked_paths()
+        shared = toolchains.shared_files(self._languages, self._job_env) | self._asked_paths()
         # Tools look for their files under HOME, which is scratch now, so links lead them to the real ones.
         for name in sorted(shared):
             if not name.startswith("/") and folders.is_direct(home / name):
@@ -210,14 +221,14 @@ class Workspace:
         if folders.is_direct(home / ".gitconfig"):
             (home / ".gitconfig").write_text("[safe]\n\tdirectory = *\n")  # commands may run as another user
 
-        env = setup.plain_env(self._job_env, self.secrets, for_setup=False)
-        env |= private.env(env.get("PATH", os.defpath))
-        read = (self.git.path, *private.readable, *shared.values())
+        env = _inside(private, setup.plain_env(self._job_env, self.secrets, for_setup=False))
+        read = (self.git.path, *(path for each in private for path in each.readable), *shared.values())
         self._sandbox = self._cleanup.enter_context(self._open_sandbox(read, env["PATH"]))
-        env |= self._sandbox.toolchain_env | toolchains.sandbox_env(self._toolchains, home)
+        env |= self._sandbox.toolchain_env | toolchains.sandbox_env(self._languages, home)
         self.env = {"LANG": "C.UTF-8", **env, "HOME": str(home), "TMPDIR": str(temporary)}
         self.env |= self._plan.project.env
-        self.env["PYTHONPATH"] = ":".join(filter(None, [self.env.get("PYTHONPATH"), str(private.support)]))
+        for each in private:
+            self.env |= each.sandbox_env(self.env)
 
     def _asked_paths(self) -> dict[str, Path]:
         """`sandbox.read`: each existing path, by its name under the home folder or else its full name."""
@@ -235,3 +246,10 @@ class Workspace:
         path = ":".join([path, *toolchains.named_program_folders(self._plan)])
         with open_sandbox(walls, {**self._job_env, "PATH": path}, bare=self._bare) as sandbox:
             yield sandbox
+
+
+def _inside(private: list[Environment], env: Mapping[str, str]) -> dict[str, str]:
+    inside = {"PATH": os.defpath, **env}
+    for each in private:
+        inside |= each.env(inside["PATH"])
+    return inside

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from lockstep_runtime.errors import Refused
+from lockstep_runtime.languages import LANGUAGES
 from lockstep_runtime.plan import Project
 from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.text.cutting import tail
@@ -15,18 +16,6 @@ from lockstep_runtime.work.ending import Deadline
 from lockstep_runtime.work.sandbox.process import run_process
 from lockstep_runtime.work.workspace import folders
 
-# What commands get from the job's environment, inside the sandbox as well.
-_EVERYWHERE = "PATH LANG LANGUAGE LC_* TZ JAVA_HOME GOROOT RUSTUP_TOOLCHAIN PYENV_VERSION LD_LIBRARY_PATH"
-_SETUP_ONLY = """
-    HOME USER LOGNAME SHELL TMPDIR CI XDG_*_HOME XDG_CONFIG_DIRS *_PROXY *_proxy
-    SSL_CERT_* *_CA_BUNDLE *_CA_CERTS GIT_SSL_CA* NIX_SSL_CERT_FILE
-    CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS PKG_CONFIG_PATH SDKROOT PYENV_* ASDF_* MISE_* NVM_* VOLTA_HOME
-    PIP_* UV_* POETRY_* npm_config_* NPM_CONFIG_* PNPM_* YARN_* COREPACK_* CARGO_* RUSTUP_* RUSTFLAGS
-    GOPATH GOMODCACHE GOCACHE GOPROXY GOPRIVATE GONOPROXY GOSUMDB GONOSUMDB GOFLAGS GOTOOLCHAIN CGO_*
-    MAVEN_* M2_HOME GRADLE_*
-"""
-# These would aim an install at a place outside the private environment.
-_NEVER = "PIP_USER PIP_TARGET PIP_PREFIX PIP_ROOT PIP_PYTHON UV_SYSTEM_PYTHON UV_PYTHON CARGO_TARGET_DIR"
 _CREDENTIAL_NAME = re.compile(
     r"token|passw|secret|auth|credential|_key($|_)|http_basic|username", re.IGNORECASE
 )
@@ -36,12 +25,13 @@ _CHUNK_BYTES, _OVERLAP_BYTES = 1 << 22, 1 << 15
 
 def plain_env(env: Mapping[str, str], secrets: Secrets, *, for_setup: bool) -> dict[str, str]:
     """The job's variables that are on the allow-list and carry no credential."""
-    patterns = (_EVERYWHERE + _SETUP_ONLY if for_setup else _EVERYWHERE).split()
+    patterns = " ".join(f"{each.variables} {each.setup_variables * for_setup}" for each in LANGUAGES).split()
+    withheld = " ".join(each.withheld_variables for each in LANGUAGES).split()
     return {
         name: value
         for name, value in env.items()
         if any(fnmatchcase(name, pattern) for pattern in patterns)
-        and name not in _NEVER.split()
+        and name not in withheld
         and not _CREDENTIAL_NAME.search(name)
         and not _CREDENTIAL_VALUE.search(value)
         and not secrets.found_in(os.fsencode(value))

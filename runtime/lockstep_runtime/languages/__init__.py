@@ -1,0 +1,21 @@
+"""A module a language, and the list of them. The compiler and both jobs read it, so it imports little."""
+
+from lockstep_runtime.languages import common, go, java, node, python, ruby, rust
+
+LANGUAGES = (
+    common.LANGUAGE,
+    python.LANGUAGE,
+    go.LANGUAGE,
+    rust.LANGUAGE,
+    ruby.LANGUAGE,
+    node.LANGUAGE,
+    java.MAVEN,
+    java.GRADLE,
+)
+
+STARTERS = tuple(each.starter for each in LANGUAGES if each.starter)
+RUNNERS = {each.runner.name: each.runner for each in LANGUAGES if each.runner}
+TEST_FILES = tuple(glob for each in LANGUAGES for glob in each.test_files)
+RUNNER_CONFIG = tuple(glob for each in LANGUAGES for glob in each.runner_config)
+INLINE_TESTS = tuple(each.inline_tests for each in LANGUAGES if each.inline_tests)
+INLINE_TEST_FILES = tuple(glob for each in INLINE_TESTS for glob in each.files)

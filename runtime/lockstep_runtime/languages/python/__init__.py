@@ -1,0 +1,144 @@
+"""Python, with pip, uv or Poetry, and pytest."""
+
+import json
+import re
+
+from lockstep_runtime.formats import Frozen
+from lockstep_runtime.languages.language import (
+    Environment,
+    Installation,
+    Language,
+    Rule,
+    Runner,
+    Starter,
+    SuiteRun,
+)
+from lockstep_runtime.languages.reports import Outcome, SuiteReport, Test, json_lines
+
+PLUGIN = "lockstep_pytest"
+_EVENTS = "pytest.jsonl"
+_SEVERITY = ("passed", "skipped", "failed")
+_UV = "pip install uv && uv sync --inexact --all-extras && uv pip install pytest"
+_POETRY = "pip install uv pytest && uv tool run poetry install --all-extras"
+_GROUP = "pip install uv && uv pip install pytest --group"  # only a recent pip reads dependency groups
+_MORE_REQUIREMENTS = (
+    *("requirements-test.txt", "test-requirements.txt", "tests/requirements.txt"),
+    *("requirements-dev.txt", "dev-requirements.txt", "requirements/dev.txt"),
+)
+
+
+class _PytestLine(Frozen, frozen=True):
+    event: str
+    id: str = ""
+    message: str = ""
+
+
+def read_pytest(text: str) -> SuiteReport | None:
+    tests: dict[str, Test] = {}
+    broken, starts, finishes = {}, 0, 0
+    outcomes: dict[str, Outcome] = {"passed": "passed", "failed": "failed", "skipped": "skipped"}
+    for line in json_lines(text.split("\n"), _PytestLine):
+        starts += line.event == "start"
+        finishes += line.event == "finish"
+        if line.event == "broken":
+            broken[line.id] = line.message
+        elif outcome := outcomes.get(line.event):
+            function = line.id.split("[")[0]
+            test = Test(
+                line.id, outcome, function.split("::")[-1], function, line.id.split("::")[0], line.message
+            )
+            # Its set-up, its subtests and its tear-down each report, and the worst counts.
+            tests[line.id] = max(tests.get(line.id, test), test, key=lambda t: _SEVERITY.index(t.outcome))
+    return SuiteReport("pytest", tuple(tests.values()), broken, starts == finishes) if starts else None
+
+
+def _pytest_env(run: SuiteRun) -> dict[str, str]:
+    from lockstep_runtime.languages.python.pytest_plugin import ASKED
+
+    asked = {"root": str(run.root), "report": str(run.scratch / _EVENTS), "only": list(run.only)}
+    env = {ASKED: json.dumps(asked)}
+    if "autoload" in f"{run.command} {list(run.env)}".lower():
+        env["PYTEST_PLUGINS"] = ",".join(filter(None, [run.env.get("PYTEST_PLUGINS"), PLUGIN]))
+    return env
+
+
+def _has_syntax_error(unit: str, message: str) -> bool:
+    last_place = rf'{re.escape(unit)}", line \d+\n(E .*\n){{0,3}}E +(Syntax|Indentation|Tab)Error'
+    return bool(re.search(last_place, message))
+
+
+def _virtualenv(installation: Installation) -> Environment:
+    from lockstep_runtime.languages.python.virtualenv import create  # only the work job pays for this
+
+    return create(installation, PLUGIN)
+
+
+LANGUAGE = Language(
+    starter=Starter(
+        name="Python with pip",
+        marks=(
+            "pyproject.toml",
+            "setup.py",
+            "requirements*.txt",
+            "test_*.py",
+            "tests/test_*.py",
+            "test/test_*.py",
+        ),
+        sources=(".py",),
+        spec={"setup": "pip install pytest", "test": "python -m pytest"},
+        rules=(
+            Rule("uv.lock", last=True, name="Python with uv", spec={"setup": _UV}),
+            *(
+                Rule(mark, last=True, name="Python with Poetry", spec={"setup": _POETRY})
+                for mark in ("poetry.lock", "pyproject.toml:tool.poetry")
+            ),
+            *(
+                Rule(f"pyproject.toml:dependency-groups.{name}", "group", spec={"setup": f"{_GROUP} {name}"})
+                for name in ("test", "dev")
+            ),
+            *(
+                Rule(
+                    f"pyproject.toml:project.optional-dependencies.{extra}", "project", add=f"-e '.[{extra}]'"
+                )
+                for extra in ("test", "tests", "testing", "dev")
+            ),
+            *(
+                Rule(mark, "project", add="-e .")
+                for mark in ("pyproject.toml:project", "pyproject.toml:build-system", "setup.py")
+            ),
+            Rule("requirements.txt", add="-r requirements.txt"),
+            *(Rule(file, "more", add=f"-r {file}") for file in _MORE_REQUIREMENTS),
+        ),
+    ),
+    runner=Runner(
+        "pytest",
+        read_pytest,
+        file=_EVENTS,
+        env=_pytest_env,
+        select=lambda tests, files, names: [
+            *(test.unit for test in tests),
+            *(file for file in files if file.endswith(".py")),
+        ],
+        own_junit=b'<testsuite name="pytest"',
+        has_syntax_error=_has_syntax_error,
+    ),
+    test_files=("test_*.py", "*_test.py", "tests.py"),
+    unit_suffixes=(".py",),
+    runner_config=(
+        *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini", "noxfile.py"),
+        *("setup.cfg", "pyproject.toml", "sitecustomize.py", "usercustomize.py", "*.pth"),
+    ),
+    litter=(
+        *("__pycache__/", "*.py[co]", "*.egg-info/", ".eggs/", ".pytest_cache/", ".hypothesis/"),
+        *(".mypy_cache/", ".ruff_cache/", ".tox/", ".nox/", ".coverage", ".coverage.*", "htmlcov/"),
+    ),
+    variables="PYENV_VERSION",
+    setup_variables="PYENV_* PIP_* UV_* POETRY_*",
+    withheld_variables="PIP_USER PIP_TARGET PIP_PREFIX PIP_ROOT PIP_PYTHON UV_SYSTEM_PYTHON UV_PYTHON",
+    installations=("pyvenv.cfg", "lib/python3*/os.py", "lib/pypy3*/os.py"),
+    stores={"UV_PYTHON_INSTALL_DIR": ".local/share/uv/python"},
+    managers={"PYENV_ROOT": ".pyenv"},
+    marks=("*",),  # any project's commands may call Python, and none may install into the job's own
+    environment=_virtualenv,
+    env={"UV_NO_SYNC": "1", "UV_PYTHON_DOWNLOADS": "never"},
+)

@@ -1,0 +1,38 @@
+"""What a test runner said, test by test. Code under test wrote it, so no reader trusts its form."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal, TypeVar
+
+import msgspec
+
+from lockstep_runtime.formats import Frozen
+
+T = TypeVar("T")
+Outcome = Literal["passed", "failed", "skipped"]
+MESSAGE_CHARACTERS = 3000
+
+
+class Test(Frozen, frozen=True):
+    id: str
+    outcome: Outcome
+    name: str  # as its source spells it
+    function: str  # the id without parameters, which may differ from run to run
+    unit: str = ""  # the file or package that holds it, where the runner says
+    message: str = ""
+
+
+class SuiteReport(Frozen, frozen=True):
+    runner: str
+    tests: tuple[Test, ...] = ()
+    # Files or packages that did not import or compile, and what was said of each.
+    broken: dict[str, str] = msgspec.field(default_factory=dict)
+    finished: bool | None = None  # None where the format cannot tell
+
+
+def json_lines(lines: Iterable[str], kind: type[T]) -> Iterator[T]:
+    for line in lines:
+        if line.startswith("{"):
+            try:
+                yield msgspec.json.decode(line, type=kind)
+            except (ValueError, RecursionError):
+                continue

@@ -1,0 +1,75 @@
+"""Rust, with `cargo test`. Its unit tests stand inside source files."""
+
+import re
+
+from lockstep_runtime.languages.language import InlineTests, Language, Runner, Starter
+from lockstep_runtime.languages.reports import MESSAGE_CHARACTERS, Outcome, SuiteReport, Test
+
+_CARGO_TARGET = r"\s+(?:Running (?:unittests )?(\S+) \(.*/([^/]+)-\w+\)|Doc-tests (\S+))$"
+_CARGO_TEST = r"test (.+?) \.\.\. (ok|FAILED|ignored)\b"
+
+
+def read_cargo(output: str) -> SuiteReport | None:
+    outcomes: dict[str, Outcome] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
+    messages = dict(
+        re.findall(r"^---- (.+) stdout ----\n((?:(?!---- |failures:).*\n)*)", output, re.MULTILINE)
+    )
+    tests, unit, running, targets = [], "", False, 0
+    for line in output.split("\n"):
+        if target := re.match(_CARGO_TARGET, line):
+            unit, running, targets = f"{target[2]} {target[1]}" if target[1] else target[3], True, targets + 1
+        elif line == "failures:" or line.startswith("test result:"):
+            running = False  # what follows is the tests' own printing
+        elif re.fullmatch(r"running \d+ tests?", line):
+            running = True
+        elif running and (found := re.match(_CARGO_TEST, line)):
+            # A documentation test is named by its line, which any fix above it moves.
+            name = re.sub(r" \(line \d+\)", "", found[1])
+            short = name.split(" - ")[0].split("::")[-1]
+            message = messages.get(found[1].removesuffix(" - should panic"), "")[:MESSAGE_CHARACTERS]
+            tests.append(Test(f"{unit}::{name}", outcomes[found[2]], short, f"{unit}::{name}", unit, message))
+    return SuiteReport("cargo", tuple(tests)) if targets else None
+
+
+def _has_test_attribute(lines: list[str], at: int) -> bool:
+    first = at
+    while first and lines[first - 1].lstrip().startswith(("#[", "//")):
+        first -= 1
+    return bool(re.search(r"#\[(\w+::)*\w*test\w*[](]", "\n".join(lines[first : at + 1])))
+
+
+def _source_in(text: str) -> str:
+    return re.split(r"#\[(cfg\(test\)|test)\]", text)[0].strip()
+
+
+LANGUAGE = Language(
+    starter=Starter(
+        name="Rust",
+        marks=("Cargo.toml",),
+        sources=(".rs",),
+        spec={
+            "setup": "cargo fetch",
+            "test": "cargo test --workspace --no-fail-fast",
+            "before": [
+                {
+                    "uses": "dtolnay/rust-toolchain@e97e2d8cc328f1b50210efc529dca0028893a2d9",
+                    "with": {"toolchain": "stable"},
+                }
+            ],
+        },
+    ),
+    runner=Runner("cargo", read_cargo, yields_to_junit=True),
+    test_files=("tests.rs",),
+    inline_tests=InlineTests(("*.rs",), _source_in, _has_test_attribute),
+    runner_config=("Cargo.toml", ".cargo/", "nextest.toml"),
+    variables="RUSTUP_TOOLCHAIN",
+    setup_variables="CARGO_* RUSTUP_* RUSTFLAGS",
+    withheld_variables="CARGO_TARGET_DIR",
+    installations=("lib/rustlib",),
+    stores={"RUSTUP_HOME": ".rustup"},
+    marks=("Cargo.toml",),
+    caches={".cargo/registry": ("$CARGO_HOME/registry",), ".cargo/git": ("$CARGO_HOME/git",)},
+    settings={".cargo/config.toml": ("$CARGO_HOME/config.toml",)},
+    env={"CARGO_NET_OFFLINE": "true", "CARGO_TERM_COLOR": "never"},
+    warm=("target",),
+)
