@@ -9,12 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lockstep.scripted import ScriptedModel
-from lockstep_runtime.plan import Model, Price
+from lockstep_runtime.plan import Limits, Model, Price
 from lockstep_runtime.record import Tokens
 from lockstep_runtime.work.ending import Deadline, Ended
 from lockstep_runtime.work.model import call
-from lockstep_runtime.work.model.budget import Meter, cost
+from lockstep_runtime.work.model.budget import Budget, cost
 from lockstep_runtime.work.model.conversation import Conversation, text_block
+from lockstep_runtime.work.model.meter import Meter
 from lockstep_runtime.work.state import State
 
 MODELS = [
@@ -50,7 +51,7 @@ def billed(model, bill):
     cache_lives=st.booleans(),
 )
 def test_spend_never_passes_the_budget(model, budget, transcript, bytes_per_token, cache_lives):
-    state = State("m", {"m": model}, Meter(budget, "the budget"))
+    state = State("m", {"m": model}, Budget(budget, "the budget"))
     conversation = Conversation("system", [], "ticket", "task")
     turns = itertools.cycle(reply for reply, _ in transcript)
     with (
@@ -60,7 +61,8 @@ def test_spend_never_passes_the_budget(model, budget, transcript, bytes_per_toke
         patch.setattr(call, "LONGEST_PAUSE_SECONDS", 0.001)
         patch.setattr("lockstep.scripted.billing.LIFETIME_SECONDS", 300 if cache_lives else 0)
         client = anthropic.Anthropic(api_key="made-up", base_url=server.url, max_retries=0)
-        caller = call.Caller(client, state, Deadline.after(5), (), lambda: None, lambda: None)
+        meter = Meter(state, Limits(), Deadline.after(5), lambda: None, lambda: None)
+        caller = call.Caller(client, meter, ())
         with client, contextlib.suppress(Ended):
             for _, result in transcript * 2:
                 reply = caller.ask(conversation)
@@ -68,11 +70,11 @@ def test_spend_never_passes_the_budget(model, budget, transcript, bytes_per_toke
                 conversation.tell([text_block(result)])
     spent = sum(billed(model, bill) for bill in server.bills)
     assert spent <= budget
-    assert state.meter.cost_usd - 1e-9 <= spent <= state.meter.cost_usd + state.meter.unmeasured_usd + 1e-9
+    assert state.budget.cost_usd - 1e-9 <= spent <= state.budget.cost_usd + state.budget.unmeasured_usd + 1e-9
 
 
 def test_a_small_allowance_shortens_the_reply_instead_of_refusing_it():
-    assert Meter(0.0501).reserve(MODELS[0], 4000) == 4010
+    assert Budget(0.0501).reserve(MODELS[0], 4000) == 4010
 
 
 def test_a_long_prompt_is_dearer_where_the_model_says_so():

@@ -64,3 +64,11 @@ class Secrets:
         if name := self.found_in(data):
             return f"[redacted:{name}]"  # in pieces, so there is no one place to mask
         return data.decode(errors="replace")
+
+
+def mask_problem(path: str, old: bytes, new: bytes) -> str | None:
+    """The model sees a mask where a file holds a secret. Writing that back would corrupt the file."""
+    had, has = (set(MASK.findall(content.decode(errors="replace"))) for content in (old, new))
+    if added := has - had:
+        return f"{path} would gain {min(added)}, which only stands for hidden text; edit around that part"
+    return None

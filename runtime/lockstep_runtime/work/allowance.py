@@ -9,14 +9,14 @@ from lockstep_runtime.ledger import Ledger
 from lockstep_runtime.ledger.parking import Parked
 from lockstep_runtime.plan import Limits, Plan
 from lockstep_runtime.work.ending import Ended
-from lockstep_runtime.work.model.budget import Meter
+from lockstep_runtime.work.model.budget import Budget
 from lockstep_runtime.work.state import State
 
 
 def carry_on(plan: Plan, parked: Parked, state: State) -> Plan:
     """Start `state` where the parked run stopped, and return the plan under the tighter of each limit."""
     record, pause = parked.record, parked.pause
-    state.turns, state.meter.tokens, state.meter.cost_usd = record.turns, record.tokens, record.cost_usd
+    state.turns, state.budget.tokens, state.budget.cost_usd = record.turns, record.tokens, record.cost_usd
 
     model = plan.models.get(record.model, pause.model)
     if model is None or (plan.allow_models is not None and record.model not in plan.allow_models):
@@ -31,15 +31,15 @@ def carry_on(plan: Plan, parked: Parked, state: State) -> Plan:
     return replace(plan, limits=Limits(**{k: min(now, then[k]) for k, now in asdict(plan.limits).items()}))
 
 
-def grant(plan: Plan, ledger: Ledger, parked: Parked | None, meter: Meter, today: date) -> None:
+def grant(plan: Plan, ledger: Ledger, parked: Parked | None, budget: Budget, today: date) -> None:
     limits = plan.limits
     spent = ledger.spent_on(today)
     if spent >= limits.daily_usd:
         raise Ended("over-budget", f"the daily budget of ${limits.daily_usd:g} is used: ${spent:.2f} so far")
-    meter.allowance_usd, meter.limit = min(
+    budget.allowance_usd, budget.limit = min(
         (
             limits.budget_usd - (parked.record.unmeasured_usd if parked else 0),
             f"the ${limits.budget_usd:g} budget",
         ),
-        (meter.cost_usd + limits.daily_usd - spent, f"the daily budget of ${limits.daily_usd:g}"),
+        (budget.cost_usd + limits.daily_usd - spent, f"the daily budget of ${limits.daily_usd:g}"),
     )

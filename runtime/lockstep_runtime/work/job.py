@@ -11,13 +11,20 @@ from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Job
 from lockstep_runtime.ledger import check_room, halt
 from lockstep_runtime.record import Status
+from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.triggers.gate import approve
-from lockstep_runtime.work import allowance, prompts, scanner
+from lockstep_runtime.triggers.label import withdrawn
+from lockstep_runtime.work import allowance, prompts, stages
+from lockstep_runtime.work.checks import Checker
 from lockstep_runtime.work.ending import Deadline, Ended
+from lockstep_runtime.work.engines import open_engine
+from lockstep_runtime.work.engines.engine import OnReply, Supplies
+from lockstep_runtime.work.model.meter import Meter
 from lockstep_runtime.work.packing import Packer
 from lockstep_runtime.work.proof import Prover
-from lockstep_runtime.work.run import OnReply, Run
-from lockstep_runtime.work.state import Progress, State
+from lockstep_runtime.work.screening import Screen
+from lockstep_runtime.work.state import Announce, Progress, State, announcer
+from lockstep_runtime.work.tools import Toolbox, commands, files, requests, servers
 from lockstep_runtime.work.workspace import open_workspace
 
 UNFINISHED = "the work job was stopped before it finished"
@@ -40,12 +47,8 @@ def work(
     checkpoint()
     with contextlib.ExitStack() as cleanup:
         try:
-            run = _open_run(job, packer, cleanup, show, bare)
-            _scan_subject(run)
-            # Imported late: the SDK takes seconds to load, and a refused run has no need of it.
-            from lockstep_runtime.work.stages import run_stages
-
-            run_stages(run, cleanup, checkpoint, hear)
+            announce = announcer(packer.state, job.secrets, show)
+            _run(job, _approved(job), packer, cleanup, checkpoint, announce, hear, bare)
             handoff = packer.pack("succeeded", "")
         except (Exception, KeyboardInterrupt) as error:
             handoff = packer.pack(*_ending(error))
@@ -67,21 +70,36 @@ def _ending(error: BaseException) -> tuple[Status, str]:
             return "errored", f"{type(error).__name__}: {error}"
 
 
-def _open_run(
-    job: Job, packer: Packer, cleanup: contextlib.ExitStack, show: Callable[[Progress], None], bare: bool
-) -> Run:
-    if reason := halt.disabled(os.environ) or halt.halted(job.git, job.remote or job.watched):
+def _halted(job: Job) -> str | None:
+    return halt.halted(job.git, job.remote or job.watched)
+
+
+def _approved(job: Job) -> Approval:
+    if reason := halt.disabled(os.environ) or _halted(job):
         raise Ended("halted", reason)
     if job.ledger.find(job.run):
         raise Refused(f"run {job.run} has ended already; put the label on again for a new one")
-    approval = approve(job)
-    packer.base = approval.base
+    return approve(job)
+
+
+def _run(
+    job: Job,
+    approval: Approval,
+    packer: Packer,
+    cleanup: contextlib.ExitStack,
+    checkpoint: Callable[[], None],
+    announce: Announce,
+    on_reply: OnReply,
+    bare: bool,
+) -> None:
+    """Builds each part with what it uses, the cheapest refusals first, and then runs the stages."""
+    state, parked, packer.base = packer.state, approval.parked, approval.base
     check_room(job.git, job.remote, job.plan.strategy)
     if job.plan.outputs == ("review",) and approval.pull is None:
         raise Refused(f"{job.plan.strategy} only writes reviews, and this run is not about a pull request")
-    plan = allowance.carry_on(job.plan, approval.parked, packer.state) if approval.parked else job.plan
+    plan = allowance.carry_on(job.plan, parked, state) if parked else job.plan
     deadline = Deadline.after(plan.limits.minutes)
-    allowance.grant(plan, job.ledger, approval.parked, packer.state.meter, packer.started.date())
+    allowance.grant(plan, job.ledger, parked, state.budget, packer.started.date())
 
     deadline.wait_for(partial(job.git.ensure_commit, job.remote, approval.base))
     diff = deadline.wait_for(partial(job.forge.pull_diff, approval.pull.number)) if approval.pull else ""
@@ -89,16 +107,28 @@ def _open_run(
         open_workspace(plan, job.git, approval.base, deadline, job.secrets, env=os.environ, bare=bare)
     )
     prover = Prover(plan, workspace, deadline, revising=approval.revises)
-    packer.state.stage_start = workspace.base_tree
-    packer.state.look(workspace.base_tree)
-    packer.run = Run(job, plan, approval, diff, workspace, prover, deadline, packer.state, show)
-    return packer.run
+    state.stage_start = workspace.base_tree
+    state.look(workspace.base_tree)
+    packer.work = plan, workspace, prover
 
+    screen = Screen(state, job.secrets, blocks=plan.scan == "block")
+    screen.admit(prompts.outside_texts(approval, diff))
+    meter = Meter(state, plan.limits, deadline, lambda: _halted(job) or withdrawn(job, approval), checkpoint)
+    engine = cleanup.enter_context(open_engine(Supplies(plan, workspace, meter, announce, on_reply)))
+    if plan.runs_commands:
+        announce("setting up")
+        # A pull request may hold a model's code, and `setup` runs outside the sandbox.
+        workspace.prepare(trusted=job.event.head if approval.pull else None)
+        announce("checking the base")
+        prover.baseline()
+    checker = Checker(plan, workspace, prover, state, approval.revises, announce)
+    if parked:
+        stages.restore(parked, checker)
 
-def _scan_subject(run: Run) -> None:
-    texts = prompts.outside_texts(run).items()
-    findings = [found for source, text in texts for found in scanner.scan(text, source)]
-    run.state.note(*findings)
-    if findings and run.plan.scan == "block":
-        matched = ", ".join(f"{finding.id} in the {finding.where}" for finding in findings)
-        raise Refused(f"policy sets `scan: block`, and the scanner matched {matched}")
+    tools = files.tools(workspace, state, deadline, plan.skills) | commands.tools(workspace, prover)
+    tools |= requests.tools(plan, workspace, state, diff)
+    for server in plan.mcp:
+        announce(f"starting the MCP server {server.name}")
+        tools |= cleanup.enter_context(servers.started(server, workspace, deadline, prover, screen))
+    toolbox = Toolbox(tools, plan, workspace, state, screen, announce)
+    stages.run_stages(approval, prompts.subject(approval, diff, job.secrets), engine, toolbox, checker, meter)

@@ -9,13 +9,15 @@ from msgspec.structs import replace
 
 from lockstep_runtime.handoff import Change, File, HandOff, Pause
 from lockstep_runtime.job import Job
+from lockstep_runtime.plan import Plan
 from lockstep_runtime.record import Finding, Status
 from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.text.cutting import cut_middle
 from lockstep_runtime.work.checks import too_large
 from lockstep_runtime.work.prompts import summary_in
-from lockstep_runtime.work.run import Run
+from lockstep_runtime.work.proof import Prover
 from lockstep_runtime.work.state import State
+from lockstep_runtime.work.workspace import Workspace
 
 TEXT_CHARACTERS = 20_000
 
@@ -26,11 +28,11 @@ class Packer:
     state: State
     started: datetime
     base: str
-    run: Run | None = None  # None until there is a workspace
+    work: tuple[Plan, Workspace, Prover] | None = None  # None until there is a workspace
     _last: tuple[str, Change, list[str]] | None = None  # a tree, its change, and why that is too large
 
     def pack(self, status: Status, reason: str) -> HandOff:
-        job, state, meter = self.job, self.state, self.state.meter
+        job, state, budget = self.job, self.state, self.state.budget
         handoff = HandOff(
             run=job.run,
             plan=job.plan_digest,
@@ -42,9 +44,9 @@ class Packer:
             seconds=round(max((datetime.now(UTC) - self.started).total_seconds(), 0), 1),
             model=state.model,
             turns=state.turns,
-            tokens=meter.tokens,
-            cost_usd=meter.cost_usd,
-            unmeasured_usd=meter.unmeasured_usd,
+            tokens=budget.tokens,
+            cost_usd=budget.cost_usd,
+            unmeasured_usd=budget.unmeasured_usd,
             summary=summary_in(state.closing) or state.closing,
             failure=state.failure,
             findings=tuple(state.findings.values()),
@@ -52,26 +54,26 @@ class Packer:
             labels=tuple(state.labels),
             review=tuple(state.review),
         )
-        if self.run:
-            handoff = self._with_work(handoff, self.run)
+        if self.work:
+            handoff = self._with_work(handoff, *self.work)
         plain = msgspec.to_builtins(handoff, builtin_types=(bytes, datetime))
         return msgspec.convert(_redacted(plain, job.secrets), HandOff)
 
-    def _with_work(self, handoff: HandOff, run: Run) -> HandOff:
-        state, workspace = self.state, run.workspace
+    def _with_work(self, handoff: HandOff, plan: Plan, workspace: Workspace, prover: Prover) -> HandOff:
+        state = self.state
         handoff = replace(
             handoff,
             sandbox=workspace.sandbox_name,
-            proof=run.prover.proof(),
-            findings=(*handoff.findings, *run.prover.findings()),
+            proof=prover.proof(),
+            findings=(*handoff.findings, *prover.findings()),
         )
         if self._last is None or self._last[0] != state.tree:
             change = workspace.git.change_between(workspace.base_tree, state.tree)
-            self._last = state.tree, change, too_large(run, change)
+            self._last = state.tree, change, too_large(plan, workspace, state.tree, change)
         _, change, excess = self._last
 
         files = [*change, *(file for stage in state.finished for file in stage.change)]
-        if leaked := _gained_secret(run, files, self.job.secrets):
+        if leaked := _gained_secret(workspace, files, self.job.secrets):
             reason = f"the change holds the secret {leaked}, so it is thrown away"
             return _noting(replace(handoff, status="blocked", reason=reason), "secret.in_change", leaked)
         if excess:
@@ -79,18 +81,16 @@ class Packer:
 
         if handoff.status == "parked":
             finished, model = tuple(state.finished), state.models[state.model]
-            handoff = replace(
-                handoff, pause=Pause(state.question, state.notes, finished, run.plan.limits, model)
-            )
+            handoff = replace(handoff, pause=Pause(state.question, state.notes, finished, plan.limits, model))
         if handoff.status == "succeeded" and change:
             paths = ", ".join(file.path for file in change)
-            staged = Finding(f"{run.plan.strategy}.staged", "info", len(change), where=paths[:300])
+            staged = Finding(f"{plan.strategy}.staged", "info", len(change), where=paths[:300])
             handoff = replace(handoff, findings=(*handoff.findings, staged))
         return replace(handoff, tree=state.tree, change=change)
 
 
-def _gained_secret(run: Run, files: list[File], secrets: Secrets) -> str | None:
-    git, base = run.workspace.git, run.workspace.base_tree
+def _gained_secret(workspace: Workspace, files: list[File], secrets: Secrets) -> str | None:
+    git, base = workspace.git, workspace.base_tree
     for file in (file for file in files if secrets.found_in(file.published)):
         old = git.run("cat-file", "blob", f"{base}:{file.path}", fine=(0, 128))
         if name := secrets.gained(replace(file, content=old).published if old else b"", file.published):

@@ -7,9 +7,12 @@ import msgspec
 from lockstep_runtime.forge import Comment
 from lockstep_runtime.forge.diffs import numbered
 from lockstep_runtime.formats import Frozen
-from lockstep_runtime.plan import Stage
+from lockstep_runtime.plan import Plan, Stage
+from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.text.cutting import cut_middle
-from lockstep_runtime.work.run import Run
+from lockstep_runtime.triggers.approval import Approval
+from lockstep_runtime.work.state import State
+from lockstep_runtime.work.workspace import Workspace
 
 SUBJECT_CHARACTERS = 150_000
 DIFF_CHARACTERS = 40_000
@@ -37,7 +40,6 @@ around it.
 Your closing message is one JSON object: {{"summary": "..."}}. Write the summary in a few plain \
 sentences for the reviewer: what you found, what you changed and why, and whatever you are unsure of."""
 
-CUT_OFF = "Your reply reached the output limit. Go on in smaller steps, such as edits instead of whole files."
 MISSED = "The runtime checked this stage, and it is not done:\n\n{evidence}\n\nMend that, then answer again."
 
 _NETWORK = {"host": "the job's network", "loopback": "no outside network", "none": "no network"}
@@ -74,8 +76,7 @@ def untrusted(text: str, source: str) -> str:
     return f'<{tag} source="{source}">\n{text}\n</{tag}>'
 
 
-def system(run: Run) -> str:
-    plan = run.plan
+def system(plan: Plan) -> str:
     parts = [SYSTEM.format(network=_NETWORK[plan.sandbox.network])]
     if plan.skills:
         skills = "\n".join(f"- {skill.name}: {skill.description}" for skill in plan.skills)
@@ -87,16 +88,15 @@ def system(run: Run) -> str:
     return "\n\n".join(parts)
 
 
-def outside_texts(run: Run) -> dict[str, str]:
+def outside_texts(approval: Approval, diff: str) -> dict[str, str]:
     """All that outsiders put into the first message, by its source. The scanner reads the same."""
-    approval = run.approval
     texts = {}
     if approval.ticket:
         texts["ticket"] = f"{approval.ticket.title}\n\n{approval.ticket.body}"
     if approval.comments:
         texts["comments"] = "\n\n".join(map(_attributed, approval.comments))
-    if run.diff:
-        texts["diff"] = numbered(run.diff)
+    if diff:
+        texts["diff"] = numbered(diff)
     if approval.answer:
         texts["answer"] = approval.answer
     return texts
@@ -107,29 +107,31 @@ def _attributed(comment: Comment) -> str:
     return f"{comment.author} wrote{place}:\n{comment.body}"
 
 
-def subject(run: Run) -> str:
+def subject(approval: Approval, diff: str, secrets: Secrets) -> str:
     """What the run is about. It is the same in every stage."""
-    if run.approval.revises:
+    if approval.revises:
         opening = "This pull request is your earlier work, and is checked out. Address its review comments."
-    elif run.approval.pull:
+    elif approval.pull:
         opening = "The work is about this pull request, whose head is checked out."
-    elif run.approval.ticket:
+    elif approval.ticket:
         opening = "The work is about this ticket."
     else:
         opening = "This run has no ticket."
-    texts = outside_texts(run).items()
-    return "\n\n".join([opening, *(_quoted(run, text, source, SUBJECT_CHARACTERS) for source, text in texts)])
+    texts = outside_texts(approval, diff).items()
+    return "\n\n".join(
+        [opening, *(_quoted(secrets, text, source, SUBJECT_CHARACTERS) for source, text in texts)]
+    )
 
 
-def task(run: Run, stage: Stage) -> str:
-    plan, state = run.plan, run.state
+def task(plan: Plan, stage: Stage, approval: Approval, state: State, workspace: Workspace) -> str:
+    secrets = workspace.secrets
     write = _WRITE[stage.write] if isinstance(stage.write, str) else f"only {', '.join(stage.write)}"
     parts = [
         f"Stage {plan.stages.index(stage) + 1} of {len(plan.stages)}: {stage.name}",
         stage.prompt,
         f"You may change {write}. The stage is done when {_UNTIL[stage.until]}.",
     ]
-    if run.approval.revises and stage.until == "tests-fail":
+    if approval.revises and stage.until == "tests-fail":
         parts.append("If the review asks for nothing that a test could show, say so and change no file.")
     if stage.checks:
         parts.append("These must pass too:\n" + "\n".join(f"- {check}" for check in stage.checks))
@@ -138,18 +140,18 @@ def task(run: Run, stage: Stage) -> str:
     if "add_labels" in stage.tools:
         parts.append(f"The labels that you may apply: {', '.join(plan.labels)}")
     for done in state.finished:
-        parts.append(f"The stage {done.name} is finished:\n{_quoted(run, done.summary, 'summary')}")
-    if parked := run.approval.parked:
-        asked = _quoted(run, f"{parked.pause.question}\n\n{parked.pause.notes}", "question")
+        parts.append(f"The stage {done.name} is finished:\n{_quoted(secrets, done.summary, 'summary')}")
+    if parked := approval.parked:
+        asked = _quoted(secrets, f"{parked.pause.question}\n\n{parked.pause.notes}", "question")
         parts.append(f"Earlier you stopped to ask this; any answer to it is above.\n{asked}")
     if state.actions:
-        actions = _quoted(run, "\n".join(state.actions[-REMEMBERED_ACTIONS:]), "actions")
+        actions = _quoted(secrets, "\n".join(state.actions[-REMEMBERED_ACTIONS:]), "actions")
         parts.append(f"You began this stage in a conversation that had to end. Your last calls:\n{actions}")
-    if state.tree != run.workspace.base_tree:
-        diff = run.workspace.git.run("diff-tree", "-p", run.workspace.base_tree, state.tree)
-        parts.append(f"The change so far:\n{_quoted(run, diff.decode(errors='replace'), 'change')}")
+    if state.tree != workspace.base_tree:
+        diff = workspace.git.run("diff-tree", "-p", workspace.base_tree, state.tree)
+        parts.append(f"The change so far:\n{_quoted(secrets, diff.decode(errors='replace'), 'change')}")
     return "\n\n".join(parts)
 
 
-def _quoted(run: Run, text: str, source: str, limit: int = DIFF_CHARACTERS) -> str:
-    return untrusted(cut_middle(run.job.secrets.redact(text), limit), source)
+def _quoted(secrets: Secrets, text: str, source: str, limit: int = DIFF_CHARACTERS) -> str:
+    return untrusted(cut_middle(secrets.redact(text), limit), source)

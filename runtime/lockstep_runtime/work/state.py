@@ -1,5 +1,6 @@
 """What a run has done so far. It is the only thing in the work job that changes as the run goes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -7,7 +8,9 @@ from msgspec.structs import replace
 from lockstep_runtime.handoff import FinishedStage, NewTicket, ReviewComment
 from lockstep_runtime.plan import Model
 from lockstep_runtime.record import Finding
-from lockstep_runtime.work.model.budget import Meter
+from lockstep_runtime.rules.secrets import Secrets
+from lockstep_runtime.text.log import inert_line
+from lockstep_runtime.work.model.budget import Budget
 
 MAX_FINDINGS = 40
 
@@ -16,7 +19,7 @@ MAX_FINDINGS = 40
 class State:
     model: str
     models: dict[str, Model]
-    meter: Meter = field(default_factory=Meter)
+    budget: Budget = field(default_factory=Budget)
     turns: int = 0
     idle_turns: int = 0
     stage: str | None = None
@@ -60,3 +63,15 @@ class Progress:
 
     def __str__(self) -> str:
         return f"{self.stage:<10} turn {self.turn:<3} ${self.cost_usd:.4f}  {self.doing}"
+
+
+# Shows what the run is doing now.
+Announce = Callable[[str], None]
+
+
+def announcer(state: State, secrets: Secrets, show: Callable[[Progress], None]) -> Announce:
+    def announce(doing: str) -> None:
+        line = inert_line(secrets.redact(doing).partition("\n")[0][:100])
+        show(Progress(state.stage or "start", state.turns, line, state.budget.cost_usd))
+
+    return announce

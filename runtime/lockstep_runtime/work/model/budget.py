@@ -1,4 +1,4 @@
-"""The meter. It refuses a call before it is made, from the most that the call could cost."""
+"""The budget. It refuses a call before it is made, from the most that the call could cost."""
 
 from dataclasses import dataclass, field
 
@@ -26,7 +26,7 @@ def cost(model: Model, tokens: Tokens) -> float:
 
 
 @dataclass
-class Meter:
+class Budget:
     allowance_usd: float = 0.0
     limit: str = ""  # which limit the allowance comes from, for the record
     tokens: Tokens = field(default_factory=Tokens)

@@ -1,8 +1,7 @@
 """One call to the model: inside the budget and the deadline, retried, and on a fallback only if listed."""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from itertools import count
 
@@ -10,10 +9,10 @@ import anthropic
 import httpx2
 
 from lockstep_runtime.record import Finding, Tokens
-from lockstep_runtime.work.ending import Deadline, Ended
+from lockstep_runtime.work.ending import Ended
 from lockstep_runtime.work.model.conversation import Conversation, Json
+from lockstep_runtime.work.model.meter import Meter
 from lockstep_runtime.work.model.providers import Client
-from lockstep_runtime.work.state import State
 
 TRIES_BEFORE_FALLBACK = 3
 TRIES_WHEN_BROKEN = 5  # a busy provider is waited for until the deadline; a broken one is not
@@ -52,35 +51,33 @@ class Reply:
         return [block for block in self.content if block["type"] == "tool_use"]
 
 
-@dataclass
 class Caller:
-    client: Client
-    state: State
-    deadline: Deadline
-    fallback: tuple[str, ...]
-    before_call: Callable[[], None]  # saves the hand-off while the reservation is held
-    before_retry: Callable[[], None]  # raises if the run has been halted meanwhile
-    _given_up: set[str] = field(default_factory=set)
+    def __init__(self, client: Client, meter: Meter, fallback: tuple[str, ...]) -> None:
+        self.client, self.meter, self.fallback = client, meter, fallback
+        self.state, self.deadline = meter.state, meter.deadline
+        self._given_up: set[str] = set()
 
     def use(self, model: str) -> None:
         """Later calls go to `model`, or to its fallback if this run has given up on it."""
         self.state.model = self._first_available(model, *self.fallback) or model
 
     def ask(self, conversation: Conversation) -> Reply:
-        model = self.state.models[self.state.model]
-        if conversation.likely_tokens > FULL_CONTEXT * model.context_tokens and not conversation.is_new:
+        model = self.state.model
+        if (
+            conversation.likely_tokens > FULL_CONTEXT * self.state.models[model].context_tokens
+            and not conversation.is_new
+        ):
             raise self.context_full(conversation)
         for tries in count(1):
-            max_tokens = self.state.meter.reserve(model, conversation.most_tokens)
-            self.before_call()
+            max_tokens = self.meter.reserve(model, conversation.most_tokens)
             try:
                 reply = self.deadline.wait_for(partial(self._stream, conversation, max_tokens))
                 break
             except (anthropic.AnthropicError, httpx2.TransportError, _Spoilt) as error:
                 if _was_not_billed(error):
-                    self.state.meter.settle(model, Tokens())
+                    self.meter.release(model)
                 self._recover(error, tries, conversation)
-        self.state.meter.settle(model, reply.tokens)
+        self.meter.settle(model, reply.tokens)
         return reply
 
     def context_full(self, conversation: Conversation) -> Exception:
@@ -141,9 +138,10 @@ class Caller:
         if too_late:
             raise Ended("timed-out", f"the next try, in {pause:g} s, would fall after the deadline: {said}")
         wake = time.monotonic() + pause
-        while (remaining := wake - time.monotonic()) > 0:
-            time.sleep(min(remaining, LONGEST_PAUSE_SECONDS))
-            self.before_retry()
+        while (remaining := wake - time.monotonic()) > LONGEST_PAUSE_SECONDS:
+            time.sleep(LONGEST_PAUSE_SECONDS)
+            self.meter.check_switch()
+        time.sleep(max(remaining, 0))
 
     def _fall_back(self, cause: str) -> None:
         failing = self.state.model

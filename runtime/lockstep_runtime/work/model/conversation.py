@@ -18,6 +18,11 @@ def text_block(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
+def tool_result(call: Json, text: str, is_error: bool) -> Json:
+    result = {"type": "tool_result", "tool_use_id": call["id"], "content": text}
+    return result | {"is_error": True} if is_error else result
+
+
 class Conversation:
     def __init__(self, system: str, tools: list[Json], shared: str, task: str) -> None:
         """`shared` is the same in every stage, so it gets a cache breakpoint of its own."""

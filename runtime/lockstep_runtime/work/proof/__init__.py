@@ -31,7 +31,7 @@ LISTED_TESTS = 200
 class Prover:
     def __init__(self, plan: Plan, workspace: Workspace, deadline: Deadline, revising: bool = False) -> None:
         self._plan, self._project, self._workspace, self._revising = plan, plan.project, workspace, revising
-        self._suite = Suite(plan.project, workspace, deadline)
+        self._suite, self._deadline = Suite(plan.project, workspace, deadline), deadline
         self._receipts: dict[object, Receipt] = {}
         self._state: ProofState | None = None
         self._test_edits: list[
@@ -66,6 +66,11 @@ class Prover:
     def reserve_seconds(self) -> float:
         """The time that a stage's check may need: a full run, a rerun and a margin."""
         return 2.5 * self._round_seconds
+
+    def spare_seconds(self, wanted: float) -> float:
+        """How much of `wanted` a tool may take, and still leave time for the check."""
+        left = self._deadline.left()
+        return min(max(min(wanted, left - self.reserve_seconds()), 1), left)
 
     def try_tests(self, tree: str, everything: bool = False) -> str:
         if not self._project.test:

@@ -13,9 +13,11 @@ import msgspec
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.plan import McpServer
 from lockstep_runtime.text.cutting import cut_middle
-from lockstep_runtime.work import scanner
-from lockstep_runtime.work.run import Run
+from lockstep_runtime.work.ending import Deadline
+from lockstep_runtime.work.proof import Prover
+from lockstep_runtime.work.screening import Screen
 from lockstep_runtime.work.tools.tool import Tool, ToolError
+from lockstep_runtime.work.workspace import Workspace
 
 if TYPE_CHECKING:
     from lockstep_runtime.work.tools.mcp_client import Connection
@@ -28,39 +30,46 @@ QUOTED_CHARACTERS = 600
 _STDERR_TAIL_BYTES = 64 * 1024
 
 
-def start_servers(run: Run, cleanup: contextlib.ExitStack) -> dict[str, Tool]:
+@contextlib.contextmanager
+def started(
+    server: McpServer, workspace: Workspace, deadline: Deadline, prover: Prover, screen: Screen
+) -> Iterator[dict[str, Tool]]:
     """The tools that the plan names, as SERVER__TOOL. Whatever else a server has stays out of reach."""
-    if run.plan.mcp and find_spec("mcp") is None:
+    if find_spec("mcp") is None:
         raise Refused("the plan has an MCP server, but the package mcp is not installed")
-    tools = {}
-    for server in run.plan.mcp:
-        run.report(f"starting the MCP server {server.name}")
-        stderr = cleanup.enter_context(tempfile.TemporaryFile("a+"))  # noqa: SIM115
-        connection = _start(run, server, stderr, cleanup)
-        for name in server.tools:
-            description, schema = _definition(run, server, connection, name)
-            call = partial(_call, server, connection, stderr, name)
-            tools[f"{server.name}__{name}"] = Tool(description, schema, call)
-    return tools
+    from lockstep_runtime.work.tools.mcp_client import ServerFault, ServerGone, connect
+
+    def call(name: str, given: dict[str, Any]) -> str:
+        try:
+            text, is_error = connection.call(name, given, prover.spare_seconds(CALL_SECONDS))
+        except ServerFault as fault:
+            said = _last_words(stderr) if isinstance(fault, ServerGone) else ""
+            raise ToolError(f"The server {server.name} {_quoted(screen, f'{fault}{said}')}") from fault
+        if is_error:
+            raise ToolError(text)
+        return text
+
+    with tempfile.TemporaryFile("a+") as stderr, contextlib.ExitStack() as cleanup:
+        argv = workspace.argv(server.command, server.env)
+        try:
+            connection = cleanup.enter_context(connect(argv, stderr, min(START_SECONDS, deadline.left())))
+        except ServerFault as fault:
+            deadline.left()  # if the run's own time is up, that is the cause
+            why = _quoted(screen, f"{fault}{_last_words(stderr)}")
+            raise Refused(f"the MCP server {server.name} did not start: it {why}") from fault
+        yield {
+            f"{server.name}__{name}": Tool(
+                *_definition(screen, server, connection, name), partial(call, name)
+            )
+            for name in server.tools
+        }
 
 
-def _start(run: Run, server: McpServer, stderr: TextIO, cleanup: contextlib.ExitStack) -> "Connection":
-    from lockstep_runtime.work.tools.mcp_client import ServerFault, connect
-
-    argv = run.workspace.argv(server.command, server.env)
-    try:
-        return cleanup.enter_context(connect(argv, stderr, min(START_SECONDS, run.deadline.left())))
-    except ServerFault as fault:
-        run.deadline.left()  # if the run's own time is up, that is the cause
-        why = _quoted(run, f"{fault}{_last_words(stderr)}")
-        raise Refused(f"the MCP server {server.name} did not start: it {why}") from fault
-
-
-def _definition(run: Run, server: McpServer, connection: "Connection", name: str) -> tuple[str, Any]:
+def _definition(screen: Screen, server: McpServer, connection: "Connection", name: str) -> tuple[str, Any]:
     """The server writes these, and the model reads them in every request."""
     tool = connection.tools.get(name)
     if tool is None:
-        has = _quoted(run, ", ".join(sorted(connection.tools))) or "none"
+        has = _quoted(screen, ", ".join(sorted(connection.tools))) or "none"
         raise Refused(f"the MCP server {server.name} has no tool {name}; it has {has}")
     full_name = f"{server.name}__{name}"
     if tool.input_schema.get("type") != "object":
@@ -68,13 +77,13 @@ def _definition(run: Run, server: McpServer, connection: "Connection", name: str
     encoded = msgspec.json.encode(tool.input_schema)
     if len(encoded) > SCHEMA_BYTES:
         raise Refused(f"the MCP tool {full_name} has an input schema of over {SCHEMA_BYTES:,} bytes")
-    if secret := run.job.secrets.found_in(encoded):
+    if secret := screen.secrets.found_in(encoded):
         raise Refused(f"the MCP tool {full_name} has the value of {secret} in its input schema")
-    description = cut_middle(run.job.secrets.redact(tool.description or name), DESCRIPTION_CHARACTERS)
+    description = cut_middle(screen.secrets.redact(tool.description or name), DESCRIPTION_CHARACTERS)
 
-    findings = scanner.scan("\n".join([description, *_strings(tool.input_schema)]), f"mcp:{full_name}")
-    run.state.note(*findings)
-    if findings and run.plan.scan == "block":
+    if findings := screen.blocking(
+        "\n".join([description, *_strings(tool.input_schema)]), f"mcp:{full_name}"
+    ):
         matched = ", ".join(finding.id for finding in findings)
         raise Refused(f"policy sets `scan: block`, and the scanner matched {matched} in the tool {full_name}")
     return description, tool.input_schema
@@ -88,23 +97,6 @@ def _strings(value: object) -> Iterator[str]:
             yield from _strings(part)
 
 
-def _call(
-    server: McpServer, connection: "Connection", stderr: TextIO, name: str, run: Run, given: dict[str, Any]
-) -> str:
-    from lockstep_runtime.work.tools.mcp_client import ServerFault, ServerGone
-
-    left = run.deadline.left()
-    seconds = min(CALL_SECONDS, max(left - run.prover.reserve_seconds(), 1), left)
-    try:
-        text, is_error = connection.call(name, given, seconds)
-    except ServerFault as fault:
-        said = _last_words(stderr) if isinstance(fault, ServerGone) else ""
-        raise ToolError(f"The server {server.name} {_quoted(run, f'{fault}{said}')}") from fault
-    if is_error:
-        raise ToolError(text)
-    return text
-
-
 def _last_words(stderr: TextIO) -> str:
     start = max(os.fstat(stderr.fileno()).st_size - _STDERR_TAIL_BYTES, 0)
     tail = os.pread(stderr.fileno(), _STDERR_TAIL_BYTES, start).decode(errors="replace")
@@ -112,5 +104,5 @@ def _last_words(stderr: TextIO) -> str:
     return f"; its stderr ends: {whole_lines}" if whole_lines else ""
 
 
-def _quoted(run: Run, text: str) -> str:
-    return " ".join(cut_middle(run.job.secrets.redact(text), QUOTED_CHARACTERS).split())
+def _quoted(screen: Screen, text: str) -> str:
+    return " ".join(cut_middle(screen.secrets.redact(text), QUOTED_CHARACTERS).split())

@@ -7,8 +7,6 @@ from typing import Any
 
 import msgspec
 
-from lockstep_runtime.work.run import Run
-
 
 class ToolError(Exception):
     """The call did not work. The model is told why, and the run goes on."""
@@ -18,12 +16,12 @@ class ToolError(Exception):
 class Tool:
     description: str
     schema: dict[str, Any]
-    call: Callable[[Run, dict[str, Any]], str]
+    call: Callable[[dict[str, Any]], str]
 
 
-def from_function(function: Callable[..., str]) -> Tool:
-    """Its docstring is what the model reads, and its parameters after the first are the arguments."""
-    parameters = list(inspect.signature(function).parameters.values())[1:]
+def from_function(function: Callable[..., str], *bound: object) -> Tool:
+    """Its docstring is what the model reads, and its parameters after those `bound` are the arguments."""
+    parameters = list(inspect.signature(function).parameters.values())[len(bound) :]
     fields = [
         (each.name, each.annotation)
         if each.default is each.empty
@@ -34,11 +32,11 @@ def from_function(function: Callable[..., str]) -> Tool:
     schema = msgspec.json.schema(arguments)["$defs"]["Arguments"]
     del schema["title"]
 
-    def call(run: Run, given: dict[str, Any]) -> str:
+    def call(given: dict[str, Any]) -> str:
         try:
             checked = msgspec.convert(given, arguments, strict=False)
         except msgspec.ValidationError as error:
             raise ToolError(f"bad arguments: {error}") from error
-        return function(run, **msgspec.structs.asdict(checked))
+        return function(*bound, **msgspec.structs.asdict(checked))
 
     return Tool(" ".join((function.__doc__ or "").split()), schema, call)

@@ -1,0 +1,15 @@
+"""Who does a stage's work: a module an engine, and the list of them."""
+
+import importlib
+from contextlib import AbstractContextManager
+
+from lockstep_runtime.work.engines.engine import Engine, Supplies
+
+# Named and not imported: an SDK takes seconds to load, and a run needs one engine at most.
+ENGINES = {"native": "lockstep_runtime.work.engines.native"}
+
+
+def open_engine(supplies: Supplies, name: str = "native") -> AbstractContextManager[Engine]:
+    """This comes before `setup`, so that a missing key is found before a long install."""
+    opened: AbstractContextManager[Engine] = importlib.import_module(ENGINES[name]).open_engine(supplies)
+    return opened

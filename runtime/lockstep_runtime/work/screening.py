@@ -1,0 +1,43 @@
+"""Outside text on its way to the model: scanned and, where policy says so, kept from it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from lockstep_runtime.errors import Refused
+from lockstep_runtime.record import Finding
+from lockstep_runtime.rules.secrets import MASK, Secrets
+from lockstep_runtime.text.cutting import cut_middle
+from lockstep_runtime.work import scanner
+from lockstep_runtime.work.prompts import untrusted
+from lockstep_runtime.work.state import State
+
+RESULT_CHARACTERS = 20_000
+_TAG_CHARACTERS = 200
+
+
+@dataclass(frozen=True)
+class Screen:
+    state: State
+    secrets: Secrets
+    blocks: bool
+
+    def blocking(self, text: str, source: str) -> list[Finding]:
+        """Record what the scanner finds, and return it if that keeps `text` from the model."""
+        findings = scanner.scan(text, source)
+        self.state.note(*findings)
+        return findings if self.blocks else []
+
+    def admit(self, texts: Mapping[str, str]) -> None:
+        """For texts that the run cannot do without, by their source."""
+        if findings := [found for source, text in texts.items() for found in self.blocking(text, source)]:
+            matched = ", ".join(f"{finding.id} in the {finding.where}" for finding in findings)
+            raise Refused(f"policy sets `scan: block`, and the scanner matched {matched}")
+
+    def result(self, text: str, source: str) -> str:
+        """Text from the repository or a command, as the model may see it."""
+        # Redacted first, so that the cut cannot leave half of a secret unrecognised.
+        text = cut_middle(self.secrets.redact(text), RESULT_CHARACTERS - _TAG_CHARACTERS)
+        # A mask holds its secret's name, which the scanner would take for an attack.
+        if findings := self.blocking(MASK.sub("[redacted]", text), f"tool:{source}"):
+            return f"This result is withheld: it matches {', '.join(finding.id for finding in findings)}."
+        return untrusted(text, source)
