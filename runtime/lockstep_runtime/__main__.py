@@ -53,7 +53,7 @@ def _work(job: Job, folder: Path) -> tuple[Status, str, str]:
 
 
 def _write(job: Job, folder: Path) -> tuple[Status, str, str]:
-    from lockstep_runtime.write.admission import artifact_limit
+    from lockstep_runtime.write.admit.reading import artifact_limit
     from lockstep_runtime.write.job import write
     from lockstep_runtime.write.summary import step_summary
 

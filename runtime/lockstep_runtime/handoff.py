@@ -34,6 +34,13 @@ class Proof(Frozen, frozen=True):
     doubts: tuple[str, ...] = ()  # why the level is `weak`, as sentences
     receipts: tuple[Receipt, ...] = ()
 
+    def scores(self, tree: str | None) -> tuple[float, float] | None:
+        """The score on the base, and on `tree`."""
+        measured = [receipt for receipt in self.receipts if receipt.check == "score"]
+        before = measured[0].score if measured else None
+        after = next((r.score for r in reversed(measured[1:]) if r.tree == tree and r.exit_code == 0), None)
+        return None if before is None or after is None else (before, after)
+
 
 class NewTicket(Frozen, frozen=True):
     title: str

@@ -10,7 +10,7 @@ from lockstep_runtime.plan import Limits, Triggers
 from lockstep_runtime.triggers.approval import Repeated
 from lockstep_runtime.triggers.gate import approve
 from lockstep_runtime.work.scanner import scan
-from lockstep_runtime.write import tickets
+from lockstep_runtime.write.publish import tickets
 from support.plans import make_plan
 from support.writing import FAILED, FILES, FIX, LABEL, TEST, Runner, answering_plan, finish, local_job
 

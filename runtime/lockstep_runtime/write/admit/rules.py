@@ -1,50 +1,27 @@
-"""Admission: the artifact is a stranger's upload. What is returned from here is within the plan's rules."""
+"""The hand-off is a stranger's upload. What is returned from here is within the plan's rules."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from lockstep_runtime.errors import BadInput, Refused
-from lockstep_runtime.formats import decode
-from lockstep_runtime.git import GitError
-from lockstep_runtime.handoff import MAX_REVIEW_COMMENTS, MAX_TICKETS, Change, File, HandOff, Pause
+from lockstep_runtime.errors import Refused
+from lockstep_runtime.handoff import MAX_REVIEW_COMMENTS, MAX_TICKETS, HandOff, Pause
 from lockstep_runtime.job import Job
 from lockstep_runtime.plan import OUTPUT_TOOLS, Plan, Stage, Write
-from lockstep_runtime.record import DECIDED, Finding
-from lockstep_runtime.rules import paths
+from lockstep_runtime.record import Finding
 from lockstep_runtime.triggers.approval import Approval
-from lockstep_runtime.write import evidence
-from lockstep_runtime.write.bounds import bounded, bounded_text
+from lockstep_runtime.write.admit import evidence
+from lockstep_runtime.write.admit.change import rebuild
+from lockstep_runtime.write.bounds import bounded_text
+from lockstep_runtime.write.verdict import ACTED_ON, allows_model
 
-TEXT_BYTES = 4 * 1024 * 1024
-MAX_PATH = 1024
 MAX_REASONS = 5
-# The endings whose staged outputs are written.
-ACTED_ON = (*DECIDED, "parked")
 
 
-def artifact_limit(plan: Plan) -> int:
-    """A parked run carries its change once for each stage, as base64."""
-    return TEXT_BYTES + (len(plan.stages) + 1) * paths.MAX_CONTENT_BYTES * 4 // 3
-
-
-def read(job: Job, artifact: bytes | None) -> HandOff:
-    """The hand-off, its text bounded and free of secrets. Raises BadInput if there is none to read."""
-    if artifact is None:
-        raise BadInput("the work job left no hand-off: it failed to start, was cancelled, or was killed")
-    if len(artifact) > artifact_limit(job.plan):
-        raise BadInput(f"the hand-off was refused: it is over {artifact_limit(job.plan) // 1024} KB")
-    try:
-        return bounded(decode(artifact, HandOff, "it"), job.secrets)
-    except BadInput as error:
-        raise BadInput(f"the hand-off was refused: {bounded_text(str(error), 300, job.secrets)}") from error
-
-
-def admit(job: Job, approval: Approval, handoff: HandOff) -> HandOff:
+def admitted(job: Job, approval: Approval, handoff: HandOff) -> HandOff:
     """`handoff`, with the tree that its change really gives. Raises Refused with all that is wrong."""
     problems = [*_origin_problems(job, approval, handoff), *_output_problems(job.plan, approval, handoff)]
-    tree, change, faults = _build(job, approval.base, _writes_for(job.plan, handoff), handoff.change)
+    tree, change, faults = rebuild(job, approval.base, _writes_for(job.plan, handoff), handoff.change)
     if (handoff.change or handoff.tree) and not faults and tree != handoff.tree:
         faults.append("the change does not give the tree that the hand-off names")
     if handoff.status == "succeeded":
@@ -66,12 +43,6 @@ def _priced(plan: Plan, approval: Approval, handoff: HandOff) -> Pause | None:
     """A later run bills by the parked model's prices, so they are not the hand-off's to set."""
     earlier = approval.parked.pause.model if approval.parked else None
     return handoff.pause and replace(handoff.pause, model=plan.models.get(handoff.model, earlier))
-
-
-def allows_model(plan: Plan, approval: Approval | None, model: str) -> bool:
-    """A resumed run keeps its model, for as long as policy allows that one."""
-    kept = approval is not None and approval.parked is not None and approval.parked.record.model == model
-    return model in plan.models or (kept and (plan.allow_models is None or model in plan.allow_models))
 
 
 def _origin_problems(job: Job, approval: Approval, handoff: HandOff) -> Iterator[str]:
@@ -120,7 +91,7 @@ def _pause_problems(job: Job, approval: Approval, handoff: HandOff) -> Iterator[
         yield "its finished stages are not those before the one that it parked in"
         return
     for count, finished in enumerate(handoff.pause.finished, start=1):
-        yield from _build(job, approval.base, _writes_of(stages[:count]), finished.change)[2]
+        yield from rebuild(job, approval.base, _writes_of(stages[:count]), finished.change)[2]
 
 
 def _writes_for(plan: Plan, handoff: HandOff) -> tuple[Write, ...]:
@@ -136,61 +107,3 @@ def _writes_of(stages: tuple[Stage, ...]) -> tuple[Write, ...]:
 def _stages_until(plan: Plan, name: str | None) -> tuple[Stage, ...]:
     names = [stage.name for stage in plan.stages]
     return plan.stages[: names.index(name) + 1] if name in names else plan.stages
-
-
-def _build(job: Job, base: str, writes: tuple[Write, ...], claimed: Change) -> tuple[str, Change, list[str]]:
-    """The tree that `claimed` gives, how that really differs from the base, and what is wrong with it."""
-    git = job.git
-    if not claimed:
-        return git.text("rev-parse", f"{base}^{{tree}}"), (), []
-    # Git sees no path before the rules have.
-    problems = paths.size_problems(job.plan, claimed) or list(_shape_problems(claimed))
-    if problems := problems or paths.change_problems(job.plan, writes, claimed):
-        return "", (), problems
-    try:
-        tree = git.tree_with(base, claimed)
-    except GitError as error:
-        return "", (), [f"git cannot build the change ({error})"]
-    # A file put in a folder's place deletes paths that the hand-off never named.
-    change, undo = git.change_between(base, tree), git.change_between(tree, base)
-    problems = paths.change_problems(job.plan, writes, change) + paths.patch_problems(
-        job.plan, git, base, tree
-    )
-    if not set(change) <= set(claimed):
-        problems.append("the change does more than the hand-off lists")
-    if any(file.mode and file not in change and not _is_in(job, tree, file) for file in claimed):
-        problems.append("git would leave out a file that the hand-off lists")
-    spellings = Counter(path.casefold() for path in git.files(tree))
-    for old, new in zip(sorted(undo, key=_path), sorted(change, key=_path), strict=True):
-        if old.mode not in (None, *paths.PLAIN_MODES):
-            problems.append(f"{old.path} is a symlink or a submodule, which no change may touch")
-        if old.mode is None and spellings[new.path.casefold()] > 1:
-            problems.append(f"{new.path} and another path differ only in letter case")
-        if secret := job.secrets.gained(old.published, new.published):
-            problems.append(f"{new.path} holds the secret {secret}")
-    return tree, change, problems
-
-
-def _path(file: File) -> str:
-    return file.path
-
-
-def _is_in(job: Job, tree: str, file: File) -> bool:
-    return job.git.blobs([f"{tree}:{file.path}"]) == [file.content]
-
-
-def _shape_problems(change: Change) -> Iterator[str]:
-    seen: set[str] = set()
-    written = {file.path.casefold() for file in change if file.mode}
-    if any(len(file.path) > MAX_PATH for file in change):
-        yield f"a path is longer than {MAX_PATH} characters"
-        return
-    for file in change:
-        parts = file.path.casefold().split("/")
-        if file.path in seen:
-            yield f"{file.path} is listed twice"
-        if file.mode is None and file.content:
-            yield f"{file.path} is deleted, yet has content"
-        if file.mode and any("/".join(parts[:depth]) in written for depth in range(1, len(parts))):
-            yield f"{file.path} lies inside a path that is listed as a file"
-        seen.add(file.path)

@@ -7,23 +7,16 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from lockstep_runtime.errors import LockstepError, Refused
-from lockstep_runtime.forge import ForgeError, PullRequestsOff, Ticket, labels
+from lockstep_runtime.forge import PullRequestsOff, Ticket, labels
 from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Job
 from lockstep_runtime.ledger import parking
 from lockstep_runtime.record import Finding, Record, Status
 from lockstep_runtime.triggers.approval import Approval
-from lockstep_runtime.write import branch, inert, proposal, review, tickets, wording
+from lockstep_runtime.write import inert, wording
 from lockstep_runtime.write.bounds import SENTENCE, SUMMARY, bounded_text
-
-# A re-run gets a new token, so even 401 may pass.
-_PASSING = (None, 401, 408, 429)
-
-
-def rerun_can_help(job: Job, error: LockstepError) -> bool:
-    if job.event.kind == "local" or isinstance(error, Refused):
-        return False
-    return not isinstance(error, ForgeError) or error.status in _PASSING or (error.status or 0) >= 500
+from lockstep_runtime.write.publish import branch, proposal, review, tickets
+from lockstep_runtime.write.verdict import rerun_can_help
 
 
 @dataclass

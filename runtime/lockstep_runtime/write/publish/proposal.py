@@ -5,8 +5,9 @@ from lockstep_runtime.job import Job
 from lockstep_runtime.record import Record
 from lockstep_runtime.text.cutting import counted
 from lockstep_runtime.triggers.approval import Approval
-from lockstep_runtime.write import evidence, inert, tickets, wording
+from lockstep_runtime.write import inert, wording
 from lockstep_runtime.write.bounds import SUMMARY, bounded_text
+from lockstep_runtime.write.publish import tickets
 from lockstep_runtime.write.wording import bullets, paragraphs
 
 SHOWN_FILES = 20
@@ -64,7 +65,7 @@ def _proof(handoff: HandOff) -> str:
             f"{'passes' if len(proof.red_to_green) == 1 else 'pass'} with it:",
             bullets([inert.code(test) for test in proof.red_to_green]),
         ]
-    if found := evidence.scores(proof, handoff.tree):
+    if found := proof.scores(handoff.tree):
         parts.append(f"The score went from **{found[0]:.10g}** to **{found[1]:.10g}**.")
     greens = [r for r in proof.receipts if r.check == "green" and r.tree == handoff.tree]
     for green in greens[-1:]:

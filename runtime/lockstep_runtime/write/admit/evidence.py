@@ -42,16 +42,8 @@ def _green(receipts: list[Receipt], tree: str) -> bool:
     return any(r.check == "green" and r.tree == tree and (excused or not r.failed) for r in receipts)
 
 
-def scores(proof: Proof, tree: str | None) -> tuple[float, float] | None:
-    """The score on the base, and on `tree`."""
-    measured = [receipt for receipt in proof.receipts if receipt.check == "score"]
-    before = measured[0].score if measured else None
-    after = next((r.score for r in reversed(measured[1:]) if r.tree == tree and r.exit_code == 0), None)
-    return None if before is None or after is None else (before, after)
-
-
 def _improved(plan: Plan, proof: Proof, tree: str) -> bool:
-    if (found := scores(proof, tree)) is None:
+    if (found := proof.scores(tree)) is None:
         return False
     before, after = found
     return after > before if plan.project.score_goal == "higher" else after < before

@@ -1,0 +1,70 @@
+"""A claimed change, built again from the base by git and judged by what it really does."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from lockstep_runtime.git import GitError
+from lockstep_runtime.handoff import Change, File
+from lockstep_runtime.job import Job
+from lockstep_runtime.plan import Write
+from lockstep_runtime.rules import paths
+
+MAX_PATH = 1024
+
+
+def rebuild(job: Job, base: str, writes: tuple[Write, ...], claimed: Change) -> tuple[str, Change, list[str]]:
+    """The tree that `claimed` gives, how that really differs from the base, and what is wrong with it."""
+    git = job.git
+    if not claimed:
+        return git.text("rev-parse", f"{base}^{{tree}}"), (), []
+    # Git sees no path before the rules have.
+    problems = paths.size_problems(job.plan, claimed) or list(_shape_problems(claimed))
+    if problems := problems or paths.change_problems(job.plan, writes, claimed):
+        return "", (), problems
+    try:
+        tree = git.tree_with(base, claimed)
+    except GitError as error:
+        return "", (), [f"git cannot build the change ({error})"]
+    # A file put in a folder's place deletes paths that the hand-off never named.
+    change, undo = git.change_between(base, tree), git.change_between(tree, base)
+    problems = paths.change_problems(job.plan, writes, change) + paths.patch_problems(
+        job.plan, git, base, tree
+    )
+    if not set(change) <= set(claimed):
+        problems.append("the change does more than the hand-off lists")
+    if any(file.mode and file not in change and not _is_in(job, tree, file) for file in claimed):
+        problems.append("git would leave out a file that the hand-off lists")
+    spellings = Counter(path.casefold() for path in git.files(tree))
+    for old, new in zip(sorted(undo, key=_path), sorted(change, key=_path), strict=True):
+        if old.mode not in (None, *paths.PLAIN_MODES):
+            problems.append(f"{old.path} is a symlink or a submodule, which no change may touch")
+        if old.mode is None and spellings[new.path.casefold()] > 1:
+            problems.append(f"{new.path} and another path differ only in letter case")
+        if secret := job.secrets.gained(old.published, new.published):
+            problems.append(f"{new.path} holds the secret {secret}")
+    return tree, change, problems
+
+
+def _path(file: File) -> str:
+    return file.path
+
+
+def _is_in(job: Job, tree: str, file: File) -> bool:
+    return job.git.blobs([f"{tree}:{file.path}"]) == [file.content]
+
+
+def _shape_problems(change: Change) -> Iterator[str]:
+    seen: set[str] = set()
+    written = {file.path.casefold() for file in change if file.mode}
+    if any(len(file.path) > MAX_PATH for file in change):
+        yield f"a path is longer than {MAX_PATH} characters"
+        return
+    for file in change:
+        parts = file.path.casefold().split("/")
+        if file.path in seen:
+            yield f"{file.path} is listed twice"
+        if file.mode is None and file.content:
+            yield f"{file.path} is deleted, yet has content"
+        if file.mode and any("/".join(parts[:depth]) in written for depth in range(1, len(parts))):
+            yield f"{file.path} lies inside a path that is listed as a file"
+        seen.add(file.path)

@@ -1,0 +1,127 @@
+"""The artifact as a hand-off, with every piece of its text bounded before anything else reads it."""
+
+import math
+import re
+
+from msgspec.structs import replace
+
+from lockstep_runtime.errors import BadInput
+from lockstep_runtime.formats import decode
+from lockstep_runtime.handoff import MAX_REVIEW_COMMENTS, MAX_TICKETS, HandOff, Pause, Proof
+from lockstep_runtime.job import Job
+from lockstep_runtime.plan import Plan
+from lockstep_runtime.record import Finding, Receipt
+from lockstep_runtime.rules import paths
+from lockstep_runtime.rules.secrets import Secrets
+from lockstep_runtime.text.cutting import cut_middle
+from lockstep_runtime.write import inert
+from lockstep_runtime.write.bounds import BODY, MARGIN, NAME, SENTENCE, SUMMARY, bounded_text, cleared
+
+TEXT_BYTES = 4 * 1024 * 1024
+MAX_FINDINGS = 50
+MAX_RECEIPTS = 100
+MAX_TESTS = 1_000
+MAX_LABELS = 20
+
+
+def artifact_limit(plan: Plan) -> int:
+    """A parked run carries its change once for each stage, as base64."""
+    return TEXT_BYTES + (len(plan.stages) + 1) * paths.MAX_CONTENT_BYTES * 4 // 3
+
+
+def read(job: Job, artifact: bytes | None) -> HandOff:
+    """The hand-off, its text bounded and free of secrets. Raises BadInput if there is none to read."""
+    if artifact is None:
+        raise BadInput("the work job left no hand-off: it failed to start, was cancelled, or was killed")
+    if len(artifact) > artifact_limit(job.plan):
+        raise BadInput(f"the hand-off was refused: it is over {artifact_limit(job.plan) // 1024} KB")
+    try:
+        return _bounded(decode(artifact, HandOff, "it"), job.secrets)
+    except BadInput as error:
+        raise BadInput(f"the hand-off was refused: {bounded_text(str(error), 300, job.secrets)}") from error
+
+
+def _bounded(handoff: HandOff, secrets: Secrets) -> HandOff:
+    """Lists that admission counts keep one entry too many, so that it still sees the excess."""
+
+    def text(value: str, limit: int) -> str:
+        return bounded_text(value, limit, secrets)
+
+    return replace(
+        handoff,
+        reason=text(handoff.reason, SENTENCE),
+        sandbox=handoff.sandbox and text(handoff.sandbox, 30),
+        summary=text(handoff.summary, SUMMARY),
+        failure=cut_middle(cleared(handoff.failure, secrets), BODY, count=False),
+        findings=_findings(handoff.findings, secrets),
+        proof=_proof(handoff.proof, secrets),
+        tickets=tuple(
+            replace(
+                ticket,
+                title=text(ticket.title, NAME),
+                body=text(ticket.body, BODY),
+                labels=tuple(text(n, 50) if isinstance(n, str) else n for n in ticket.labels[:MAX_LABELS]),
+            )
+            for ticket in handoff.tickets[: MAX_TICKETS + 1]
+        ),
+        review=tuple(
+            replace(comment, path=text(comment.path, SENTENCE), body=text(comment.body, SUMMARY))
+            for comment in handoff.review[: MAX_REVIEW_COMMENTS + 1]
+        ),
+        pause=_pause(handoff.pause, secrets) if handoff.pause and handoff.status == "parked" else None,
+    )
+
+
+def _findings(findings: tuple[Finding, ...], secrets: Secrets) -> tuple[Finding, ...]:
+    """The gravest come first, so that a flood of notes cannot push them out."""
+    gravest = sorted(findings, key=lambda finding: ("error", "warning", "info").index(finding.severity))
+    return tuple(
+        replace(
+            finding,
+            id=re.sub(r"[^\w.-]", "_", bounded_text(finding.id, 80, secrets)),
+            where=bounded_text(finding.where, NAME, secrets),
+            text=bounded_text(_spelt(finding.text[: NAME + MARGIN], secrets), NAME, secrets),
+        )
+        for finding in (gravest[:MAX_FINDINGS] if len(findings) > MAX_FINDINGS else findings)
+    )
+
+
+def _spelt(text: str, secrets: Secrets) -> str:
+    """A finding about invisible characters would be empty without them, so they are spelt out."""
+    if secrets.found_in(inert.visible(text).encode()):
+        return text
+    return "".join(c if c.isspace() or inert.visible(c) else f"<U+{ord(c):04X}>" for c in text)
+
+
+def _proof(proof: Proof, secrets: Secrets) -> Proof:
+    def receipt(given: Receipt) -> Receipt:
+        return replace(
+            given,
+            tree=given.tree if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", given.tree) else "",
+            command=bounded_text(given.command, SENTENCE, secrets),
+            exit_code=given.exit_code if abs(given.exit_code or 0) < 2**32 else None,
+            score=given.score if math.isfinite(given.score or 0) else None,
+        )
+
+    # The first receipts are the base's, and the last ones prove the result.
+    half = MAX_RECEIPTS // 2
+    kept = proof.receipts[:half] + proof.receipts[half:][-half:]
+    return replace(
+        proof,
+        red_to_green=tuple(bounded_text(test, NAME, secrets) for test in proof.red_to_green[:MAX_TESTS]),
+        tests_changed=tuple(bounded_text(test, NAME, secrets) for test in proof.tests_changed[:MAX_TESTS]),
+        doubts=tuple(bounded_text(doubt, SENTENCE, secrets) for doubt in proof.doubts[:10]),
+        receipts=tuple(map(receipt, kept)),
+    )
+
+
+def _pause(pause: Pause, secrets: Secrets) -> Pause:
+    return replace(
+        pause,
+        question=bounded_text(pause.question, SUMMARY, secrets),
+        notes=bounded_text(pause.notes, SUMMARY, secrets),
+        finished=tuple(
+            replace(stage, summary=bounded_text(stage.summary, SUMMARY, secrets))
+            for stage in pause.finished[:MAX_RECEIPTS]
+        ),
+    )

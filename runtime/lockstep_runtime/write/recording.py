@@ -1,0 +1,119 @@
+"""The run's record: drafted from the verdict, begun before anything is published, and saved last."""
+
+from datetime import UTC, datetime, timedelta
+
+from msgspec.structs import replace
+
+from lockstep_runtime.forge import Ticket
+from lockstep_runtime.formats import decode, encode
+from lockstep_runtime.handoff import HandOff
+from lockstep_runtime.job import Job
+from lockstep_runtime.ledger import begun_path, change_path, parking
+from lockstep_runtime.record import DECIDED, Finding, Record, Tokens
+from lockstep_runtime.triggers.approval import Approval
+from lockstep_runtime.write.bounds import NAME, SENTENCE, SUMMARY, bounded_text
+from lockstep_runtime.write.verdict import Verdict, allows_model
+
+UNFINISHED = "the write job did not finish; run that job again"
+RECORDED_SUMMARY = 2_000
+# Time for installing, and for the write job to find a runner.
+SLACK = timedelta(hours=1)
+
+
+def begun(job: Job) -> Record | None:
+    data = job.ledger.read(begun_path(job.run))
+    return None if data is None else decode(data, Record, begun_path(job.run))
+
+
+def begin(job: Job, record: Record) -> None:
+    """Stands for the run until its record does, so that the spend counts even if this job dies."""
+    unfinished = replace(record, status="errored", decided=False, reason=UNFINISHED, kept_change=False)
+    job.ledger.add({begun_path(job.run): encode(unfinished)}, f"Begin to write {job.run}")
+
+
+def save(job: Job, verdict: Verdict, record: Record) -> None:
+    job.ledger.save(record, _kept(job, verdict, record))
+
+
+def draft(job: Job, verdict: Verdict, begun: Record | None) -> Record:
+    """Only the spend and the findings are taken from a hand-off that was not admitted."""
+    status, approval, handoff = verdict.status, verdict.approval, verdict.handoff
+    plan, ticket = job.plan, approval.ticket if approval else job.event.ticket
+    own = handoff if handoff and handoff.run == job.run else None
+    trusted = own if verdict.is_admitted else None
+    parked = approval.parked.record if approval and approval.parked else None
+    pause = trusted.pause if trusted and status == "parked" else None
+    named = own is not None and allows_model(plan, approval, own.model)
+    refusal = (Finding("write.refused", "error"),) if approval and handoff and not verdict.is_admitted else ()
+    return Record(
+        run=job.run,
+        strategy=plan.strategy,
+        status=status,
+        decided=status in DECIDED,
+        reason=bounded_text(verdict.reason, 2 * SENTENCE, job.secrets),
+        ticket=ticket.number if ticket else None,
+        attempt=approval.attempt if approval else 0,
+        started=begun.started if begun else _started(job, own),
+        seconds=own.seconds if own else 0.0,
+        approved=bounded_text(approval.how, NAME, job.secrets) if approval and not verdict.outrun else None,
+        head=approval.base if approval else job.event.head,
+        plan=job.plan_digest,
+        policy=plan.policy,
+        mode=plan.mode,
+        model=own.model if own and named else plan.model,
+        sandbox=trusted.sandbox if trusted else None,
+        proof=trusted.proof.level if trusted and trusted.status == "succeeded" else "none",
+        receipts=trusted.proof.receipts if trusted else (),
+        turns=own.turns if own else 0,
+        tokens=own.tokens if own else Tokens(),
+        cost_usd=own.cost_usd if own else 0.0,
+        resumes=parked.run if parked else None,
+        # A hand-off that shows less than was carried has not counted it, so all of its cost is new.
+        carried_usd=parked.cost_usd if parked and own and own.cost_usd >= parked.cost_usd else 0.0,
+        unmeasured_usd=(own.unmeasured_usd + _replaced_usd(begun, own)) if own else plan.limits.budget_usd,
+        kept_change=bool(verdict.admitted and verdict.admitted.change),
+        summary=bounded_text(trusted.summary, RECORDED_SUMMARY, job.secrets) if trusted else "",
+        question=bounded_text(pause.question, SUMMARY, job.secrets) if pause else "",
+        findings=(*(own.findings if own else ()), *refusal),
+        url=job.url,
+    )
+
+
+def _replaced_usd(begun: Record | None, handoff: HandOff) -> float:
+    """Running the work job again replaces the hand-off, but not what the first one cost."""
+    if begun is None or (begun.seconds, begun.cost_usd) == (handoff.seconds, handoff.cost_usd):
+        return 0.0
+    return begun.own_usd + begun.unmeasured_usd
+
+
+def _started(job: Job, handoff: HandOff | None) -> datetime:
+    """The daily budget goes by this time, so one that this run cannot have had is not believed."""
+    now = datetime.now(UTC)
+    earliest = now - timedelta(minutes=job.plan.limits.minutes) - SLACK
+    return handoff.started.astimezone(UTC) if handoff and earliest <= handoff.started <= now else now
+
+
+def _kept(job: Job, verdict: Verdict, record: Record) -> dict[str, bytes]:
+    """What the ledger keeps beside the record."""
+    handoff, approval, files = verdict.admitted, verdict.approval, {}
+    if handoff and record.kept_change:
+        files[change_path(job.run)] = job.git.patch(record.head, str(handoff.tree))
+    if handoff and handoff.pause and approval and record.status == "parked":
+        files |= parking.files(
+            parking.Parked(
+                record=record,
+                base=approval.base,
+                change=handoff.change,
+                pause=handoff.pause,
+                ticket=_without_secrets(job, approval),
+                pull=approval.pull and replace(approval.pull, title="", body=""),
+            )
+        )
+    return files
+
+
+def _without_secrets(job: Job, approval: Approval) -> Ticket | None:
+    if approval.ticket is None:
+        return None
+    title, body = (job.secrets.redact(text) for text in (approval.ticket.title, approval.ticket.body))
+    return replace(approval.ticket, title=title, body=body)
