@@ -1,6 +1,8 @@
 BIN := .venv/bin
 PYTHON ?= python3
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.parts/bin:$(PATH)
+# Or every process that a test starts would compile lockstep afresh.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test e2e lint
 

@@ -1,5 +1,8 @@
+import functools
 import os
+from pathlib import Path
 
+import httpcore2
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -30,9 +33,17 @@ def _plain_git():
     """Nor their git settings, even in a fixture that a whole module shares."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GIT_ALLOW_PROTOCOL", "file:http")
-        patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+        patch.setenv("GIT_CONFIG_GLOBAL", str(Path(__file__).parent / "support/gitconfig"))
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
         for role in ("AUTHOR", "COMMITTER"):
             patch.setenv(f"GIT_{role}_NAME", "dev")
             patch.setenv(f"GIT_{role}_EMAIL", "dev@example.invalid")
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _one_trust_store():
+    """Each HTTP client would read every certificate afresh, which takes longer than most tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(httpcore2, "default_ssl_context", functools.cache(httpcore2.default_ssl_context))
         yield

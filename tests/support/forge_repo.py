@@ -118,14 +118,13 @@ class ForgeRepo:
         tree = self._scratch.tree_with(parent or self._scratch.text("mktree"), change)
         person = {name: user if name.endswith("NAME") else f"{user}@example.invalid" for name in AUTHOR}
         commit = self._scratch.commit(tree, [parent] if parent else [], message, person)
-        self._scratch.run("push", remote.url, f"{commit}:refs/heads/{branch}", env=remote.env)
+        self._push(f"{commit}:refs/heads/{branch}", user)
         if self.kind == "forgejo" and not heads:  # it notices a first push in the background
             _until(lambda: not self.api("maintainer", "GET", "")["empty"])
         return commit
 
     def delete_branch(self, branch):
-        remote = self._direct()
-        self._scratch.run("push", remote.url, f":refs/heads/{branch}", env=remote.env)
+        self._push(f":refs/heads/{branch}")
 
     def add_workflow(self, name, text=DISPATCHABLE):
         """Both forges refuse to dispatch a workflow that they lack. Gitea does not read .forgejo/."""
@@ -248,7 +247,12 @@ class ForgeRepo:
         return [item for page in takewhile(bool, pages) for item in page]
 
     def _direct(self, user="maintainer"):
-        return Remote(f"{self.site.direct_url}/{self.name}.git", self.tokens[user])
+        return self.site.remote(self.name, user)
+
+    def _push(self, refspec, user="maintainer"):
+        remote = self._direct(user)
+        self._scratch.run("push", remote.url, refspec, env=remote.env)
+        self.site.pushed_to(self.name)
 
 
 def _until(ready):

@@ -11,6 +11,7 @@ from datetime import timedelta
 
 import pytest
 
+from lockstep_runtime.git import Remote
 from support import gitea as real_gitea
 from support import parts
 from support.fake_github import FakeGitHub
@@ -64,6 +65,13 @@ class GitHubSite(Site):
     def job_token(self, repo, permissions):
         return self.hub.add_token(self.bot, dict(permissions), self.hub.repo_named(repo))
 
+    def remote(self, repo, user):
+        """Its folder, which costs a fraction of git over HTTP."""
+        return Remote(self.hub.repo_named(repo).folder.as_uri())
+
+    def pushed_to(self, repo):
+        self.hub.pushed_to(self.hub.repo_named(repo))
+
     def tick(self):
         self.hub.skew += timedelta(seconds=1)
 
@@ -83,6 +91,12 @@ class GiteaSite(Site):
     def job_token(self, repo, permissions):
         """Like Forgejo's automatic token, it writes whatever the permissions say, and is no administrator."""
         return self.tokens["bot"]
+
+    def remote(self, repo, user):
+        return Remote(f"{self.direct_url}/{repo}.git", self.tokens[user])
+
+    def pushed_to(self, repo):
+        """Its own hooks tell it."""
 
     def tick(self):
         time.sleep(1.05 - time.time() % 1)

@@ -46,7 +46,19 @@ TYPE = channel
 ENABLED = false
 [log]
 LEVEL = Warn
+[git.config]
+core.hooksPath = {home}/hooks
+core.compression = 0
+core.fsync = none
+maintenance.auto = false
+receive.autogc = false
 """
+# Gitea's own hooks, without the scripts around them. Most of what a push costs is starting Gitea for each.
+_HOOK = 'GOGC=off GOMAXPROCS=1 exec {home}/gitea hook --config={home}/app.ini "${{0##*/}}" "$@"'
+_HOOKS = {
+    **dict.fromkeys(("pre-receive", "post-receive", "proc-receive"), _HOOK),
+    "update": f'case "$1" in refs/pull/*) {_HOOK};; esac',  # it guards these refs, and does nothing else
+}
 
 
 @dataclass(frozen=True)
@@ -77,7 +89,11 @@ def running():
         home, port, password = Path(folder), _free_port(), secrets.token_hex(12)
         command = [shutil.copy(program, home / "gitea"), "--config", home / "app.ini"]
         (home / "app.ini").write_text(_SETTINGS.format(user=account.pw_name, home=home, port=port))
-        for path in (home, *home.iterdir()):
+        (home / "hooks").mkdir()
+        for name, script in _HOOKS.items():
+            (home / "hooks" / name).write_text(f"#!/bin/sh\n{script.format(home=home)}\n")
+            (home / "hooks" / name).chmod(0o755)
+        for path in (home, *home.rglob("*")):
             os.chown(path, account.pw_uid, -1)
         log = stack.enter_context((home / "log.txt").open("w"))
         env = {"PATH": os.environ["PATH"], "HOME": folder, "USER": account.pw_name, "GITEA_WORK_DIR": folder}

@@ -60,6 +60,12 @@ class FakeGitHub:
         former = (repo for repo in self.repos if full_name in repo.former_names)
         return next(itertools.chain(present, former), None)
 
+    def pushed_to(self, repo):
+        with self.lock:
+            for each in self.repos:
+                if any(issue.pull and issue.pull.source is repo for issue in each.issues.values()):
+                    each.follow_branches()
+
     def rate_limit(self, after, seconds=1):
         """After that many more API calls, refuse all of them for `seconds`."""
         self._quota = {"left": after, "seconds": seconds, "reset": None}

@@ -50,10 +50,7 @@ def serve(hub, call, token):
     command = ["git", *(word for setting in settings for word in ("-c", setting)), "http-backend"]
     output = subprocess.run(command, input=call.body, capture_output=True, env=GIT_ENV | cgi).stdout
     if action == "git-receive-pack":
-        with hub.lock:
-            for each in hub.repos:
-                if any(issue.pull and issue.pull.source is repo for issue in each.issues.values()):
-                    each.follow_branches()
+        hub.pushed_to(repo)
     head, _, body = output.partition(b"\r\n\r\n")
     headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
     return Reply(int(headers.pop("Status", "200")[:3]), body, headers)

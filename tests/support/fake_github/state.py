@@ -10,6 +10,7 @@ ROLES = ("read", "triage", "write", "maintain", "admin")
 GIT_ENV = {
     "PATH": os.environ.get("PATH", os.defpath),
     "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_CONFIG_GLOBAL": str(Path(__file__).parents[1] / "gitconfig"),
     **{f"GIT_{role}_NAME": "GitHub" for role in ("AUTHOR", "COMMITTER")},
     **{f"GIT_{role}_EMAIL": "github@example.invalid" for role in ("AUTHOR", "COMMITTER")},
 }
