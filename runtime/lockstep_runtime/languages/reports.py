@@ -19,6 +19,7 @@ class Test(Frozen, frozen=True):
     function: str  # the id without parameters, which may differ from run to run
     unit: str = ""  # the file or package that holds it, where the runner says
     message: str = ""
+    flaky: bool = False  # the runner retried it, and it passed after failing
 
 
 class SuiteReport(Frozen, frozen=True):
