@@ -133,6 +133,8 @@ class Project(_Part, frozen=True):
     test_files: tuple[str, ...] = ()
     reports: tuple[str, ...] = ()
     setup_secrets: tuple[str, ...] = ()
+    # Left out of a plan that has none, which an older runtime can then still read.
+    build: str | msgspec.UnsetType = msgspec.UNSET
 
 
 class SandboxRules(_Part, frozen=True):

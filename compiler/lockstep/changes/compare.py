@@ -107,7 +107,7 @@ JUDGES: dict[str, Judge] = {
     **_each(_doubtful, "provider.", "kind url secret region role project identity-provider"),
     **_each(_doubtful, "provider.", "service-account federation-rule organization"),
     # These decide what runs with the network, what a stage may write, and what counts as proof.
-    **_each(_doubtful, "project.", "test score score-goal dir env test-files reports"),
+    **_each(_doubtful, "project.", "build test score score-goal dir env test-files reports"),
     **_each(_unless_removed, "", "project.setup mcp.* jobs.services jobs.before jobs.identity"),
     **_each(_doubtful, "jobs.", "runs-on write-runs-on container runtime"),
     "stages.*": _stage,

@@ -82,6 +82,7 @@ def _plan_rows(plan: Plan) -> Iterator[_Row]:
         "use": plan.source,
         "on": _words(triggers),
         "stages": " → ".join(stage.name for stage in plan.stages),
+        "build": plan.project.build or "",
         "outputs": _words(plan.outputs),
         "model": plan.model,
         "fallback": plan.fallback and _words(plan.fallback),

@@ -18,7 +18,7 @@ from lockstep_runtime.git import Git
 from lockstep_runtime.languages import STARTERS
 from lockstep_runtime.languages.language import Starter
 
-_KEY_ORDER = ("forge", "dir", "setup", "test", "reports", "env", "before")
+_KEY_ORDER = ("forge", "dir", "setup", "build", "test", "reports", "env", "before")
 _NOT_PROJECTS = ("test", "tests", "doc", "docs")
 _HEADER = f"""\
 # yaml-language-server: $schema={SCHEMA}

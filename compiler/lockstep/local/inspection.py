@@ -93,6 +93,8 @@ def reach(plan: Plan) -> dict[str, Any]:
     scored = any(stage.until == "score-improves" for stage in plan.stages)
     commands = [plan.project.test] * (plan.runs_tests or "run_tests" in tools) + [plan.project.score] * scored
     commands += [check for stage in plan.stages for check in stage.checks]
+    if commands and plan.project.build:
+        commands.insert(0, plan.project.build)
     models = [plan.model, *plan.fallback, *filter(None, (stage.model for stage in plan.stages))]
     return {
         "on": msgspec.to_builtins(plan.on) | {"strangers": plan.on.open_to_strangers},

@@ -16,7 +16,7 @@ from lockstep_runtime.record import ProofLevel, Status
 
 # None of these reaches past the sandbox.
 _ENTRY_KEYS = (
-    *("test", "dir", "test-files", "reports", "score", "score-goal", "on", "outputs", "labels"),
+    *("build", "test", "dir", "test-files", "reports", "score", "score-goal", "on", "outputs", "labels"),
     *("limits", "scan", "deny-tools", "protect", "model", "provider"),
 )
 _NOT_TOGETHER = (

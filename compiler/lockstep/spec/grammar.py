@@ -145,9 +145,10 @@ _FORGE: Keys = {"forge": (Choice("a forge", *get_args(ForgeKind), "gitea"), "Whe
 # Only a repository, or its policy's defaults, decides these. A strategy's file cannot.
 _SURROUNDINGS: Keys = {
     "setup": (w.COMMAND, "Installs what the tests need. Trusted: it has the network, and no secrets."),
+    "build": (w.COMMAND, "Compiles the project, in the sandbox, before each suite run, check and score."),
     "test": (w.COMMAND, "Runs the test suite."),
-    "dir": (w.FOLDER, "Where `setup` and `test` run."),
-    "env": (Named(w.VARIABLE, w.LITERAL), "Plain variables for `setup` and `test`."),
+    "dir": (w.FOLDER, "Where `setup`, `build` and `test` run."),
+    "env": (Named(w.VARIABLE, w.LITERAL), "Plain variables for `setup`, `build` and `test`."),
     "test-files": (Many(w.GLOB, empty=False), "Globs of the files that are tests."),
     "reports": (Many(w.REPORT), "Globs of the JUnit XML that `test` writes."),
     "setup-secrets": (Many(w.SECRET), "Secrets that `setup` alone gets."),

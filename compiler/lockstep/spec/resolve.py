@@ -162,7 +162,7 @@ def _plan(
 
 
 def _project(node: Node) -> Project:
-    keys = ("setup", "test", "score", "score-goal", "dir", "test-files", "reports")
+    keys = ("setup", "build", "test", "score", "score-goal", "dir", "test-files", "reports")
     given: dict[str, Any] = {"test-files": TEST_FILES} | {key: node.of(key) for key in keys if node.get(key)}
     given["env"] = dict(sorted(node.of("env", {}).items()))
     given["setup-secrets"] = sorted(set(node.of("setup-secrets", ())))

@@ -133,6 +133,8 @@ def task(plan: Plan, stage: Stage, approval: Approval, state: State, workspace: 
     ]
     if approval.revises and stage.until == "tests-fail":
         parts.append("If the review asks for nothing that a test could show, say so and change no file.")
+    if plan.project.build and stage.write != "none":
+        parts.append(f"`{plan.project.build}` builds the project. The runtime runs it before the tests.")
     if stage.checks:
         parts.append("These must pass too:\n" + "\n".join(f"- {check}" for check in stage.checks))
     if stage.until == "score-improves":

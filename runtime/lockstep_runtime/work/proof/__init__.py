@@ -81,7 +81,7 @@ class Prover:
         except Hung as hung:
             return f"No result: {hung.miss.reason}.\n\n{hung.miss.output}"
         if results.report is None:
-            return f"The test command exited with {results.exit_code}.\n\n{tail(results.output, 60)}"
+            return f"{results.exited.capitalize()}.\n\n{tail(results.output, 60)}"
         base = self._suite.known(self._workspace.base_tree) or results
         old = {*base.ids("failed"), *base.broken} if base is not results else set()
         failed = [each for each in results.ids("failed") if each not in old]

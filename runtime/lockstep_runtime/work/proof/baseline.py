@@ -43,6 +43,11 @@ _NO_RESULTS = "Make it pass, or name its JUnit files in `reports`, so that faili
 def refuse_unusable(results: Results, command: str, has_test_files: bool) -> None:
     if results.tests or results.exit_code == 0:
         return
+    if not results.built:
+        raise Refused(
+            "`build` fails on the base. It runs in the sandbox, with no internet, "
+            f"so `setup` has to install all that it needs.\n{details(results, [])}"
+        )
     if results.report and not results.broken and results.report.finished is not False:
         return  # the runner works, and found no tests
     if not has_test_files and _says_no_tests(results):

@@ -171,7 +171,7 @@ class Judge:
 
     def _green_by_exit_code(self, state: ProofState, after: Results) -> ProofState | Miss:
         if after.exit_code:
-            return Miss(f"the test command exited with {after.exit_code}", details(after, []))
+            return Miss(after.exited, details(after, []))
         if state.owes_green and (again := self.rerun(after.tree, ())).exit_code:
             return Miss("the test command passed once and then failed, so it is flaky", details(again, []))
         return ProofState(after, {}, doubts=(*state.doubts, doubts.EXIT_CODES_ONLY))

@@ -17,6 +17,11 @@ class Results:
     seconds: float
     report: SuiteReport | None  # None: there is only the exit code
     tests: Mapping[str, Test]
+    built: bool = True  # False: the exit code and the output are the build's, and no test ran
+
+    @property
+    def exited(self) -> str:
+        return f"the {'test command' if self.built else 'build'} exited with {self.exit_code}"
 
     @property
     def broken(self) -> Mapping[str, str]:

@@ -11,7 +11,7 @@ from lockstep_runtime.languages.junit import read_junit
 from lockstep_runtime.languages.language import SuiteRun
 from lockstep_runtime.languages.reports import SuiteReport, Test
 from lockstep_runtime.plan import Project
-from lockstep_runtime.text.cutting import tail
+from lockstep_runtime.text.cutting import named, tail
 from lockstep_runtime.work.ending import Deadline
 from lockstep_runtime.work.proof.results import Results, by_id
 from lockstep_runtime.work.proof.verdicts import Miss
@@ -62,7 +62,7 @@ class Suite:
         """Another command on `tree`, run at most once."""
         if (tree, command) not in self._commands:
             with self._workspace.pristine(tree):
-                self._commands[tree, command] = self._execute(command, {})
+                self._commands[tree, command] = self._failed_build(tree) or self._execute(command, {})
         return self._commands[tree, command]
 
     def selection(
@@ -77,6 +77,10 @@ class Suite:
         workspace, command = self._workspace, self._project.test or ""
         env = self._runner_env(only)
         with workspace.pristine(tree):
+            if failed := self._failed_build(tree):
+                return Results(
+                    tree, failed.exit_code or 1, failed.output, failed.seconds, None, {}, built=False
+                )
             folders.remove(*filter(_is_report, self._report_paths()))
             # Through a file, because a result keeps only the ends of a long output.
             script = '(eval "$LOCKSTEP_TEST") 2>&1 | tee "$LOCKSTEP_LOG"; exit "${PIPESTATUS[0]}"'
@@ -93,6 +97,17 @@ class Suite:
             output = RUNNERS[report.runner].as_text(output) if report.runner in RUNNERS else output
         tests = by_id(report.tests if report else ())
         return Results(tree, result.exit_code, output, result.seconds, report, tests)
+
+    def _failed_build(self, tree: str) -> Result | None:
+        """Nothing runs after a build that failed, since it would test what an earlier build left."""
+        if not (command := self._project.build):
+            return None
+        # A build from nothing may take far longer than the base's, which `setup` has often done already.
+        result = self._execute(f"set -e -o pipefail\n{command}", {})
+        if result.exit_code == 0:
+            return None
+        said = f"The build failed, so nothing else ran: `{named([command])}` exited with {result.exit_code}."
+        return Result(result.exit_code, f"{result.output.rstrip()}\n{said}".lstrip(), result.seconds)
 
     def _patience(self, tree: str) -> float:
         base = self.known(self._workspace.base_tree)

@@ -107,7 +107,7 @@ def why_not_green(state: ProofState, after: Results, missing: list[Test], failin
     elif failing:
         reason = f"{named(test.id for test in failing)} fails"
     elif after.report is None and after.exit_code:
-        reason = f"the test command exited with {after.exit_code} before it reported any test"
+        reason = f"{after.exited} before it reported any test" if after.built else after.exited
     elif after.report is None or after.report.finished is False:
         reason = "the test run stopped before it had reported every test"
     elif ids["skipped"]:
