@@ -9,6 +9,7 @@ import pytest
 from lockstep.build import plan_for
 from lockstep_runtime.languages.go import read_go
 from lockstep_runtime.languages.junit import read_junit
+from lockstep_runtime.languages.python import read_pytest
 from lockstep_runtime.languages.rust import read_cargo
 from lockstep_runtime.work.proof.results import by_id
 from support.proving import bench
@@ -23,6 +24,114 @@ def outcomes(report):
 
 def junit(*documents):
     return read_junit(documents, Path("/repo"))
+
+
+def suite(*cases, name="s"):
+    return f'<testsuite name="{name}">{"".join(cases)}</testsuite>'.encode(errors="surrogateescape")
+
+
+def case(inside="", name="t", classname="C", **attributes):
+    more = "".join(f' {key}="{value}"' for key, value in attributes.items())
+    return f'<testcase name="{name}" classname="{classname}"{more}>{inside}</testcase>'
+
+
+def said(report):
+    return ["flaky" if test.flaky and test.outcome == "passed" else test.outcome for test in report.tests]
+
+
+PASSED, FAILED = case(), case("<failure/>")
+
+
+@pytest.mark.parametrize(
+    ("written", "outcome"),
+    [
+        (case(status="disabled"), "skipped"),
+        (case(status="notrun"), "skipped"),
+        (case(status="run", result="suppressed"), "skipped"),
+        (case(status="SKIPPED"), "skipped"),
+        (case(ignored="true"), "skipped"),
+        (case("<failure/>", status="disabled"), "skipped"),
+        (case('<skipped type="todo"/><failure/>'), "skipped"),
+        (case("<skipped/><error/>"), "failed"),
+        (case(status="failed"), "failed"),
+        (case("<failure/><rerunFailure/><rerunError/>"), "failed"),
+        (case("<flakyFailure/>"), "flaky"),
+        (case("<flakyError/>"), "flaky"),
+        (case(status="run", result="completed", skipped="false"), "passed"),
+    ],
+)
+def test_each_way_to_give_a_cases_outcome(written, outcome):
+    assert said(junit(suite(written))) == [outcome]
+
+
+@pytest.mark.parametrize(
+    ("documents", "expected"),
+    [
+        ([suite(FAILED, case(name="other"), case("<error/>"), PASSED)], ["flaky", "passed"]),
+        ([suite(FAILED, FAILED)], ["failed"]),
+        ([suite(PASSED, FAILED)], ["passed", "failed"]),
+        ([suite(FAILED, PASSED, PASSED)], ["failed", "passed", "passed"]),
+        ([suite(FAILED, case("<skipped/>"))], ["failed", "skipped"]),
+        ([suite(case("<failure/>", file="a"), case(file="b"))], ["failed", "passed"]),
+        ([suite(case("<failure/>", line=1), case(line=9))], ["failed", "passed"]),
+        ([suite(FAILED), suite(PASSED)], ["failed", "passed"]),
+        ([suite(FAILED, PASSED, name="Mocha Tests")], ["failed", "passed"]),
+    ],
+    ids=["retried", "in-vain", "order", "thrice", "skip", "files", "lines", "reports", "runner"],
+)
+def test_a_name_listed_twice_is_a_retry_unless_the_report_tells_them_apart(documents, expected):
+    assert said(junit(*documents)) == expected
+
+
+@pytest.mark.parametrize(("exit_code", "counts"), [(0, "0 failed, 1 passed"), (1, "1 failed, 1 passed")])
+def test_a_failure_that_fails_the_command_was_no_retry(tmp_path, exit_code, counts):
+    project = {"test": f"cp written r.xml; exit {exit_code}", "reports": ("r.xml",)}
+    with bench(tmp_path, {"written": suite(FAILED, PASSED).decode()}, project=project) as b:
+        assert b.prover.try_tests(b.workspace.base_tree).startswith(counts)
+
+
+@pytest.mark.parametrize(("last", "expected"), [("passed", "flaky"), ("failed", "failed")])
+def test_pytest_says_that_it_runs_a_test_again(last, expected):
+    events = [{"event": event, "id": "test_a.py::test_a"} for event in ("start", "rerun", last, "finish")]
+    assert said(read_pytest("\n".join(map(json.dumps, events)))) == [expected]
+
+
+@pytest.mark.parametrize(
+    "noise",
+    ["\x1b[1;31m", "&#27;[0m", "&#x1B;[2K", "\x00", "&#0;", "&#x8;", "&#xFFFF;", "&#xD83D;", "\uffff"],
+)
+def test_what_xml_forbids_costs_no_report(noise):
+    (test,) = junit(b"\n" + suite(case(f"<failure>a&#10;{noise}b</failure>", name=f"t{noise}"))).tests
+    assert (test.id, test.outcome, test.message) == ("C::t", "failed", "a\nb")
+
+
+def test_bytes_are_read_in_the_declared_encoding_or_replaced():
+    latin = suite(case(name="caf\udce9"))
+    declared = b'<?xml version="1.0" encoding="ISO-8859-1"?>' + latin
+    assert [test.name for test in junit(latin, declared).tests] == ["caf\ufffd", "café"]
+
+
+def test_a_test_named_like_a_file_is_a_test():
+    report = junit(
+        suite(case(name="index.js"), case("<failure/>", name="fixtures/a.ts", classname="a.test.ts")),
+        suite(case(name="b.jsx", classname="test"), name="b.jsx"),
+        f"<testsuites>{case('<failure/>', name='vue.js', classname='test')}</testsuites>".encode(),
+    )
+    assert (said(report), report.broken) == (["passed", "failed", "passed", "failed"], {})
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        suite(case("<failure/>", name="a b.test.js", classname="a b.test.js"), name="a b.test.js"),
+        suite(case("<error/>", name="a b.test.js", classname="Test suite failed to run"), name="a b.test.js"),
+        case('<failure message="test failed"/>', name="a b.test.js", classname="test").encode(),
+    ],
+    ids=["vitest", "jest", "node"],
+)
+def test_a_file_that_does_not_load_is_no_test(document):
+    report = junit(document)
+    assert (report.tests, list(report.broken)) == ((), ["a b.test.js"])
 
 
 def test_maven_gradle_and_nextest():

@@ -1,11 +1,35 @@
-"""JUnit XML, which most runners can write."""
+"""JUnit XML, which most runners can write, each in its own dialect."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 
-from lockstep_runtime.languages.reports import MESSAGE_CHARACTERS, Outcome, SuiteReport, Test
+from msgspec.structs import replace
+
+from lockstep_runtime.languages.reports import (
+    MESSAGE_CHARACTERS,
+    Outcome,
+    SuiteReport,
+    Test,
+    without_parameters,
+)
+
+_PROBLEMS = ("failure", "error", "rerunFailure", "rerunError")
+_NOT_RUN = re.compile(r"disabled|skip(ped)?|ignored|pending|suppressed|not[ _-]?(run|executed)|untested")
+_FAILED = re.compile(r"fail(ed|ure)?|error(ed)?")
+# These list a test once however often they try it, so two cases of one name are two tests.
+_LISTS_ONCE = re.compile(
+    rb'name="(Mocha Tests|jest tests|vitest tests)"|surefire-test-report|classname="test"'
+)
+# Runners copy their tests' colour codes and other control characters, which XML forbids in any spelling.
+_COLOUR = re.compile(rb"(\x1b|&#0*27;|&#x0*1[bB];)\[[\d;]*[A-Za-z]")
+_CONTROL = re.compile(
+    rb"[\x00-\x08\x0b\x0c\x0e-\x1f]|\xef\xbf[\xbe\xbf]"
+    rb"|&#0*([0-8]|1[124-9]|2\d|3[01]|6553[45]);|&#x0*([0-8bcef]|1[\da-f]|fff[ef]|d[89a-f][\da-f]{2});",
+    re.IGNORECASE,
+)
 
 
 class _NoDoctype(TreeBuilder):
@@ -13,26 +37,37 @@ class _NoDoctype(TreeBuilder):
         raise ParseError("a report may declare no entities")
 
 
-def read_junit(documents: Iterable[bytes], root: Path) -> SuiteReport | None:
-    tests: list[Test] = []
+def read_junit(documents: Iterable[bytes], root: Path, *, command_failed: bool = False) -> SuiteReport | None:
+    namesakes: list[list[Test]] = []
     broken: dict[str, str] = {}
     read = 0
     for document in documents:
         parser = XMLParser(target=_NoDoctype())
         try:
-            # Runners copy colour codes into their reports, which XML forbids.
-            parser.feed(re.sub(rb"[\x01-\x08\x0b\x0c\x0e-\x1f]", b"", document))
+            parser.feed(_as_xml(document))
             cases = list(_cases(parser.close(), ()))
         except (ParseError, ValueError, LookupError, RecursionError):
             continue
         read += 1
+        places: dict[object, list[Test]] = defaultdict(list)
+        lists_once = _LISTS_ONCE.search(document)
         for case, suites in cases:
             test = _junit_test(case, suites, root)
-            if not _is_whole_file(test, case):
-                tests.append(test)
+            if not _is_whole_file(test, case, suites, root):
+                places[case if lists_once else (test.id, test.unit, case.get("line"), suites)].append(test)
             elif test.outcome == "failed":
                 broken[test.name] = test.message
+        namesakes += places.values()
+    tests = [test for each in namesakes for test in _as_retries(each)]
+    if command_failed and not broken and all(test.outcome != "failed" for test in tests):
+        tests = [test for each in namesakes for test in each]  # the runner forgave no failure
     return SuiteReport("junit", tuple(tests), broken) if read else None
+
+
+def _as_xml(document: bytes) -> bytes:
+    if not re.match(rb"\s*<\?xml[^>]*encoding=.(?!utf-?8)", document, re.IGNORECASE):
+        document = document.decode(errors="replace").encode()  # a test may print any bytes
+    return _CONTROL.sub(b"", _COLOUR.sub(b"", document)).lstrip()
 
 
 def _cases(element: Element, suites: tuple[str, ...]) -> Iterator[tuple[Element, tuple[str, ...]]]:
@@ -44,26 +79,47 @@ def _cases(element: Element, suites: tuple[str, ...]) -> Iterator[tuple[Element,
             yield from _cases(child, suites + own)
 
 
+def _as_retries(namesakes: list[Test]) -> list[Test]:
+    """Only a failure is tried again, so in any other order these are different tests."""
+    *earlier, last = namesakes
+    if earlier and last.outcome != "skipped" and all(test.outcome == "failed" for test in earlier):
+        return [replace(last, flaky=last.outcome == "passed")]
+    return namesakes
+
+
 def _junit_test(case: Element, suites: tuple[str, ...], root: Path) -> Test:
-    problems = [child for child in case if child.tag in ("failure", "error")]
-    outcome: Outcome = "skipped" if case.find("skipped") is not None else "failed" if problems else "passed"
+    problems = [child for child in case if child.tag in _PROBLEMS]
+    outcome = _outcome(case, bool(problems))
     message = "\n".join((child.text or "").strip() or child.get("message", "") for child in problems)
     name, file, owner = (case.get(key, "").replace(f"{root}/", "") for key in ("name", "file", "classname"))
     # Node calls every class "test", and tells tests apart by their nested suites.
     scope = [file, *suites] if owner in ("", "test", name) else [owner]
     prefix = "".join(f"{part}::" for part in scope if part)
     short = re.sub(r"(\(.*\))?(\[.*\])?$", "", name).split("::")[-1].split(" > ")[-1] or name
-    function = prefix + _without_parameters(name)
-    return Test(prefix + name, outcome, short, function, file, message[:MESSAGE_CHARACTERS])
+    function = prefix + without_parameters(name)
+    flaky = outcome == "passed" and any(child.tag in ("flakyFailure", "flakyError") for child in case)
+    return Test(prefix + name, outcome, short, function, file, message[:MESSAGE_CHARACTERS], flaky)
 
 
-def _is_whole_file(test: Test, case: Element) -> bool:
+def _outcome(case: Element, has_problem: bool) -> Outcome:
+    said = [case.get(key, "").lower() for key in ("status", "result")]
+    said += [key for key, value in case.items() if value.lower() == "true"]
+    # Node runs a test that is marked as to do, and does not count its failure.
+    if any(map(_NOT_RUN.fullmatch, said)) or case.find("skipped[@type='todo']") is not None:
+        return "skipped"
+    if has_problem or any(map(_FAILED.fullmatch, said)):
+        return "failed"
+    return "passed" if case.find("skipped") is None else "skipped"
+
+
+def _is_whole_file(test: Test, case: Element, suites: tuple[str, ...], root: Path) -> bool:
     """Runners report a file that does not load as one test, named after the file."""
-    error = case.find("error")
-    if error is not None and error.get("message") == "collection failure":
+    if case.find("error[@message='collection failure']") is not None:
         return True
-    return bool(re.fullmatch(r"\S+\.[cm]?[jt]sx?", test.name))
-
-
-def _without_parameters(name: str) -> str:
-    return re.sub(r"\[.*\]|\(.*\)|\b(0x)?[0-9a-f-]*\d[0-9a-f-]*\b", "", name).strip()
+    if not re.search(r"\.[cm]?[jt]sx?$", test.name):
+        return False
+    name, owner = case.get("name", ""), case.get("classname")
+    if owner == "test" and not suites:  # Node, which also lists a file that holds no test
+        return name.startswith(f"{root}/") or case.find("failure[@message='test failed']") is not None
+    is_own_suite = suites[-1:] == (name,) and owner in (name, "Test suite failed to run")
+    return is_own_suite and test.outcome == "failed"

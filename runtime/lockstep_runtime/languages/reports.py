@@ -1,5 +1,6 @@
 """What a test runner said, test by test. Code under test wrote it, so no reader trusts its form."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Literal, TypeVar
 
@@ -37,3 +38,7 @@ def json_lines(lines: Iterable[str], kind: type[T]) -> Iterator[T]:
                 yield msgspec.json.decode(line, type=kind)
             except (ValueError, RecursionError):
                 continue
+
+
+def without_parameters(name: str) -> str:
+    return re.sub(r"\[.*\]|\(.*\)|\b(0x)?[0-9a-f-]*\d[0-9a-f-]*\b", "", name).strip()

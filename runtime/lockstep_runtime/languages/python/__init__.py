@@ -35,18 +35,20 @@ class _PytestLine(Frozen, frozen=True):
 
 def read_pytest(text: str) -> SuiteReport | None:
     tests: dict[str, Test] = {}
-    broken, starts, finishes = {}, 0, 0
+    broken, retried, starts, finishes = {}, set(), 0, 0
     outcomes: dict[str, Outcome] = {"passed": "passed", "failed": "failed", "skipped": "skipped"}
     for line in json_lines(text.split("\n"), _PytestLine):
         starts += line.event == "start"
         finishes += line.event == "finish"
         if line.event == "broken":
             broken[line.id] = line.message
+        elif line.event == "rerun":  # pytest-rerunfailures says so in place of "failed"
+            retried.add(line.id)
+            tests.pop(line.id, None)
         elif outcome := outcomes.get(line.event):
-            function = line.id.split("[")[0]
-            test = Test(
-                line.id, outcome, function.split("::")[-1], function, line.id.split("::")[0], line.message
-            )
+            function, file = line.id.split("[")[0], line.id.split("::")[0]
+            flaky = outcome == "passed" and line.id in retried
+            test = Test(line.id, outcome, function.split("::")[-1], function, file, line.message, flaky)
             # Its set-up, its subtests and its tear-down each report, and the worst counts.
             tests[line.id] = max(tests.get(line.id, test), test, key=lambda t: _SEVERITY.index(t.outcome))
     return SuiteReport("pytest", tuple(tests.values()), broken, starts == finishes) if starts else None

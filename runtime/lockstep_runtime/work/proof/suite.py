@@ -89,7 +89,7 @@ class Suite:
             if result.exit_code is None:
                 self._hangs[tree] = Hung(result.seconds, result.output)
                 raise self._hangs[tree]
-            report = self._read()
+            report = self._read(failed=result.exit_code != 0)
         output = result.output
         if report:
             self._runner = self._runner or report.runner
@@ -129,7 +129,7 @@ class Suite:
             env |= runner.env(run)
         return env
 
-    def _read(self) -> SuiteReport | None:
+    def _read(self, *, failed: bool) -> SuiteReport | None:
         """One command may start several runners, as `make test` does in a repository of two languages."""
         files = {runner.file or _LOG for runner in RUNNERS.values()}
         texts = {
@@ -140,7 +140,7 @@ class Suite:
         marks = [mark for report in reports if (mark := RUNNERS[report.runner].own_junit)]
         documents = _contents(filter(_is_report, self._report_paths()))
         others = (each for each in documents if not any(mark in each[:500] for mark in marks))
-        if junit := read_junit(others, self._workspace.root):
+        if junit := read_junit(others, self._workspace.root, command_failed=failed):
             reports = [*(report for report in reports if not RUNNERS[report.runner].yields_to_junit), junit]
         if len(reports) < 2:
             return reports[0] if reports else None
