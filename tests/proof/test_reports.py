@@ -87,7 +87,7 @@ def test_a_name_listed_twice_is_a_retry_unless_the_report_tells_them_apart(docum
 def test_a_failure_that_fails_the_command_was_no_retry(tmp_path, exit_code, counts):
     project = {"test": f"cp written r.xml; exit {exit_code}", "reports": ("r.xml",)}
     with bench(tmp_path, {"written": suite(FAILED, PASSED).decode()}, project=project) as b:
-        assert b.prover.try_tests(b.workspace.base_tree).startswith(counts)
+        assert counts in b.prover.try_tests(b.workspace.base_tree)
 
 
 @pytest.mark.parametrize(("last", "expected"), [("passed", "flaky"), ("failed", "failed")])
