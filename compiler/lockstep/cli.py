@@ -24,6 +24,7 @@ COMMANDS = {
     "compile": "Write the plans and workflows, or check them for drift.",
     "doctor": "Find what would waste a paid run.",
     "demo": "Watch the whole loop offline, with a scripted model.",
+    "backtest": "Replay your own past fixes under today's spec.",
     "ls": "Show each strategy's resolved rules and where they came from.",
     "diff": "Say what a change means in limits and permissions.",
     "update": "Move the pins of remote policies and strategies.",

@@ -109,7 +109,7 @@ def local_job(git: Git, plan: Plan, options: RunOptions, note: Callable[[str], N
     check_room(git, None, plan.strategy)
     unsent = LocalForge(_folder_of(git, run), forge)
     ledger = options.ledger or Ledger(git, None)
-    watched = _reachable_origin(git, note)
+    watched = reachable_origin(git, note)
     return Job(plan, plan_digest, run, event, unsent, git, None, ledger, found, None, watched)
 
 
@@ -188,7 +188,7 @@ def _check_push(git: Git, remote: Remote, run: str) -> None:
         raise BadInput(f"--publish must be able to push to origin: {error}") from error
 
 
-def _reachable_origin(git: Git, note: Callable[[str], None]) -> Remote | None:
+def reachable_origin(git: Git, note: Callable[[str], None]) -> Remote | None:
     origin = origin_of(git)
     try:
         halt.halted(git, origin)

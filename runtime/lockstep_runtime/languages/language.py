@@ -61,6 +61,7 @@ class InlineTests(Frozen, frozen=True):
     files: tuple[str, ...]
     source_in: Callable[[str], str]  # a file's text without its tests
     is_test: Callable[[list[str], int], bool]  # whether the function on this line is one
+    spans: Callable[[str], list[tuple[int, int]]]  # where in a file's text its tests and their helpers are
 
 
 class Installation(Frozen, frozen=True):

@@ -8,6 +8,9 @@ from lockstep_runtime.languages.reports import MESSAGE_CHARACTERS, Outcome, Suit
 _CARGO_TARGET = r"\s+(?:Running (?:unittests )?(\S+) \(.*/([^/]+)-\w+\)|Doc-tests (\S+))$"
 _CARGO_TEST = r"test (.+?) \.\.\. (ok|FAILED|ignored)\b"
 
+_COMMENT_OR_LITERAL = r"""(?s)//[^\n]*|/\*.*?\*/|\bb?r(#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.[^']*|[^'\\])'"""
+_ONLY_FOR_TESTS = r"#\[(?:cfg\((?:all\((?:[^()]*,\s*)?)?test\b|(?:\w+::)*\w*test\w*[](])"
+
 
 def read_cargo(output: str) -> SuiteReport | None:
     outcomes: dict[str, Outcome] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
@@ -42,6 +45,34 @@ def _source_in(text: str) -> str:
     return re.split(r"#\[(cfg\(test\)|test)\]", text)[0].strip()
 
 
+def _test_spans(text: str) -> list[tuple[int, int]]:
+    """Each item that only tests compile, as whole lines, with its attributes and the blank lines above."""
+    code = re.sub(_COMMENT_OR_LITERAL, lambda found: re.sub(r".", "_", found[0]), text)
+    spans = [(0, 0)]
+    for mark in re.finditer(rf"(?m)^[ \t]*{_ONLY_FOR_TESTS}", code):
+        if (start := mark.start()) < spans[-1][1]:
+            continue
+        while start > spans[-1][1]:
+            above = code.rfind("\n", 0, start - 1) + 1
+            if not re.fullmatch(r"\s*(#\[.*\]|//.*)?\s*", text[above:start]):
+                break
+            start = above
+        spans.append((start, code.find("\n", _item_end(code, mark.start())) + 1 or len(code)))
+    return spans[1:]
+
+
+def _item_end(code: str, start: int) -> int:
+    depth = 0
+    # A comma ends a field or a variant, but not a `where` clause, after which a body follows.
+    for token in re.compile(r"[][(){};]|,(?=\s*\n)|\bwhere\b[^{;]*").finditer(code, start):
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        if depth < 0:
+            return code.rfind("\n", 0, token.start())
+        if depth == 0 and token[0] in "};,":
+            return token.start()
+    return len(code)
+
+
 LANGUAGE = Language(
     starter=Starter(
         name="Rust",
@@ -60,7 +91,7 @@ LANGUAGE = Language(
     ),
     runner=Runner("cargo", read_cargo, yields_to_junit=True),
     test_files=("tests.rs",),
-    inline_tests=InlineTests(("*.rs",), _source_in, _has_test_attribute),
+    inline_tests=InlineTests(("*.rs",), _source_in, _has_test_attribute, _test_spans),
     runner_config=("Cargo.toml", ".cargo/", "nextest.toml"),
     variables="RUSTUP_TOOLCHAIN",
     setup_variables="CARGO_* RUSTUP_* RUSTFLAGS",

@@ -18,14 +18,14 @@ from lockstep_runtime.work import allowance, prompts, stages
 from lockstep_runtime.work.checks import Checker
 from lockstep_runtime.work.ending import Deadline, Ended
 from lockstep_runtime.work.engines import open_engine
-from lockstep_runtime.work.engines.engine import OnReply, Supplies
+from lockstep_runtime.work.engines.engine import OnReply, OpenEngine, Supplies
 from lockstep_runtime.work.model.meter import Meter
 from lockstep_runtime.work.packing import Packer
 from lockstep_runtime.work.proof import Prover
 from lockstep_runtime.work.screening import Screen
 from lockstep_runtime.work.state import Announce, Progress, State, announcer
 from lockstep_runtime.work.tools import Toolbox, commands, files, requests, servers
-from lockstep_runtime.work.workspace import open_workspace
+from lockstep_runtime.work.workspace import Workspace, open_workspace
 
 UNFINISHED = "the work job was stopped before it finished"
 
@@ -37,8 +37,13 @@ def work(
     show: Callable[[Progress], None],
     bare: bool = False,
     hear: OnReply = lambda *_: None,
+    opener: OpenEngine = open_engine,
+    afterwards: Callable[[HandOff, Workspace, Prover], None] = lambda *_: None,
 ) -> HandOff:
-    """`save` is called before every model call too, so that a job that is killed leaves a true account."""
+    """`save` is called before every model call too, so that a job that is killed leaves a true account.
+
+    A backtest brings an engine of its own, and runs more tests `afterwards`, while the workspace stands.
+    """
     packer = Packer(job, State(job.plan.model, dict(job.plan.models)), datetime.now(UTC), job.event.head)
 
     def checkpoint() -> None:
@@ -48,11 +53,13 @@ def work(
     with contextlib.ExitStack() as cleanup:
         try:
             announce = announcer(packer.state, job.secrets, show)
-            _run(job, _approved(job), packer, cleanup, checkpoint, announce, hear, bare)
+            _run(job, _approved(job), packer, cleanup, checkpoint, announce, hear, bare, opener)
             handoff = packer.pack("succeeded", "")
         except (Exception, KeyboardInterrupt) as error:
             handoff = packer.pack(*_ending(error))
         save(handoff)
+        if packer.work:
+            afterwards(handoff, *packer.work[1:])
     return handoff
 
 
@@ -91,6 +98,7 @@ def _run(
     announce: Announce,
     on_reply: OnReply,
     bare: bool,
+    opener: OpenEngine,
 ) -> None:
     """Builds each part with what it uses, the cheapest refusals first, and then runs the stages."""
     state, parked, packer.base = packer.state, approval.parked, approval.base
@@ -114,7 +122,7 @@ def _run(
     screen = Screen(state, job.secrets, blocks=plan.scan == "block")
     screen.admit(prompts.outside_texts(approval, diff))
     meter = Meter(state, plan.limits, deadline, lambda: _halted(job) or withdrawn(job, approval), checkpoint)
-    engine = cleanup.enter_context(open_engine(Supplies(plan, workspace, meter, announce, on_reply)))
+    engine = cleanup.enter_context(opener(Supplies(plan, workspace, meter, announce, on_reply)))
     if plan.runs_commands:
         announce("setting up")
         # A pull request may hold a model's code, and `setup` runs outside the sandbox.

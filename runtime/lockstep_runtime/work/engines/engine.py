@@ -1,6 +1,7 @@
 """What an engine is: a prompt and a workspace in, a closing message out. It knows no proof and no forge."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -46,3 +47,6 @@ class Engine(Protocol):
 
     def go_on(self, message: str) -> str:
         """The last task missed its check, and `message` says how."""
+
+
+OpenEngine = Callable[[Supplies], AbstractContextManager[Engine]]

@@ -43,6 +43,10 @@ class Prover:
         self._last: str | None = None
         self._round_seconds = 0.0
 
+    @property
+    def suite(self) -> Suite:
+        return self._suite
+
     def baseline(self) -> None:
         """Run the suite and the score on the base. A run that could prove nothing is refused here."""
         if not self._plan.runs_tests or self._state:

@@ -1,0 +1,1 @@
+"""Today's spec, tried on the repository's own past fixes."""

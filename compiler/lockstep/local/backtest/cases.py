@@ -1,0 +1,52 @@
+"""What came of each commit, and of them all."""
+
+from typing import Literal
+
+from lockstep_runtime.formats import Frozen
+from lockstep_runtime.record import ProofLevel, Status
+
+
+class Case(Frozen, frozen=True):
+    commit: str
+    subject: str
+    status: Status | Literal["skipped"]
+    proof: ProofLevel = "none"
+    reason: str = ""
+    resolved: bool | None = None  # None: no model's work was judged
+    cost_usd: float = 0.0
+    mend: str = ""  # the change to the spec that would turn this miss into a proposal
+    output: str = ""  # of the check that was not met
+    doubts: tuple[str, ...] = ()
+    red_to_green: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()  # why, for each of the commit's files that no stage may write
+    ticket: str | None = None  # what a live model was told
+    unmeasured_usd: float = 0.0  # the most that calls with no bill can have cost
+    seconds: float = 0.0
+
+
+class Summary(Frozen, frozen=True):
+    tried: int  # neither skipped nor stopped
+    proposed: int
+    strong: int
+    skipped: int
+    judged: int  # the rest is of a live backtest
+    resolved: int
+    strong_but_wrong: int
+    cost_usd: float
+    usd_per_resolved: float | None
+
+
+def summarise(cases: list[Case]) -> Summary:
+    tried = [case for case in cases if case.status not in ("skipped", "halted")]
+    resolved, cost = sum(case.resolved is True for case in cases), sum(case.cost_usd for case in cases)
+    return Summary(
+        tried=len(tried),
+        proposed=sum(case.status == "succeeded" for case in tried),
+        strong=sum(case.proof == "strong" for case in tried),
+        skipped=sum(case.status == "skipped" for case in cases),
+        judged=sum(case.resolved is not None for case in cases),
+        resolved=resolved,
+        strong_but_wrong=sum(case.proof == "strong" and case.resolved is False for case in cases),
+        cost_usd=cost,
+        usd_per_resolved=cost / resolved if resolved else None,
+    )

@@ -1,0 +1,100 @@
+"""Which past commits are tried."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from git import Repo
+
+from lockstep.diagnostics import quoted
+from lockstep.local.backtest.sides import Sides, is_code, split
+from lockstep_runtime.errors import BadInput
+from lockstep_runtime.git import Git
+from lockstep_runtime.languages import INLINE_TEST_FILES, TEST_FILES
+from lockstep_runtime.plan import Project
+from lockstep_runtime.rules.paths import matches
+
+SEARCHED = 2000  # commits at least, and a hundred for each that is wanted
+CANDIDATES_PER_CASE = 5
+_OTHER_KIND = re.compile(
+    r"(feat|refactor|chore|docs?|style|perf|tests?|build|ci)(\(.*?\))?!?:|revert\b", re.I
+)
+_FIX_WORDS = re.compile(
+    r"\b((bug|hot)?fix(e[sd]|ing)?|bugs?|regression|crash\w*|panic\w*|(in)?correct\w*|wrong\w*|broken"
+    r"|handle|avoid|prevent|repair|no longer|don't|do not)\b",
+    re.I,
+)
+
+
+@dataclass(frozen=True)
+class Fix:
+    commit: str
+    message: str
+    parent: str | None  # None where this clone has none
+    sides: Sides
+
+    @property
+    def subject(self) -> str:
+        return self.message.strip().partition("\n")[0]
+
+    @property
+    def reads_like_a_fix(self) -> bool:
+        return not _OTHER_KIND.match(self.subject) and bool(_FIX_WORDS.search(self.subject))
+
+
+def named(git: Git, revisions: Sequence[str], project: Project) -> list[Fix]:
+    """A merge stands for all that it brought to its first parent."""
+    commits = {}
+    for revision in revisions:
+        commit = None if "\n" in revision else git.resolve(revision)
+        if not (commit := commit and git.resolve(f"{commit}^{{commit}}")):
+            raise BadInput(f"{quoted(revision)} names no commit in this clone")
+        # `setup` runs on the parent with no walls, so that cannot be a stranger's commit, merely fetched.
+        if (parent := git.resolve(f"{commit}^")) and git.text("rev-list", "-1", parent, "--not", "HEAD"):
+            raise BadInput(f"{quoted(revision)} is not in HEAD's history; check out a branch that holds it")
+        commits[commit] = parent
+    return [_read(git, commit, parent, project) for commit, parent in commits.items()]
+
+
+def latest(git: Git, count: int, project: Project) -> list[Fix]:
+    """Newest first. Only subjects and paths choose, so no outcome can bias the choice."""
+    found: list[Fix] = []
+    for fix in _candidates(git, max(SEARCHED, 100 * count), project):
+        found.append(fix)
+        if sum(each.reads_like_a_fix for each in found) == count or len(found) == CANDIDATES_PER_CASE * count:
+            break
+    chosen = {fix.commit for fix in sorted(found, key=lambda fix: not fix.reads_like_a_fix)[:count]}
+    return [fix for fix in found if fix.commit in chosen]
+
+
+def why_unfit(fix: Fix, project: Project) -> str | None:
+    if fix.parent is None:
+        return "it has no parent in this clone"
+    if not any(PurePosixPath(file.path).is_relative_to(project.dir) for file in fix.sides.tests):
+        return "it changes no test" + (f" under {project.dir}" if project.dir != "." else "")
+    return None if fix.sides.changes_source else "it changes no source"
+
+
+def _candidates(git: Git, most: int, project: Project) -> Iterator[Fix]:
+    may_be_test = (*project.test_files, *TEST_FILES, *INLINE_TEST_FILES)
+    with Repo(git.path) as repo:
+        commits = repo.git.rev_list("HEAD", "--", no_merges=True, parents=True, max_count=most)
+    for commit, *parents in map(str.split, commits.splitlines()):
+        if not parents:
+            continue
+        paths = os.fsdecode(git.run("diff-tree", "-r", "-z", "--name-only", parents[0], commit)).split("\0")[
+            :-1
+        ]
+        code = [path for path in paths if is_code(path) and not matches(project.test_files, path)]
+        if code and any(matches(may_be_test, path) for path in paths):
+            fix = _read(git, commit, parents[0], project)
+            if not why_unfit(fix, project):
+                yield fix
+
+
+def _read(git: Git, commit: str, parent: str | None, project: Project) -> Fix:
+    message = git.run("log", "-1", "--no-show-signature", "--encoding=UTF-8", "--format=%B", commit, "--")
+    sides = split(git, parent, commit, project) if parent else Sides((), (), False)
+    return Fix(commit, message.decode(errors="replace"), parent, sides)

@@ -1,0 +1,158 @@
+"""What a commit's own tests say, apart from any rule of lockstep's."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from lockstep.local.backtest import mends
+from lockstep.local.backtest.history import Fix
+from lockstep.local.backtest.jobs import Setting, secrets_of
+from lockstep_runtime.errors import Refused
+from lockstep_runtime.handoff import Change
+from lockstep_runtime.text.cutting import named
+from lockstep_runtime.work.ending import Deadline
+from lockstep_runtime.work.proof import Prover
+from lockstep_runtime.work.proof.results import Results
+from lockstep_runtime.work.proof.suite import Hung, Suite
+from lockstep_runtime.work.proof.verdicts import details
+from lockstep_runtime.work.state import Progress
+from lockstep_runtime.work.workspace import Workspace, open_workspace
+
+_TEST_NAME = re.compile(
+    r"^\s*(?:async )?def (test\w*)\(|^func (Test(?!Main\b)\w*)\(|^\s*(?:it|test)\(\s*['\"]([^'\"\\\n]+)['\"]"
+    r"|(?:@Test|#\[test\])\s+(?:\w+ )*(?:void|fn|fun) (\w+)\(",
+    re.MULTILINE,
+)
+
+
+class NoFix(Exception):
+    """The commit's own tests do not go from red to green, and the spec is not the cause."""
+
+
+class Unrunnable(Refused):
+    """The spec keeps the commit's own tests from running."""
+
+    def __init__(self, reason: str, output: str = "") -> None:
+        super().__init__(reason)
+        self.output = output
+
+
+@dataclass(frozen=True)
+class Referee:
+    """A parent's workspace, after `setup` and a run of its suite."""
+
+    setting: Setting
+    workspace: Workspace
+    suite: Suite
+
+    def run(self, change: Change, doing: str) -> Results:
+        tree = self.workspace.git.tree_with(self.workspace.base_tree, change)
+        if not self.suite.known(tree):
+            self.setting.show(Progress("own tests", 0, doing, 0.0))
+        try:
+            return self.suite.results(tree)
+        except Hung as hung:
+            return Results(tree, 1, hung.miss.output, 0.0, None, {})
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A commit's tests on its parent's source, and on its own."""
+
+    red: Results
+    green: Results
+    needs_own_setup: bool = False
+
+
+@contextmanager
+def open_referee(setting: Setting, commit: str, minutes: float) -> Iterator[Referee]:
+    plan, deadline = setting.plan, Deadline.after(minutes)
+    with open_workspace(
+        plan, setting.git, commit, deadline, secrets_of(plan), env=os.environ, bare=setting.bare
+    ) as workspace:
+        setting.show(Progress("own tests", 0, "setting up", 0.0))
+        workspace.prepare()
+        prover = Prover(plan, workspace, deadline)
+        prover.baseline()
+        yield Referee(setting, workspace, prover.suite)
+
+
+def red_to_green(referee: Referee, fix: Fix) -> Turn:
+    """Raises NoFix or Unrunnable."""
+    base, red = referee.run((), "on the parent"), referee.run(fix.sides.tests, "on the parent's source")
+    if not (red.exit_code or red.ids("failed") or red.broken):
+        _check_that_they_ran(referee, fix, base, red)
+        raise NoFix(_why_not_red(base, red))
+    green = referee.run(fix.sides.whole, "on the whole commit")
+    if turned(red, green):
+        return Turn(red, green)
+    failing = [each for each in green.ids("failed") if base.outcome(each) != "failed"]
+    broken = [unit for unit in green.broken if unit not in base.broken]
+    if failing or broken or (green.exit_code and not green.tests):
+        # `setup` ran on the parent, and the commit may bring a dependency or need a new build.
+        with open_referee(referee.setting, fix.commit, referee.setting.plan.limits.minutes) as own:
+            green = own.run((), "on the whole commit")
+        if turned(red, green):
+            return Turn(red, green, needs_own_setup=True)
+        said = details(green, failing, broken)
+        if mends.for_output(said):
+            raise Unrunnable(f"{named([*failing, *broken])} cannot run under this spec", said)
+        raise NoFix(f"its own tests do not pass on the whole commit: {named([*failing, *broken])}")
+    _check_that_they_ran(referee, fix, base, green)
+    raise NoFix(_why_not_red(base, green))
+
+
+def turned(red: Results, green: Results) -> list[str]:
+    """The tests that go from red to green. One that did not load, or that a crash cut off, was red."""
+    if not green.tests:
+        return ["the test command"] if red.exit_code and not green.exit_code else []
+    was_cut_short = bool(
+        red.broken.keys() - green.broken.keys()
+        or (red.exit_code and not red.tests)
+        or (red.fails_unexplained and not green.exit_code)
+        or (red.report and red.report.finished is False)
+    )
+    fewer = red.functions("failed") - green.functions("failed")
+    return [
+        test.id
+        for test in map(green.tests.__getitem__, green.ids("passed"))
+        if red.outcome(test.id) == "failed"
+        or (test.id not in red.tests and (was_cut_short or fewer[test.function]))
+    ]
+
+
+def _why_not_red(base: Results, results: Results) -> str:
+    if skipped := [each for each in results.ids("skipped") if base.outcome(each) != "skipped"]:
+        return f"its own tests do not go from red to green: {named(skipped)} is skipped here"
+    return "its own tests do not go from red to green: they pass without its source"
+
+
+def _check_that_they_ran(referee: Referee, fix: Fix, base: Results, results: Results) -> None:
+    """Tests that `test` never reaches, or that it cannot load, say nothing about the commit."""
+    paths = [file.path for file in fix.sides.tests if file.mode]
+    if broken := [unit for unit in results.broken if unit in paths]:
+        raise Unrunnable(f"{named(broken)} does not load under this spec", details(results, [], broken))
+    before = referee.setting.git.blobs(f"{fix.parent}:{file.path}" for file in fix.sides.tests)
+    added = {name for file in fix.sides.tests for name in _test_names(file.content)}
+    added -= {name for content in before for name in _test_names(content or b"")}
+    ran = [each for each in results.tests if each not in base.tests or any(name in each for name in added)]
+    if results.tests and added and not ran:
+        raise Unrunnable(f"`test` never ran the commit's tests: {named(sorted(added))}")
+    if failing := [each for each in results.ids("failed") if results.tests[each].unit in paths]:
+        said = details(results, failing)
+        if (
+            not added
+            and mends.for_output(said)
+            and all(base.outcome(each) != "passed" for each in _in(results, paths))
+        ):
+            raise Unrunnable(f"{named(failing)} cannot run under this spec", said)
+
+
+def _in(results: Results, paths: list[str]) -> list[str]:
+    return [test.id for test in results.tests.values() if test.unit in paths]
+
+
+def _test_names(content: bytes) -> set[str]:
+    return {"".join(groups) for groups in _TEST_NAME.findall(content.decode(errors="replace"))}

@@ -1,0 +1,82 @@
+"""One commit, replayed: would lockstep have proposed it?"""
+
+from contextlib import nullcontext
+
+from msgspec.structs import replace
+
+from lockstep.local.backtest import mends
+from lockstep.local.backtest.cases import Case
+from lockstep.local.backtest.history import Fix
+from lockstep.local.backtest.jobs import Setting, admitted_case, job_on
+from lockstep.local.backtest.playback import Playback, Script, script_for
+from lockstep.local.backtest.referee import NoFix, Referee, Turn, Unrunnable, red_to_green, turned
+from lockstep.local.backtest.sides import is_code
+from lockstep_runtime.errors import LockstepError
+from lockstep_runtime.forge import Ticket
+from lockstep_runtime.handoff import HandOff
+from lockstep_runtime.work.ending import Ended
+from lockstep_runtime.work.job import work
+from lockstep_runtime.work.proof import Prover
+from lockstep_runtime.work.workspace import Workspace
+
+_TICKET = Ticket(None, "A past fix", "")
+_NO_DAILY_LIMIT = 1e9  # a replay spends nothing
+
+
+def replay(setting: Setting, fix: Fix) -> Case:
+    assert fix.parent
+    plan = replace(setting.plan, limits=replace(setting.plan.limits, daily_usd=_NO_DAILY_LIMIT))
+    job = job_on(setting.git, plan, fix.parent, _TICKET)
+    script = script_for(plan, fix.sides, setting.git.files(fix.parent))
+    judged: list[Case] = []
+
+    def judge(handoff: HandOff, workspace: Workspace, prover: Prover) -> None:
+        case, referee = admitted_case(fix, job, handoff), Referee(setting, workspace, prover.suite)
+        was_red = case.status == "succeeded" and any(each.check == "red" for each in handoff.proof.receipts)
+        if not (was_red or handoff.stage is None or case.status in ("halted", "timed-out")):
+            case = _with_own_tests(case, referee, fix, script)
+        judged.append(case)
+
+    handoff = work(
+        job,
+        save=lambda _: None,
+        show=setting.show,
+        bare=setting.bare,
+        opener=lambda supplies: nullcontext(Playback(script, supplies)),
+        afterwards=judge,
+    )
+    case = judged[0] if judged else admitted_case(fix, job, handoff)
+    return replace(case, left_out=tuple(script.left_out.values()))
+
+
+def _with_own_tests(case: Case, referee: Referee, fix: Fix, script: Script) -> Case:
+    try:
+        turn = red_to_green(referee, fix)
+        refusals = [] if case.status == "succeeded" else _decisive(referee, fix, script, turn)
+    except NoFix as why:
+        return Case(fix.commit, fix.subject, "skipped", reason=str(why))
+    except (LockstepError, Ended) as error:
+        if case.status == "succeeded":
+            return case
+        output = error.output if isinstance(error, Unrunnable) else ""
+        return replace(case, reason=str(error), output=output or case.output)
+    if refusals:
+        reason = (
+            f"the fix needs what no stage may write: {'; '.join(refusals[:3])}. Without it, {case.reason}"
+        )
+        return replace(case, reason=reason, mend=mends.for_refusal(refusals[0]))
+    return replace(case, mend=mends.NEW_SETUP) if turn.needs_own_setup else case
+
+
+def _decisive(referee: Referee, fix: Fix, script: Script, turn: Turn) -> list[str]:
+    """The refusals, if the commit's tests fare worse for what was left out. The likeliest comes first."""
+    if not script.left_out:
+        return []
+    tests = {file.path for file in fix.sides.tests}
+    allowed = referee.run([*script.changes.values()][-1], "on what the stages may write")
+    if not tests & script.left_out.keys() and not turned(allowed, turn.green):
+        return []
+    paths = sorted(
+        script.left_out, key=lambda path: (path not in tests, path.startswith("."), not is_code(path))
+    )
+    return [script.left_out[path] for path in paths]
