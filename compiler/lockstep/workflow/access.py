@@ -1,14 +1,15 @@
 """What each job may reach. All of it follows from the plan; nobody types a permission."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from lockstep.workflow.quoting import LOOKUP
+from lockstep_runtime.formats import Frozen
 from lockstep_runtime.plan import Identity, Plan
 from lockstep_runtime.triggers import listeners
 from lockstep_runtime.triggers.label import starts_attempts
 
 
-class Permission(NamedTuple):
+class Permission(Frozen, frozen=True):
     level: Literal["read", "write"]
     why: str
 
