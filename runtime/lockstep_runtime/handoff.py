@@ -30,9 +30,10 @@ Change = tuple[File, ...]
 class Proof(Frozen, frozen=True):
     level: ProofLevel = "none"
     red_to_green: tuple[str, ...] = ()
-    tests_changed: tuple[str, ...] = ()  # base tests that the test stage dropped or changed
+    tests_changed: tuple[str, ...] = ()  # the base's tests that the change drops or edits
     doubts: tuple[str, ...] = ()  # why the level is `weak`, as sentences
     receipts: tuple[Receipt, ...] = ()
+    unseen: tuple[str, ...] = ()  # what guarded nothing, as sentences; it does not lower the level
 
     def scores(self, tree: str | None) -> tuple[float, float] | None:
         """The score on the base, and on `tree`."""

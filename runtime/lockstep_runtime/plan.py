@@ -10,7 +10,7 @@ ForgeKind = Literal["github", "forgejo"]
 Output = Literal["pull-request", "ticket", "comment", "labels", "review"]
 Network = Literal["host", "loopback", "none"]
 Until = Literal["answer", "tests-fail", "tests-pass", "score-improves"]
-Write = Literal["none", "tests", "source", "any"] | tuple[str, ...]
+Write = Literal["none", "tests", "source", "code", "any"] | tuple[str, ...]
 
 READING_TOOLS = ("read_file", "list_files", "search", "read_skill")
 EDITING_TOOLS = ("write_file", "edit_file", "delete_file")

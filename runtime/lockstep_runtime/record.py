@@ -44,7 +44,7 @@ class Finding(Frozen, frozen=True):
 class Receipt(Frozen, frozen=True):
     """One command that the runtime ran as a check, and the git tree that it ran on."""
 
-    check: Literal["base", "red", "green", "rerun", "check", "score"]
+    check: Literal["base", "red", "green", "old-tests", "rerun", "check", "score"]
     tree: str
     command: str
     exit_code: int | None  # None when it was cut short

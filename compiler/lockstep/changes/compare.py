@@ -69,10 +69,16 @@ def _scale(*loosest_first: Any) -> Judge:
     return lambda old, new: _looser_if(loosest_first.index(new) < loosest_first.index(old))
 
 
+_HALVES = ("tests", "source")
+
+
 def _write(old: Any, new: Any) -> Direction | None:
     if isinstance(old, tuple) and isinstance(new, tuple) and not any(g.startswith("!") for g in old + new):
         return _grants(old, new)
-    return _looser_if(old != "any" and new != "none")
+    # After a test stage, `code` may change tests and `any` may not.
+    return _looser_if(
+        new == "code" or (new != "none" and old != "any" and (old != "code" or new not in _HALVES))
+    )
 
 
 def _stage(old: Any, new: Any) -> Direction:

@@ -49,13 +49,15 @@ _TRIGGERS = Table({trigger.key: (_TRIGGER_VALUES[trigger.takes], trigger.about) 
 _FLAGS = (trigger.key for trigger in TRIGGERS if trigger.takes == "flag")
 _BARE_TRIGGERS = Many(Choice("a trigger that needs no value", *_FLAGS), empty=False)
 _WRITE = Either(
-    _is_bare_word, Choice("a kind of file", "none", "tests", "source", "any"), Many(w.WRITABLE, empty=False)
+    _is_bare_word,
+    Choice("a kind of file", "none", "tests", "source", "code", "any"),
+    Many(w.WRITABLE, empty=False),
 )
 _STAGE = Table(
     {
         "name": (w.NAME, "What logs and records call the stage."),
         "prompt": (w.TEXT, "What the model is asked to do."),
-        "write": (_WRITE, "The files that it may change: none, tests, source, any, or a list of globs."),
+        "write": (_WRITE, "The files that it may change: none, tests, source, code (both), any, or globs."),
         "until": (Choice("a check", *get_args(Until)), "What must hold when the model stops."),
         "model": (w.MODEL, "A model for this stage alone."),
         "tools": (Many(w.TOOL), "Offer only these tools."),

@@ -16,6 +16,7 @@ LANGUAGES = (
 STARTERS = tuple(each.starter for each in LANGUAGES if each.starter)
 RUNNERS = {each.runner.name: each.runner for each in LANGUAGES if each.runner}
 TEST_FILES = tuple(glob for each in LANGUAGES for glob in each.test_files)
+TEST_SUPPORT = tuple(glob for each in LANGUAGES for glob in each.test_support)
 RUNNER_CONFIG = tuple(glob for each in LANGUAGES for glob in each.runner_config)
 INLINE_TESTS = tuple(each.inline_tests for each in LANGUAGES if each.inline_tests)
 INLINE_TEST_FILES = tuple(glob for each in INLINE_TESTS for glob in each.files)

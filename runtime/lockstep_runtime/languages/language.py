@@ -59,7 +59,6 @@ class InlineTests(Frozen, frozen=True):
     """Tests inside source files. Both stages may write those, and the proof guards the tests' lines."""
 
     files: tuple[str, ...]
-    source_in: Callable[[str], str]  # a file's text without its tests
     is_test: Callable[[list[str], int], bool]  # whether the function on this line is one
     spans: Callable[[str], list[tuple[int, int]]]  # where in a file's text its tests and their helpers are
 
@@ -100,6 +99,7 @@ class Language(Frozen, frozen=True, kw_only=True):
 
     # These hold in every repository. Globs are those of .gitignore.
     test_files: tuple[str, ...] = ()
+    test_support: tuple[str, ...] = ()  # what its runner loads around the tests, whatever `test-files` says
     inline_tests: InlineTests | None = None
     unit_suffixes: tuple[str, ...] = ()  # a test whose unit ends so is defined in that very file
     # They decide which tests run and what counts as passing, so they are neither tests nor source.

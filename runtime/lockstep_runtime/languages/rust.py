@@ -41,10 +41,6 @@ def _has_test_attribute(lines: list[str], at: int) -> bool:
     return bool(re.search(r"#\[(\w+::)*\w*test\w*[](]", "\n".join(lines[first : at + 1])))
 
 
-def _source_in(text: str) -> str:
-    return re.split(r"#\[(cfg\(test\)|test)\]", text)[0].strip()
-
-
 def _test_spans(text: str) -> list[tuple[int, int]]:
     """Each item that only tests compile, as whole lines, with its attributes and the blank lines above."""
     code = re.sub(_COMMENT_OR_LITERAL, lambda found: re.sub(r".", "_", found[0]), text)
@@ -91,7 +87,7 @@ LANGUAGE = Language(
     ),
     runner=Runner("cargo", read_cargo, yields_to_junit=True),
     test_files=("tests.rs",),
-    inline_tests=InlineTests(("*.rs",), _source_in, _has_test_attribute, _test_spans),
+    inline_tests=InlineTests(("*.rs",), _has_test_attribute, _test_spans),
     runner_config=("Cargo.toml", ".cargo/", "nextest.toml"),
     variables="RUSTUP_TOOLCHAIN",
     setup_variables="CARGO_* RUSTUP_* RUSTFLAGS",

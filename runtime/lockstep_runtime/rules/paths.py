@@ -9,8 +9,8 @@ from pathspec import GitIgnoreSpec
 
 from lockstep_runtime.git import Git
 from lockstep_runtime.handoff import Change
-from lockstep_runtime.languages import INLINE_TEST_FILES, RUNNER_CONFIG
-from lockstep_runtime.plan import Plan, Write
+from lockstep_runtime.languages import INLINE_TEST_FILES, RUNNER_CONFIG, TEST_SUPPORT
+from lockstep_runtime.plan import Plan, Project, Write
 
 PLAIN_MODES = ("100644", "100755")
 # Changed files travel whole, however small the patch is.
@@ -29,6 +29,11 @@ def _compiled(globs: tuple[str, ...]) -> GitIgnoreSpec:
 def matches(globs: tuple[str, ...], path: str) -> bool:
     """Globs mean what they mean in .gitignore."""
     return _compiled(globs).match_file(path)
+
+
+def is_test_side(project: Project, path: str) -> bool:
+    """Tests, and their helpers, fixtures and snapshots."""
+    return matches((*project.test_files, *TEST_SUPPORT), path)
 
 
 def _folded(text: str) -> str:
@@ -62,7 +67,7 @@ def write_problem(plan: Plan, write: Write, path: str) -> str | None:
         return f"this stage may change no file, so not {path}"
     if matches(RUNNER_CONFIG, path):
         return f"{path} configures the test runner, which is neither tests nor source"
-    is_test = matches(plan.project.test_files, path)
+    is_test = is_test_side(plan.project, path)
     if write == "tests" and not is_test and not matches(INLINE_TEST_FILES, path):
         return f"{path} is not a test file, and this stage may only change tests"
     if write == "source" and is_test:

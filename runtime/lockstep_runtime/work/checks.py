@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from lockstep_runtime.git import Git
 from lockstep_runtime.handoff import Change
 from lockstep_runtime.plan import Plan, Stage
-from lockstep_runtime.rules.paths import change_problems, matches, patch_problems, size_problems
+from lockstep_runtime.rules.paths import change_problems, is_test_side, patch_problems, size_problems
 from lockstep_runtime.rules.secrets import MASK, mask_problem
 from lockstep_runtime.work.proof import Miss, Prover
 from lockstep_runtime.work.state import Announce, State
@@ -63,11 +63,11 @@ def too_large(plan: Plan, workspace: Workspace, tree: str, change: Change) -> li
 
 
 def _late_test_edits(plan: Plan, stage: Stage, change: Change) -> list[str]:
-    """The proof sees a changed test, but not a changed helper or fixture, which `any` would let through."""
+    """A stage that can reconfigure the runner cannot also change what the test stage left."""
     earlier = plan.stages[: plan.stages.index(stage)]
     if stage.write != "any" or all(each.until != "tests-fail" for each in earlier):
         return []
-    edited = (file.path for file in change if matches(plan.project.test_files, file.path))
+    edited = (file.path for file in change if is_test_side(plan.project, file.path))
     return [f"{path} is a test file, and the test stage is over" for path in edited]
 
 

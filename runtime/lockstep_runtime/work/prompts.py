@@ -47,6 +47,7 @@ _WRITE = {
     "none": "no file",
     "tests": "test files only, and not the test runner's configuration",
     "source": "source files only: no test, and not the test runner's configuration",
+    "code": "source and test files, but not the test runner's configuration",
     "any": "any file that policy does not protect",
 }
 _UNTIL = {

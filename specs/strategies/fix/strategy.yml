@@ -20,8 +20,7 @@ stages:
       deterministic: no network, no clock, no reliance on the order of tests.
 
       Run it and read the failure. It must fail for the reason in the report, not because of a typo or a
-      missing fixture. If an existing test asserts the buggy behaviour, correct it now and say so; later
-      stages cannot change tests.
+      missing fixture. If an existing test asserts the buggy behaviour, correct it now and say so.
 
       If the code already behaves correctly, or the report leaves open what correct would be, do not
       invent a failure. Say what you tried and what you saw, or ask if one answer would settle it.
@@ -29,7 +28,7 @@ stages:
       In your summary, name the test, say how it fails, and say where you think the cause is.
 
   - name: fix
-    write: source
+    write: code
     until: tests-pass
     prompt: |
       A test now fails because of the bug in the ticket. Make it pass by correcting the cause.
@@ -39,9 +38,10 @@ stages:
       meet the same cause. Keep the change as small as a correct fix allows, in the style of the code around
       it, and leave unrelated things alone: a person will review every line.
 
-      Every test that passed before must still pass. You cannot change the tests or how they are run. If
-      you find that the new test is itself wrong, say so rather than bending the code to it. If the ticket
-      describes earlier attempts, work out why they failed before you try again.
+      Every test that passed before must still pass, and you cannot change how they are run. You may add
+      tests, correct a slip in the new one, or correct an old one that pinned the bug; say so if you do.
+      The old tests are run on your fix as they were, and the reviewer is told of each that fails. If the
+      ticket describes earlier attempts, work out why they failed before you try again.
 
       Run the tests before you finish. Your summary opens the pull request: say what was wrong, why this
       change corrects it, and anything that you are unsure of or could not check.

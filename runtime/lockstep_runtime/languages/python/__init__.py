@@ -125,9 +125,10 @@ LANGUAGE = Language(
         has_syntax_error=_has_syntax_error,
     ),
     test_files=("test_*.py", "*_test.py", "tests.py"),
+    test_support=("conftest.py",),
     unit_suffixes=(".py",),
     runner_config=(
-        *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini", "noxfile.py"),
+        *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini", "noxfile.py"),
         *("setup.cfg", "pyproject.toml", "sitecustomize.py", "usercustomize.py", "*.pth"),
     ),
     litter=(

@@ -1,23 +1,19 @@
 """The proof: the runtime's own evidence that a change does what its stages promised."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
-from typing import Literal
 
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.handoff import Proof
-from lockstep_runtime.languages.reports import Test
 from lockstep_runtime.plan import Plan, Stage
 from lockstep_runtime.record import Finding, Receipt
 from lockstep_runtime.rules.paths import matches
 from lockstep_runtime.text.cutting import named, tail
 from lockstep_runtime.work.ending import Deadline
 from lockstep_runtime.work.proof import baseline, sources
-from lockstep_runtime.work.proof.doubts import stopped_by_sandbox
-from lockstep_runtime.work.proof.judge import Judge
-from lockstep_runtime.work.proof.results import Results
+from lockstep_runtime.work.proof.cells import Cells
+from lockstep_runtime.work.proof.doubts import stopped_by_sandbox, unseen
 from lockstep_runtime.work.proof.suite import Hung, Suite
 from lockstep_runtime.work.proof.verdicts import Miss, ProofState, details, passing
 from lockstep_runtime.work.workspace import Workspace
@@ -26,20 +22,21 @@ __all__ = ["Miss", "Prover"]
 
 SLOW_SECONDS = 30.0
 LISTED_TESTS = 200
+# After a test stage, a stage with one of these leaves the tests as they are.
+KEEP_TESTS = ("none", "source", "any")
 
 
 class Prover:
     def __init__(self, plan: Plan, workspace: Workspace, deadline: Deadline, revising: bool = False) -> None:
         self._plan, self._project, self._workspace, self._revising = plan, plan.project, workspace, revising
         self._suite, self._deadline = Suite(plan.project, workspace, deadline), deadline
-        self._receipts: dict[object, Receipt] = {}
+        self._cells = Cells(workspace.git, plan.project, self._suite, workspace.base_tree)
+        self._receipts = self._cells.receipts
         self._state: ProofState | None = None
-        self._test_edits: list[
-            tuple[str, list[sources.FileEdit]]
-        ] = []  # each test stage's last tree and diff
+        self._proven: ProofState | None = None  # the last green state, with the old tests judged
+        self._test_stage: tuple[str, list[sources.FileEdit]] | None = None  # its last tree, and its diff
         self._score = self._score_to_beat = 0.0
         self._scored = False
-        self._proven: str | None = None
         self._last: str | None = None
         self._round_seconds = 0.0
 
@@ -54,7 +51,7 @@ class Prover:
         if not self._project.test:
             raise Refused("this strategy runs tests, and the spec has no `test` command")
         started, tree = time.monotonic(), self._workspace.base_tree
-        base = self._results("base", tree)
+        base = self._cells.results("base", tree)
         has_test_files = any(matches(self._project.test_files, path) for path in self._workspace.base_paths)
         baseline.refuse_unusable(base, self._project.test, has_test_files)
         if any(stage.until == "score-improves" for stage in self._plan.stages):
@@ -114,56 +111,57 @@ class Prover:
             return None
         try:
             if stage.until == "tests-fail":
-                return self._red(self._state, start_tree, tree)
-            if stage.until != "answer" or self._proven not in (None, tree):
+                return self._red(self._state, start_tree, tree, self._revising)
+            if stage.until != "answer" or (self._proven and self._proven.results.tree != tree):
                 return self._green(self._state, stage, tree)
         except Hung as hung:
             return hung.miss
         return None
 
     def proof(self) -> Proof:
-        receipts = tuple(self._receipts.values())
-        state = self._state
-        if state is None or self._proven is None or self._proven != self._last:
-            return Proof(tests_changed=self._tests_changed()[:LISTED_TESTS], receipts=receipts)
+        receipts, changed = tuple(self._receipts.values()), self._tests_changed()[:LISTED_TESTS]
+        state = self._proven
+        if state is None or state.results.tree != self._last:
+            return Proof(tests_changed=changed, receipts=receipts)
         doubts = state.doubts
         if not (state.red_to_green or self._scored or state.results.report is None):
             doubts += ("No test was seen to fail before the change and pass after it.",)
         return Proof(
             "weak" if doubts else "strong",
             tuple(dict.fromkeys(state.red_to_green))[:LISTED_TESTS],
-            self._tests_changed()[:LISTED_TESTS],
+            changed,
             tuple(dict.fromkeys(doubts)),
             receipts,
+            tuple(unseen(self._suite.results(self._workspace.base_tree), state.results)),
         )
 
     def findings(self) -> tuple[Finding, ...]:
-        changed = self._tests_changed()
-        return (
-            (Finding("proof.tests_changed", "warning", len(changed), "tests", named(changed)),)
-            if changed
-            else ()
+        listed = {
+            "proof.tests_changed": self._tests_changed(),
+            "proof.reproducer_corrected": self._proven.corrected if self._proven else (),
+        }
+        return tuple(
+            Finding(name, "warning", len(ids), "tests", named(ids)) for name, ids in listed.items() if ids
         )
 
     def _tests_changed(self) -> tuple[str, ...]:
-        base = self._suite.known(self._workspace.base_tree)
-        if not (self._state and base):
+        base, state = self._suite.known(self._workspace.base_tree), self._proven or self._state
+        if not (state and base):
             return ()
-        return tuple(each for each in dict.fromkeys(self._state.tests_changed) if each in base.tests)
+        return tuple(each for each in dict.fromkeys(state.tests_changed) if each in base.tests)
 
-    def _red(self, state: ProofState, start_tree: str, tree: str) -> Miss | None:
+    def _red(self, state: ProofState, start_tree: str, tree: str, optional: bool) -> Miss | None:
         if start_tree != state.results.tree:  # an earlier stage changed files, and nothing has run on them
-            state = replace(state, results=self._results("base", start_tree))
-        verdict = self._judge().red(state, self._results("red", tree), optional=self._revising)
+            state = replace(state, results=self._cells.results("base", start_tree))
+        verdict = self._cells.red(state, tree, optional=optional)
         if isinstance(verdict, Miss):
             return verdict
         self._state, self._proven = verdict, None
-        self._test_edits.append((tree, sources.edits(self._workspace.git, start_tree, tree)))
+        self._test_stage = tree, sources.edits(self._workspace.git, start_tree, tree)
         return None
 
     def _green(self, state: ProofState, stage: Stage, tree: str) -> Miss | None:
-        results = self._results("green", tree)
-        verdict = self._judge().green(state, results, tests_are_fixed=bool(self._test_edits))
+        verdict = self._cells.green(state, tree, tests_are_fixed=stage.write in KEEP_TESTS)
         if isinstance(verdict, Miss):
             return verdict
         if stage.until == "score-improves" or self._scored:
@@ -176,15 +174,18 @@ class Prover:
             if not (score > bar if goal == "higher" else score < bar):
                 return Miss(f"the score is {score:.12g}, and it has to be {goal} than {bar:.12g}", "")
             self._score, self._score_to_beat, self._scored = score, bar, True
-        self._state, self._proven = verdict, tree
+        self._state, self._proven = verdict, self._cells.with_old_tests(verdict)
         return None
 
     def _altered_tests(self, stage: Stage, tree: str) -> Miss | None:
-        for test_tree, test_edits in self._test_edits if stage.until != "tests-fail" else ():
-            if paths := sources.altered_hunks(
-                test_edits, sources.edits(self._workspace.git, test_tree, tree)
-            ):
-                return Miss(f"this stage altered lines that the test stage wrote in {named(paths)}", "")
+        if self._test_stage is None or stage.until == "tests-fail":
+            return None
+        test_tree, test_edits = self._test_stage
+        later = sources.edits(self._workspace.git, test_tree, tree)
+        if stage.write not in KEEP_TESTS:  # the cells judge its tests, but not one in a doc comment
+            test_edits, later = (sources.source_side(each, self._project) for each in (test_edits, later))
+        if paths := sources.altered_hunks(test_edits, later):
+            return Miss(f"this stage altered lines that the test stage wrote in {named(paths)}", "")
         return None
 
     def _failed_check(self, stage: Stage, tree: str) -> Miss | None:
@@ -207,39 +208,17 @@ class Prover:
         )
         return Miss(baseline.why_no_score(result), tail(result.output)) if score is None else score
 
-    def _judge(self) -> Judge:
-        base = self._suite.results(self._workspace.base_tree)
-        return Judge(self._workspace.git, self._project.test_files, base, self._rerun)
-
-    def _results(self, check: Literal["base", "red", "green"], tree: str) -> Results:
-        results = self._suite.results(tree)
-        self._receipts[check, tree] = self._receipt(check, results)
-        return results
-
-    def _rerun(self, tree: str, tests: Sequence[Test]) -> Results:
-        only = tuple(self._suite.selection(tests))
-        results = self._suite.again(tree, only)
-        self._receipts["rerun", tree, only] = self._receipt("rerun", results)
-        return results
-
-    def _receipt(self, check: Literal["base", "red", "green", "rerun"], results: Results) -> Receipt:
-        passed, failed, skipped = (len(results.ids(outcome)) for outcome in ("passed", "failed", "skipped"))
-        command, seconds = self._project.test or "", round(results.seconds, 3)
-        failed += len(results.broken)
-        return Receipt(check, results.tree, command, results.exit_code, seconds, passed, failed, skipped)
-
     def _affected(self, tree: str) -> list[str]:
         """On a slow suite: the tests that the change writes, has to mend, or is named after."""
         base = self._suite.known(self._workspace.base_tree)
         if not (base and base.report and self._state) or base.seconds < SLOW_SECONDS:
             return []
         edits = sources.edits(self._workspace.git, base.tree, tree)
-        globs = self._project.test_files
         stems = {PurePosixPath(edit.path).stem for edit in edits} - {"__init__"}
         tests = [
             *self._state.red.values(),
-            *(each.test for each in sources.rewritten(base.tests.values(), edits, globs)),
+            *sources.rewritten(base.tests.values(), edits, self._project),
         ]
         tests += [t for t in base.tests.values() if PurePosixPath(t.unit).stem.removeprefix("test_") in stems]
-        written = [edit.path for edit in edits if matches(globs, edit.path)]
-        return self._suite.selection(tests, written, sources.new_names(edits, globs))
+        written = [edit.path for edit in edits if matches(self._project.test_files, edit.path)]
+        return self._suite.selection(tests, written, sources.new_names(edits, self._project))

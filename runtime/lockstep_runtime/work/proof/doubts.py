@@ -8,7 +8,7 @@ from lockstep_runtime.languages.reports import Test
 from lockstep_runtime.rules.paths import matches
 from lockstep_runtime.text.cutting import named
 from lockstep_runtime.work.proof.results import Results
-from lockstep_runtime.work.proof.sources import FileEdit, Rewritten
+from lockstep_runtime.work.proof.sources import FileEdit
 from lockstep_runtime.work.proof.verdicts import ProofState
 
 EXIT_CODES_ONLY = (
@@ -45,16 +45,27 @@ def reconfigured(edits: list[FileEdit]) -> Iterator[str]:
         yield f"The change edits {named(paths)}, which can decide what the tests check."
 
 
-def changed_by_test_stage(changed: list[str], rewritten: list[Rewritten], red: set[str]) -> Iterator[str]:
-    # Adding a failing assertion to a test takes nothing away from it.
-    harmless = {each.test.id for each in rewritten if each.only_grew} & red
-    if doubted := [each for each in dict.fromkeys(changed) if each not in harmless]:
-        yield f"The test stage dropped or changed existing tests: {named(doubted)}."
+def old_tests_fail(ids: list[str]) -> Iterator[str]:
+    if ids:
+        yield (
+            f"As written on the base, {named(ids)} does not pass with this change. "
+            "Either it pinned the bug, or the change breaks what it checked."
+        )
 
 
-def changed_with_source(changed: list[str]) -> Iterator[str]:
-    if changed:
-        yield f"Existing tests were changed along with the source: {named(changed)}."
+def dropped(ids: list[str]) -> Iterator[str]:
+    if ids:
+        yield f"The change drops, renames or skips existing tests: {named(ids)}."
+
+
+def never_run(ids: list[str]) -> Iterator[str]:
+    if ids:
+        yield f"The change adds tests that are skipped: {named(ids)}."
+
+
+def eased(ids: list[str]) -> Iterator[str]:
+    if ids:
+        yield f"{named(ids)} showed the bug at first, and was then changed to ask for less."
 
 
 def failing_command(results: Results) -> Iterator[str]:
@@ -66,3 +77,13 @@ def no_failed_assertion(state: ProofState) -> Iterator[str]:
     if state.unloadable and not state.red:
         files = named(state.unloadable)
         yield f"Before the change, {files} did not import or compile, so no assertion was seen to fail."
+
+
+def unseen(base: Results, final: Results) -> Iterator[str]:
+    """No doubts, since the change did not cause them. A reviewer still has to know."""
+    if broken := [unit for unit in base.broken if unit in final.broken]:
+        yield f"{named(broken, 10)} does not import or compile on the base, so its tests did not run."
+    if failing := [each for each in base.ids("failed") if final.outcome(each) == "failed"]:
+        yield f"{named(failing, 10)} fails on the base too, so it could not show a regression."
+    if skipped := [each for each in base.ids("skipped") if final.outcome(each) == "skipped"]:
+        yield f"{named(skipped)} is skipped on the base too."

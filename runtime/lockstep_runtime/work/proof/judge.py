@@ -1,4 +1,4 @@
-"""The two checks that the suite decides. Each gives a miss, or the state that it leaves."""
+"""The checks that the suite decides. Each gives a miss, or the state that it leaves."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from lockstep_runtime.git import Git
 from lockstep_runtime.languages import RUNNERS
 from lockstep_runtime.languages.reports import Test
+from lockstep_runtime.plan import Project
 from lockstep_runtime.text.cutting import named
 from lockstep_runtime.work.proof import doubts, sources, verdicts
 from lockstep_runtime.work.proof.results import Results
@@ -15,7 +16,7 @@ from lockstep_runtime.work.proof.verdicts import Miss, ProofState, details, pass
 @dataclass(frozen=True)
 class Judge:
     git: Git
-    test_files: tuple[str, ...]
+    project: Project
     base: Results
     # Runs a tree again: at least the given tests, or all of them.
     rerun: Callable[[str, Sequence[Test]], Results]
@@ -27,13 +28,13 @@ class Judge:
     def red(self, state: ProofState, after: Results, *, optional: bool) -> ProofState | Miss:
         before = state.results
         edits = sources.edits(self.git, before.tree, after.tree)
-        rewritten = sources.rewritten(before.tests.values(), edits, self.test_files)
+        rewritten = sources.rewritten(before.tests.values(), edits, self.project)
 
         unloadable = verdicts.newly_broken(before, after)
         if miss := _syntax_error(after, unloadable):
             return miss
 
-        failing = verdicts.newly_failing(before, after)
+        failing = verdicts.newly("failed", before, after)
         red = self._failing_again(after, failing)
         if miss := self._flaky_red(after, failing, red, unloadable):
             return miss
@@ -41,10 +42,8 @@ class Judge:
             return self._nothing_red(before, after, edits, rewritten)
 
         red_ids = {test.id for test in red}
-        missing, renamed = verdicts.not_passing(state.expected.values(), before, after)
+        missing, _ = verdicts.not_passing(state.expected.values(), before, after)
         dropped = _dropped(missing, before, after, rewritten)
-        changed = [*dropped, *(each.test.id for each in rewritten)]
-        changed += [test.id for test in missing if test.id in red_ids]
         return replace(
             state,
             results=after,
@@ -52,12 +51,10 @@ class Judge:
             red={**state.red, **{test.id: test for test in red}},
             unloadable=(*state.unloadable, *unloadable),
             owes_green=bool(red or unloadable),
-            tests_changed=(*state.tests_changed, *changed),
+            tests_changed=(*state.tests_changed, *dropped, *(test.id for test in rewritten)),
             doubts=(
                 *state.doubts,
                 *doubts.flaky([test for test in failing if test.id not in red_ids]),
-                *doubts.changed_by_test_stage(changed, rewritten, red_ids),
-                *doubts.unstable_ids(renamed),
                 *doubts.reconfigured(edits),
             ),
         )
@@ -69,7 +66,7 @@ class Judge:
 
         missing, renamed = verdicts.not_passing(owed.values(), before, after)
         failing = [
-            test for test in verdicts.newly_failing(before, after) if self.base.outcome(test.id) != "failed"
+            test for test in verdicts.newly("failed", before, after) if self.base.outcome(test.id) != "failed"
         ]
         flakes = self._only_flakes(state, after, missing, failing)
         if flakes:
@@ -78,7 +75,7 @@ class Judge:
             return miss
 
         edits = sources.edits(self.git, before.tree, after.tree)
-        changed = [each.test.id for each in sources.rewritten(owed.values(), edits, self.test_files)]
+        changed = [test.id for test in sources.rewritten(owed.values(), edits, self.project)]
         if changed and tests_are_fixed:
             return Miss(f"{named(changed)} was changed, which only the test stage may do", "")
         if miss := self._new_exit_code(after):
@@ -97,16 +94,45 @@ class Judge:
             passing(after),
             red_to_green=(*state.red_to_green, *(test.id for test in turned)),
             tests_changed=(*state.tests_changed, *changed),
+            corrected=state.corrected,
             doubts=(
                 *state.doubts,
-                *doubts.flaky(flakes),
+                *doubts.flaky([*flakes, *(test for test in after.tests.values() if test.flaky)]),
                 *doubts.failing_command(after),
                 *doubts.no_failed_assertion(state),
-                *doubts.changed_with_source(changed),
-                *doubts.unstable_ids(renamed),
+                *doubts.unstable_ids([test for test in renamed if test.id in state.red]),
                 *doubts.reconfigured(edits),
             ),
         )
+
+    def old_tests(self, state: ProofState, old: Results) -> ProofState:
+        """Adds what became of the base's tests. `old` is those tests, untouched, on the new source."""
+        base, final = self.base, state.results
+        guards = list(passing(base).values())
+        # A test that failed on the base counts as mended only if it passes as it stood.
+        mended = [base.tests[each] for each in state.red_to_green if base.outcome(each) == "failed"]
+        lost, unstable = verdicts.not_passing([*guards, *mended], base, old)
+        broken = self.stay_broken(old, lost) if old is not final else []
+        missing, _ = verdicts.not_passing(guards, base, final)
+        dropped = [test.id for test in missing if final.outcome(test.id) != "failed"]
+        added = [test.id for test in verdicts.newly("skipped", base, final) if test.id not in dropped]
+        return replace(
+            state,
+            tests_changed=(*state.tests_changed, *broken, *dropped),
+            doubts=(
+                *doubts.old_tests_fail(broken),
+                *doubts.dropped(dropped),
+                *doubts.never_run(added),
+                *state.doubts,
+                *doubts.unstable_ids(unstable),
+            ),
+        )
+
+    def stay_broken(self, results: Results, tests: list[Test]) -> list[str]:
+        """Of `tests`, which did not pass, those that are no flakes. The ones that really ran come first."""
+        failing = [results.tests[test.id] for test in tests if results.outcome(test.id) == "failed"]
+        unrun = [test for test in tests if results.outcome(test.id) != "failed"]
+        return [test.id for test in (*self._failing_again(results, failing), *unrun)]
 
     def _failing_again(self, after: Results, failing: list[Test]) -> list[Test]:
         if not failing:
@@ -129,12 +155,12 @@ class Judge:
         before: Results,
         after: Results,
         edits: list[sources.FileEdit],
-        rewritten: list[sources.Rewritten],
+        rewritten: list[Test],
     ) -> Miss:
         if after.report is None:
             return Miss("the test command still exits with 0, so no test fails", details(after, []))
-        source = [edit.path for edit in edits if sources.changes_source(edit, self.test_files)]
-        return verdicts.why_not_red(before, after, [each.test for each in rewritten], source)
+        source = [edit.path for edit in sources.source_side(edits, self.project)]
+        return verdicts.why_not_red(before, after, rewritten, source)
 
     def _still_owed(self, after: Results, missing: list[Test], settled: set[str]) -> dict[str, Test]:
         """The tests that pass, and those that a crash or a broken file kept from running."""
@@ -194,9 +220,7 @@ class Judge:
         if not state.unloadable:
             return []
         edits = sources.edits(self.git, self.base.tree, state.results.tree)
-        changed = {
-            each.test.id for each in sources.rewritten(self.base.tests.values(), edits, self.test_files)
-        }
+        changed = {test.id for test in sources.rewritten(self.base.tests.values(), edits, self.project)}
         return [
             test
             for test in passing(after).values()
@@ -217,10 +241,8 @@ def _fails_in(test: Test, results: Results) -> bool:
     return bool(results.functions("failed")[test.function]) or not results.functions("passed")[test.function]
 
 
-def _dropped(
-    missing: list[Test], before: Results, after: Results, rewritten: list[sources.Rewritten]
-) -> list[str]:
-    touched = {each.test.id for each in rewritten}
+def _dropped(missing: list[Test], before: Results, after: Results, rewritten: list[Test]) -> list[str]:
+    touched = {test.id for test in rewritten}
     return [test.id for test in missing if _was_dropped(test, before, after, test.id in touched)]
 
 

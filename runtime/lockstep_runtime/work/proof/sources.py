@@ -1,4 +1,4 @@
-"""What a diff does to the text of tests, in any of the usual languages."""
+"""What a diff does to the text of tests. It names them and spares runs; the runs decide."""
 
 import difflib
 import re
@@ -7,16 +7,23 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from lockstep_runtime.git import Git
-from lockstep_runtime.languages import INLINE_TEST_FILES, INLINE_TESTS, LANGUAGES
-from lockstep_runtime.languages.language import InlineTests
+from lockstep_runtime.languages import INLINE_TEST_FILES, LANGUAGES, TEST_SUPPORT
 from lockstep_runtime.languages.reports import Test
-from lockstep_runtime.rules.paths import matches
+from lockstep_runtime.plan import Project
+from lockstep_runtime.rules.paths import is_test_side, matches
+from lockstep_runtime.work.proof.sides import inline_tests, with_tests_of
 
 _DEFINITION = re.compile(
     r"\b(?:def|fn|func|fun|void)\s+(?:`([^`]+)`|(\w+))\s*[(<]|\b(?:test|it)(?:\.\w+)*\(\s*(['\"`])(.+?)\3"
 )
 _UNIT_SUFFIXES = tuple(suffix for each in LANGUAGES for suffix in each.unit_suffixes)
 _CLOSING = ("}", ")", "]", "{")
+# How a file acts on other files' tests just by being loaded: it patches, calls or hooks at its top level.
+_REACHES_OUT = re.compile(
+    r"(?m)^(?:[\w$]++[.\[][^=(\n]*+=|(?!(?:test|it|describe|import)\b)[\w$.]++\(|func (?:TestMain|init)\()"
+    r"|autouse|pytest_plugins"
+)
+_IMPORT = re.compile(r"\s*(?:import|from|use)\s|.*=\s*require\(|\s*\"[\w./-]+\"\s*$")
 
 
 @dataclass(frozen=True)
@@ -35,60 +42,89 @@ def edits(git: Git, old_tree: str, new_tree: str) -> list[FileEdit]:
     ]
 
 
-@dataclass(frozen=True)
-class Rewritten:
-    test: Test
-    only_grew: bool  # every line that it had is still there
-
-
-def rewritten(tests: Iterable[Test], changed: list[FileEdit], test_files: tuple[str, ...]) -> list[Rewritten]:
+def rewritten(tests: Iterable[Test], changed: list[FileEdit], project: Project) -> list[Test]:
     """The tests whose text the edits change, move away or delete."""
-    by_name: dict[str, list[tuple[str, bool]]] = defaultdict(list)
-    for edit in changed:
-        if matches((*test_files, *INLINE_TEST_FILES), edit.path):
-            new = _definitions(edit.path, edit.new)
-            for name, bodies in _definitions(edit.path, edit.old).items():
-                for body in (body for body in bodies if body not in new.get(name, ())):
-                    by_name[name].append((edit.path, any(_holds(each, body) for each in new.get(name, ()))))
-    found = []
-    for test in tests:
-        in_own_file = test.unit.endswith(_UNIT_SUFFIXES)
-        grew = [grew for path, grew in by_name.get(test.name, ()) if path == test.unit or not in_own_file]
-        if grew:
-            found.append(Rewritten(test, all(grew)))
-    return found
+    paths: dict[str, list[str]] = defaultdict(list)
+    for edit in _holding_tests(changed, project):
+        new = _definitions(edit.path, edit.new)
+        for name, bodies in _definitions(edit.path, edit.old).items():
+            if any(body not in new.get(name, ()) for body in bodies):
+                paths[name].append(edit.path)
+    return [
+        test
+        for test in tests
+        if test.name in paths and (test.unit in paths[test.name] or not test.unit.endswith(_UNIT_SUFFIXES))
+    ]
 
 
-def new_names(changed: list[FileEdit], test_files: tuple[str, ...]) -> list[str]:
+def new_names(changed: list[FileEdit], project: Project) -> list[str]:
     """The names of the functions and tests that the edits add to test files."""
     return [
         name
-        for edit in changed
-        if matches((*test_files, *INLINE_TEST_FILES), edit.path)
+        for edit in _holding_tests(changed, project)
         for name in _definitions(edit.path, edit.new).keys() - _definitions(edit.path, edit.old).keys()
     ]
 
 
-def changes_source(edit: FileEdit, test_files: tuple[str, ...]) -> bool:
-    if matches(test_files, edit.path):
-        return False
-    inline = _inline_tests(edit.path)
-    return inline is None or inline.source_in(edit.old) != inline.source_in(edit.new)
+def source_side(changed: list[FileEdit], project: Project) -> list[FileEdit]:
+    """The edits without test files, and without the tests inside source files."""
+
+    def source(path: str, text: str) -> str:
+        return with_tests_of(path, text.encode(), b"").decode()
+
+    stripped = (
+        FileEdit(edit.path, source(edit.path, edit.old), source(edit.path, edit.new))
+        for edit in changed
+        if not is_test_side(project, edit.path)
+    )
+    return [edit for edit in stripped if edit.old.split() != edit.new.split()]
 
 
-def _inline_tests(path: str) -> InlineTests | None:
-    return next((each for each in INLINE_TESTS if matches(each.files, path)), None)
+def only_adds_tests(changed: list[FileEdit]) -> bool:
+    """Whether these edits of the test side are all new files of tests, which keep to themselves."""
+    return all(
+        not edit.old
+        and _DEFINITION.search(edit.new)
+        and not (matches(TEST_SUPPORT, edit.path) or _REACHES_OUT.search(edit.new))
+        for edit in changed
+    )
 
 
-def _holds(longer: list[str], shorter: list[str]) -> bool:
-    rest = iter(longer)
-    return all(line in rest for line in shorter)
+def only_corrects(changed: list[FileEdit]) -> bool:
+    """Whether the edits of tests mend slips, add imports or add tests, and take nothing away."""
+    for edit in changed:
+        old, new = ([line for line in text.splitlines() if line.strip()] for text in (edit.old, edit.new))
+        for kind, start, end, first, last in difflib.SequenceMatcher(None, old, new).get_opcodes():
+            was = [line for line in old[start:end] if not _IMPORT.match(line)]
+            now = [line for line in new[first:last] if not _IMPORT.match(line)]
+            rest = now[len(was) :]
+            is_mended = len(now) >= len(was) and all(map(_is_slip_mended, was, now))
+            if kind != "equal" and not (is_mended and (not rest or _starts_a_test(rest))):
+                return False
+    return True
+
+
+def _is_slip_mended(old: str, new: str) -> bool:
+    """Names and values may differ, and nothing else."""
+    value = r"""-?[\w.]+|"[^"]*"|'[^']*'"""
+    return re.sub(value, "_", old).split() == re.sub(value, "_", new).split()
+
+
+def _starts_a_test(lines: list[str]) -> bool:
+    first = next((line for line in lines if not line.lstrip().startswith(("@", "#["))), "")
+    return bool(_DEFINITION.search(first)) and not re.search(
+        r"(?i)skip|xfail|ignore|disabled|autouse", "".join(lines)
+    )
+
+
+def _holding_tests(changed: list[FileEdit], project: Project) -> list[FileEdit]:
+    return [edit for edit in changed if is_test_side(project, edit.path) or inline_tests(edit.path)]
 
 
 def _definitions(path: str, text: str) -> dict[str, list[list[str]]]:
     """Each definition's lines, by name. It ends where the indentation comes back."""
     lines = [line.rstrip() for line in text.splitlines() if line.strip()]
-    found, inline = defaultdict(list), _inline_tests(path)
+    found, inline = defaultdict(list), inline_tests(path)
     for start, line in enumerate(lines):
         if not (match := _DEFINITION.search(line[:1000])):
             continue

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from lockstep_runtime.languages.reports import Test
+from lockstep_runtime.languages.reports import Outcome, Test
 from lockstep_runtime.text.cutting import named, tail
 from lockstep_runtime.work.proof.results import Results
 
@@ -29,6 +29,7 @@ class ProofState:
     owes_green: bool = False
     red_to_green: tuple[str, ...] = ()
     tests_changed: tuple[str, ...] = ()
+    corrected: tuple[str, ...] = ()  # reproducers that a later stage edited
     doubts: tuple[str, ...] = ()
 
 
@@ -36,14 +37,14 @@ def passing(results: Results) -> dict[str, Test]:
     return {test.id: test for test in results.tests.values() if test.outcome == "passed"}
 
 
-def newly_failing(before: Results, after: Results) -> list[Test]:
-    """An id that is new may be an old failure under an unstable name, so those are counted by function."""
-    renamed = Counter(before.tests[each].function for each in before.ids("failed") if each not in after.tests)
+def newly(outcome: Outcome, before: Results, after: Results) -> list[Test]:
+    """An id that is new may be an old test under an unstable name, so those are counted by function."""
+    renamed = Counter(before.tests[each].function for each in before.ids(outcome) if each not in after.tests)
     found = []
-    for test in (after.tests[each] for each in after.ids("failed")):
+    for test in (after.tests[each] for each in after.ids(outcome)):
         if test.id not in before.tests and renamed[test.function]:
             renamed[test.function] -= 1
-        elif before.outcome(test.id) != "failed":
+        elif before.outcome(test.id) != outcome:
             found.append(test)
     return found
 

@@ -111,6 +111,7 @@ def _proof(proof: Proof, secrets: Secrets) -> Proof:
         red_to_green=tuple(bounded_text(test, NAME, secrets) for test in proof.red_to_green[:MAX_TESTS]),
         tests_changed=tuple(bounded_text(test, NAME, secrets) for test in proof.tests_changed[:MAX_TESTS]),
         doubts=tuple(bounded_text(doubt, SENTENCE, secrets) for doubt in proof.doubts[:10]),
+        unseen=tuple(bounded_text(each, 3 * SENTENCE, secrets) for each in proof.unseen[:10]),
         receipts=tuple(map(receipt, kept)),
     )
 

@@ -43,6 +43,7 @@ def account(job: Job, approval: Approval, handoff: HandOff, closing: str = "") -
         inert.prose(handoff.summary, SUMMARY),
         closing,
         _proof(handoff),
+        _unseen(handoff),
         _tests_changed(handoff),
         _files(job, approval.base, str(handoff.tree)),
         paragraphs("### Worth a look", bullets(wording.findings(notable))) if notable else None,
@@ -53,7 +54,7 @@ def _doubts(approval: Approval, handoff: HandOff) -> str | None:
     if handoff.proof.level != "weak":
         return None
     headline = "The proof is weak." if approval.revises else "This is a draft, because the proof is weak."
-    doubts = bullets([inert.line(doubt, 300) for doubt in handoff.proof.doubts])
+    doubts = bullets([inert.line(doubt, 1_000) for doubt in handoff.proof.doubts])
     return "\n".join(f"> {line}" for line in ["[!WARNING]", f"**{headline}**", *doubts.splitlines()])
 
 
@@ -79,6 +80,11 @@ def _proof(handoff: HandOff) -> str:
     if checks:
         parts.append(f"Checks that passed: {', '.join(map(inert.code, list(checks)[: wording.SHOWN]))}.")
     return paragraphs("### Proof", *(parts or ["None: no passing test run stands behind this change."]))
+
+
+def _unseen(handoff: HandOff) -> str | None:
+    unseen = [inert.line(each, 1_500) for each in handoff.proof.unseen]
+    return paragraphs("### What the proof could not see", bullets(unseen)) if unseen else None
 
 
 def _tests_changed(handoff: HandOff) -> str | None:

@@ -1,0 +1,110 @@
+"""Each cell of the proof is one test side on one source side. This runs them, and keeps the receipts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from lockstep_runtime.git import Git
+from lockstep_runtime.languages.reports import Test
+from lockstep_runtime.plan import Project
+from lockstep_runtime.record import Receipt
+from lockstep_runtime.work.proof import doubts, sides, sources, verdicts
+from lockstep_runtime.work.proof.judge import Judge
+from lockstep_runtime.work.proof.results import Results
+from lockstep_runtime.work.proof.suite import Hung, Suite
+from lockstep_runtime.work.proof.verdicts import Miss, ProofState
+
+Check = Literal["base", "red", "green", "old-tests", "rerun"]
+
+
+class Cells:
+    def __init__(self, git: Git, project: Project, suite: Suite, base_tree: str) -> None:
+        self._git, self._project, self._suite, self._base_tree = git, project, suite, base_tree
+        self.receipts: dict[object, Receipt] = {}
+        # The states on either side of the test stage, and whether it could do without a failing test.
+        self._reproduced: tuple[ProofState, ProofState, bool] | None = None
+
+    def results(self, check: Check, tree: str) -> Results:
+        results = self._suite.results(tree)
+        self.receipts[check, tree] = self._receipt(check, results)
+        return results
+
+    def red(self, state: ProofState, tree: str, *, optional: bool) -> ProofState | Miss:
+        verdict = self._judge().red(state, self.results("red", tree), optional=optional)
+        if not isinstance(verdict, Miss):
+            self._reproduced = state, verdict, optional
+        return verdict
+
+    def green(self, state: ProofState, tree: str, *, tests_are_fixed: bool) -> ProofState | Miss:
+        """Where the tests have changed since the test stage, red is proved again with them."""
+        if self._reproduced is None or tests_are_fixed:
+            is_fixed = self._reproduced is not None
+            return self._judge().green(state, self.results("green", tree), tests_are_fixed=is_fixed)
+        before, first, optional = self._reproduced
+        red_tree = self._joined(tests=tree, source=first.results.tree)
+        if red_tree == first.results.tree:
+            return self._judge().green(first, self.results("green", tree), tests_are_fixed=False)
+        again = self._judge().red(before, self.results("red", red_tree), optional=optional)
+        if isinstance(again, Miss):
+            return Miss(
+                f"with the tests as they are now and the source as it was, {again.reason}", again.output
+            )
+        verdict = self._judge().green(again, self.results("green", tree), tests_are_fixed=False)
+        return verdict if isinstance(verdict, Miss) else self._with_reproducers(verdict, first, again)
+
+    def with_old_tests(self, state: ProofState) -> ProofState:
+        """`state` is green. Whatever the change did to the base's tests, they run on its source."""
+        judge, final = self._judge(), state.results
+        if not judge.base.tests:
+            return state
+        undo = sides.tests_from(self._git, self._project, self._base_tree, onto=final.tree)
+        undone = {file.path for file in undo}
+        edits = [
+            edit for edit in sources.edits(self._git, self._base_tree, final.tree) if edit.path in undone
+        ]
+        if sources.only_adds_tests(edits):
+            return judge.old_tests(state, final)
+        return judge.old_tests(state, self._earlier_tests(self._git.tree_with(final.tree, undo)))
+
+    def _with_reproducers(self, green: ProofState, first: ProofState, again: ProofState) -> ProofState:
+        """A later stage may mend a slip in a reproducer. It may not ease one that its fix does not pass."""
+        edits = sources.edits(self._git, first.results.tree, again.results.tree)
+        reproducers, no_assertion = list(first.red.values()), set(doubts.no_failed_assertion(again))
+        eased = [test.id for test in reproducers if again.results.outcome(test.id) in ("passed", "skipped")]
+        if no_assertion or not sources.only_corrects(edits):
+            as_first = self._earlier_tests(self._joined(tests=first.results.tree, source=green.results.tree))
+            lost, _ = verdicts.not_passing(reproducers, first.results, as_first)
+            eased += self._judge().stay_broken(as_first, lost)
+        # A test that was added later may not load on the old source. The reproducers did, and failed.
+        moot = no_assertion if reproducers and not eased else set()
+        corrected = sources.rewritten(reproducers, edits, self._project)
+        return replace(
+            green,
+            corrected=tuple(test.id for test in corrected),
+            doubts=(*doubts.eased(list(dict.fromkeys(eased))), *(d for d in green.doubts if d not in moot)),
+        )
+
+    def _earlier_tests(self, tree: str) -> Results:
+        try:
+            return self.results("old-tests", tree)
+        except Hung:  # no stage can mend these tests, so it is a doubt and no miss
+            return Results(tree, 1, "", 0.0, None, {})
+
+    def _joined(self, *, tests: str, source: str) -> str:
+        change = sides.tests_from(self._git, self._project, tests, onto=source)
+        return self._git.tree_with(source, change) if change else source
+
+    def _judge(self) -> Judge:
+        return Judge(self._git, self._project, self._suite.results(self._base_tree), self._rerun)
+
+    def _rerun(self, tree: str, tests: Sequence[Test]) -> Results:
+        only = tuple(self._suite.selection(tests))
+        results = self._suite.again(tree, only)
+        self.receipts["rerun", tree, only] = self._receipt("rerun", results)
+        return results
+
+    def _receipt(self, check: Check, results: Results) -> Receipt:
+        passed, failed, skipped = (len(results.ids(outcome)) for outcome in ("passed", "failed", "skipped"))
+        command, seconds = self._project.test or "", round(results.seconds, 3)
+        failed += len(results.broken)
+        return Receipt(check, results.tree, command, results.exit_code, seconds, passed, failed, skipped)

@@ -1,0 +1,56 @@
+"""A tree has a test side and a source side. This joins one tree's tests to another's source."""
+
+import difflib
+
+from lockstep_runtime.git import Git
+from lockstep_runtime.handoff import Change, File
+from lockstep_runtime.languages import INLINE_TESTS
+from lockstep_runtime.languages.language import InlineTests
+from lockstep_runtime.plan import Project
+from lockstep_runtime.rules.paths import is_test_side, matches
+
+
+def tests_from(git: Git, project: Project, other: str, *, onto: str) -> Change:
+    """What gives the tree `onto` the test side of the tree `other`."""
+    change, files = git.change_between(onto, other), []
+    mixed = [file for file in change if inline_tests(file.path) and not is_test_side(project, file.path)]
+    for file, own in zip(mixed, git.blobs(f"{onto}:{file.path}" for file in mixed), strict=True):
+        if own is not None and (joined := with_tests_of(file.path, own, file.content)) != own:
+            files.append(File(file.path, file.mode or "100644", joined))
+    return (*files, *(file for file in change if is_test_side(project, file.path)))
+
+
+def inline_tests(path: str) -> InlineTests | None:
+    return next((each for each in INLINE_TESTS if matches(each.files, path)), None)
+
+
+def with_tests_of(path: str, source: bytes, other: bytes) -> bytes:
+    """`source`, with the tests that stand inside `other` in place of its own."""
+    if (inline := inline_tests(path)) is None:
+        return source
+    (lines, own), (others, wanted) = _apart(inline, source), _apart(inline, other)
+    if "".join(own.values()) == "".join(wanted.values()):
+        return source
+    blocks = difflib.SequenceMatcher(None, others, lines).get_matching_blocks()
+    placed = [""] * (len(lines) + 1)
+    for at, text in wanted.items():
+        # After the nearest line above that both have. What is not nested can stand anywhere, so last.
+        nearest = [(min(at, a + size), b - a) for a, b, size in blocks if size and a < at]
+        end, shift = nearest[-1] if nearest else (0, 0)
+        is_nested = text.lstrip("\r\n").startswith((" ", "\t"))
+        placed[end + shift if is_nested or (end == at < len(others)) else -1] += text
+    if lines and placed[-1] and not lines[-1].endswith("\n"):
+        lines[-1] += "\n"
+    joined = "".join(tests + line for tests, line in zip(placed, [*lines, ""], strict=True))
+    return joined.encode(errors="surrogateescape")
+
+
+def _apart(inline: InlineTests, content: bytes) -> tuple[list[str], dict[int, str]]:
+    """The lines of source, and the tests by the number of such lines above them."""
+    text, done = content.decode(errors="surrogateescape"), 0
+    lines: list[str] = []
+    tests: dict[int, str] = {}
+    for start, end in inline.spans(text):
+        lines += text[done:start].splitlines(keepends=True)
+        tests[len(lines)], done = tests.get(len(lines), "") + text[start:end], end
+    return lines + text[done:].splitlines(keepends=True), tests

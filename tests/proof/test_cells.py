@@ -1,0 +1,161 @@
+"""What a change does to tests is judged by running them, with real pytest runs."""
+
+import pytest
+
+from lockstep_runtime.plan import Stage
+from lockstep_runtime.work.proof.sources import FileEdit, only_adds_tests, only_corrects
+from support.proving import CALC, FIX, REPRODUCER, bench
+
+STAGES = (Stage("reproduce", "", "tests", "tests-fail"), Stage("fix", "", "code", "tests-pass"))
+OLD, NEW = "tests/test_calc.py", "tests/test_bug.py"
+RED, BUG = f"{NEW}::test_negative", REPRODUCER[NEW]
+HARD_CODED = {"calc.py": CALC["calc.py"].replace("abs(a) + b", "1")}
+
+
+def prove(folder, files, reproducer, fix):
+    with bench(folder, files, stages=STAGES) as b:
+        return b.prove(reproducer, fix)
+
+
+def checks(proof):
+    return [receipt.check for receipt in proof.receipts if receipt.check != "rerun"]
+
+
+CHECKED = {
+    "tests/conftest.py": "import pytest\n@pytest.fixture\ndef same():\n    return lambda a, b: a == b\n",
+    OLD: "import calc\ndef test_add(same):\n    assert same(calc.add(1, 2), 3)\n",
+}
+BLUNT = {"tests/conftest.py": CHECKED["tests/conftest.py"].replace("a == b", "True")}
+PATCH = "import calc\nreal = calc.add\ncalc.add = lambda a, b: 3 if a == 1 else real(a, b)\n"
+
+
+@pytest.mark.parametrize(
+    ("reproducer", "fix"),
+    [(BLUNT, {}), ({}, BLUNT), ({"conftest.py": PATCH}, {}), ({NEW: PATCH + BUG}, {})],
+    ids=["a fixture", "a fixture, by the fix stage", "a new conftest", "a new test file"],
+)
+def test_an_old_test_that_is_blunted_from_elsewhere_is_named(tmp_path, reproducer, fix):
+    proof = prove(tmp_path, CALC | CHECKED, REPRODUCER | reproducer, HARD_CODED | fix)
+    assert (proof.level, proof.tests_changed) == ("weak", (f"{OLD}::test_add",))
+    assert f"As written on the base, {OLD}::test_add does not pass" in proof.doubts[0]
+
+
+ROWS = """\
+import calc, pytest
+@pytest.mark.parametrize("pair, total", [
+    ((1, 2), 3),
+    ((2, 2), 4),
+])
+def test_add(pair, total):
+    assert calc.add(*pair) == total
+"""
+INSERTED = ROWS.replace("    ((1", "    ((-1, 2), 1),\n    ((1")
+
+
+def test_a_row_that_renumbers_the_others_is_strong(tmp_path):
+    proof = prove(tmp_path, CALC | {OLD: ROWS}, {OLD: INSERTED}, FIX)
+    assert (proof.level, proof.red_to_green) == ("strong", (f"{OLD}::test_add[pair0-1]",))
+    assert (proof.tests_changed, checks(proof)) == ((), ["base", "red", "green", "old-tests"])
+
+
+def test_a_row_swapped_for_the_reproducer_still_guards(tmp_path):
+    swapped = ROWS.replace("((1, 2), 3)", "((-1, 2), 1)")
+    special = {"calc.py": CALC["calc.py"].replace("abs(a) + b", "4 if a == 2 else 1")}
+    proof = prove(tmp_path, CALC | {OLD: ROWS}, {OLD: swapped}, special)
+    assert (proof.level, "test_add[pair0-3] does not pass" in proof.doubts[0]) == ("weak", True)
+
+
+def test_the_fix_stage_may_correct_an_old_test_that_pinned_the_bug(tmp_path):
+    pinned = CALC[OLD].replace("(1, 2) == 3", "(-2, 2) == 4")
+    proof = prove(
+        tmp_path, CALC | {OLD: pinned}, REPRODUCER, FIX | {OLD: pinned.replace("2) == 4", "2) == 0", 1)}
+    )
+    assert (proof.level, proof.tests_changed, len(proof.doubts)) == ("weak", (f"{OLD}::test_add",), 1)
+
+
+def test_the_fix_stage_may_mend_a_slip_and_add_a_fixture_and_red_is_proved_again(tmp_path):
+    fixture = {
+        "tests/conftest.py": CHECKED["tests/conftest.py"],
+        "tests/test_more.py": "import calc\ndef test_zero(same):\n    assert same(calc.add(-2, 2), 0)\n",
+    }
+    with bench(tmp_path, CALC, stages=STAGES) as b:
+        assert b.finish(0, {NEW: BUG.replace("calc.add", "calc.ad")}) is None
+        bent = b.finish(1, FIX | {NEW: BUG.replace("(-1, 2) == 1", "(1, 2) == 3")})
+        assert "the source as it was" in bent.reason and "already passes" in bent.reason
+        assert b.finish(1, REPRODUCER | fixture) is None
+        proof, (finding,) = b.prover.proof(), b.prover.findings()
+    assert (proof.level, proof.red_to_green) == ("strong", (RED, "tests/test_more.py::test_zero"))
+    assert (finding.id, finding.text) == ("proof.reproducer_corrected", RED)
+
+
+SECOND = "    assert calc.add(-2, 2) == 0\n"
+OTHER = f"def test_other():\n{SECOND}"
+HALF_FIX = {"calc.py": CALC["calc.py"].replace("abs(a) + b", "1 if a == -1 else abs(a) + b")}
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [(SECOND, ""), (OTHER, ""), (OTHER, OTHER.replace("== 0", "== 4"))],
+    ids=["an assertion goes", "a test goes", "a test is bent"],
+)
+def test_a_reproducer_that_is_eased_to_suit_half_a_fix_is_a_doubt(tmp_path, first, later):
+    proof = prove(tmp_path, CALC, {NEW: BUG + first}, HALF_FIX | {NEW: BUG + later})
+    assert (proof.level, "changed to ask for less" in proof.doubts[0]) == ("weak", True)
+
+
+def test_a_new_test_that_is_skipped_is_a_doubt(tmp_path):
+    skipped = {NEW: f"{BUG}import pytest\n@pytest.mark.skip\n{OTHER}"}
+    proof = prove(tmp_path, CALC, skipped, HALF_FIX)
+    assert proof.doubts == (f"The change adds tests that are skipped: {NEW}::test_other.",)
+
+
+def test_a_later_test_of_a_new_function_does_not_undo_the_first_red(tmp_path):
+    half = {
+        "calc.py": FIX["calc.py"] + "def half(a): return a / 2\n",
+        NEW: f"from calc import half\n{BUG}def test_half():\n    assert half(4) == 2\n",
+    }
+    proof = prove(tmp_path, CALC, REPRODUCER, half)
+    assert (proof.level, RED in proof.red_to_green) == ("strong", True)
+
+
+def test_a_failing_test_that_is_edited_until_it_passes_is_not_mended(tmp_path):
+    with bench(tmp_path, CALC | REPRODUCER, stages=STAGES[1:]) as b:
+        assert b.finish(0, {NEW: BUG.replace("== 1", "== 3")}) is None
+        proof = b.prover.proof()
+    assert (proof.level, proof.tests_changed) == ("weak", (RED,))
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "spared"),
+    [
+        (NEW, "", BUG, True),
+        (
+            "a.test.js",
+            "",
+            "const a = require('./a');\ndescribe('a', () => {\n  it('b', () => {});\n});",
+            True,
+        ),
+        ("a_test.go", "", "package a\nimport (\n)\nfunc TestA(t *testing.T) {\n}", True),
+        ("a_test.go", "", "package a\nfunc TestMain(m *testing.M) {\n}", False),
+        ("a.test.js", "", "beforeEach(() => {});\nit('b', () => {});", False),
+        ("__mocks__/a.js", "", "export default 1", False),
+        (NEW, BUG, BUG + OTHER, False),
+    ],
+)
+def test_only_a_new_file_that_keeps_to_itself_spares_the_run(path, old, new, spared):
+    assert only_adds_tests([FileEdit(path, old, new)]) is spared
+
+
+@pytest.mark.parametrize(
+    ("new", "corrects"),
+    [
+        (BUG.replace("== 1", "== -1"), True),
+        (f"import os\n{BUG}{OTHER}", True),
+        (BUG.replace("== 1", "== 1 or True"), False),
+        (BUG.replace("    assert", "    return\n    assert"), False),
+        (BUG.replace("assert", "# assert"), False),
+        (BUG.replace("def", "@pytest.mark.skip\ndef"), False),
+    ],
+)
+def test_what_counts_as_mending_a_slip(new, corrects):
+    assert only_corrects([FileEdit(NEW, BUG, new)]) is corrects
