@@ -28,7 +28,7 @@ REPOSITORIES = {
     "poetry": ({"pyproject.toml": "[tool.poetry]\n"}, "Python with Poetry", "poetry install"),
     "npm": ({**BUGS["node"].files, "package-lock.json": "{}"}, "Node with npm", "npm ci"),
     "pnpm": ({**package("vitest"), "pnpm-lock.yaml": ""}, "Node with pnpm", "pnpm install"),
-    "jest": (package("jest"), "Node with npm", "jest-junit"),
+    "jest": (package("jest"), "Node with npm", "npm install"),
     "mocha": (package("mocha"), "Node with npm", "npm install"),
     "no-script": ({"package.json": "{}"}, "Node with npm", "npm install"),
     "go": (BUGS["go"].files, "Go", "go mod download"),

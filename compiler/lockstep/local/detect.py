@@ -34,6 +34,26 @@ class Draft:
     notes: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class _Checkout:
+    folder: Path
+    files: list[str]
+
+    def text(self, name: str) -> str:
+        file = self.folder / name
+        return file.read_text("utf-8-sig", "replace") if file.is_file() else ""
+
+    def value(self, name: str, key: str) -> Any:
+        text = self.text(name)
+        try:
+            value = json.loads(text or "{}") if name.endswith(".json") else tomllib.loads(text)
+        except ValueError as error:
+            raise BadInput(f"{self.folder / name} cannot be read: {error}") from error
+        for part in key.split("."):
+            value = value.get(part) if isinstance(value, dict) else None
+        return value
+
+
 def draft(
     git: Git, start: Path, forge: str | None = None, test: str | None = None, uses: Iterable[str] = ()
 ) -> Draft:
@@ -47,7 +67,8 @@ def draft(
     keys: dict[str, Any] = {}
     if found := _project(paths, here, notes):
         folder, toolchain = found
-        name, keys = _apply(toolchain, git.path / folder, notes)
+        inside = [str(path.relative_to(folder)) for path in paths if path.is_relative_to(folder)]
+        name, keys = _apply(toolchain, _Checkout(git.path / folder, inside), notes)
         if "before" in keys:
             keys["before"] = [_step(step, folder, forge) for step in keys["before"]]
         if folder.parts:
@@ -128,10 +149,10 @@ def _project(
     return ranked[0]
 
 
-def _apply(toolchain: Starter, folder: Path, notes: list[str]) -> tuple[str, dict[str, Any]]:
+def _apply(toolchain: Starter, checkout: _Checkout, notes: list[str]) -> tuple[str, dict[str, Any]]:
     name, keys, groups = toolchain.name, dict(toolchain.spec), set()
-    for rule in toolchain.rules:
-        if rule.group in groups or not _holds(rule.condition, folder):
+    for rule in (*toolchain.rules, *toolchain.rules_for(checkout)):
+        if rule.group in groups or not _holds(rule.condition, checkout):
             continue
         groups |= {rule.group} - {""}
         name, keys = rule.name or name, {**keys, **rule.spec}
@@ -142,19 +163,12 @@ def _apply(toolchain: Starter, folder: Path, notes: list[str]) -> tuple[str, dic
     return name, keys
 
 
-def _holds(condition: str, folder: Path) -> bool:
+def _holds(condition: str, checkout: _Checkout) -> bool:
     name, _, query = condition.partition(":")
     key, _, pattern = query.partition("=")
-    file = folder / name
-    if not (file.is_file() and key):
-        return file.is_file()
-    try:
-        text = file.read_text(encoding="utf-8-sig")
-        value = json.loads(text) if file.suffix == ".json" else tomllib.loads(text)
-    except ValueError as error:
-        raise BadInput(f"{file} cannot be read: {error}") from error
-    for part in key.split("."):
-        value = value.get(part) if isinstance(value, dict) else None
+    if not key:
+        return (checkout.folder / name).is_file()
+    value = checkout.value(name, key)
     return value is not None and bool(re.search(pattern, str(value)))
 
 

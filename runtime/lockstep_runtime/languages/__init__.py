@@ -1,6 +1,6 @@
 """A module a language, and the list of them. The compiler and both jobs read it, so it imports little."""
 
-from lockstep_runtime.languages import common, go, java, node, python, ruby, rust
+from lockstep_runtime.languages import common, go, java, node, python, ruby, rust, tap
 
 LANGUAGES = (
     common.LANGUAGE,
@@ -11,6 +11,7 @@ LANGUAGES = (
     node.LANGUAGE,
     java.MAVEN,
     java.GRADLE,
+    tap.LANGUAGE,
 )
 
 STARTERS = tuple(each.starter for each in LANGUAGES if each.starter)

@@ -1,6 +1,6 @@
 """What a language is: all that `init`, the compiler and the jobs know of one toolchain."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -21,6 +21,19 @@ class Rule(Frozen, frozen=True):
     note: str = ""
 
 
+class Checkout(Protocol):
+    """A project's folder, as `init` reads it."""
+
+    @property
+    def files(self) -> Sequence[str]: ...
+
+    def text(self, name: str) -> str:
+        """Empty if there is no such file."""
+
+    def value(self, name: str, key: str) -> Any:
+        """In a TOML or JSON file, by its dotted key. None if there is none."""
+
+
 class Starter(Frozen, frozen=True):
     """What `init` writes for a project that has one of `marks`. Of several, the most `sources` win."""
 
@@ -29,6 +42,7 @@ class Starter(Frozen, frozen=True):
     sources: tuple[str, ...]
     spec: Mapping[str, Any]  # in a step, {dir} is the project's folder and a slash
     rules: tuple[Rule, ...] = ()  # applied in order
+    rules_for: Callable[[Checkout], Iterable[Rule]] = lambda checkout: ()  # where a table cannot say it
 
 
 class SuiteRun(Frozen, frozen=True):
@@ -52,6 +66,7 @@ class Runner(Frozen, frozen=True):
     # Either of these keeps a test from being counted twice.
     own_junit: bytes | None = None  # marks a JUnit file to leave out
     yields_to_junit: bool = False
+    last_resort: bool = False  # it is read only if nothing else reported
     has_syntax_error: Callable[[str, str], bool] = lambda unit, message: False
 
 

@@ -142,6 +142,7 @@ class Suite:
         others = (each for each in documents if not any(mark in each[:500] for mark in marks))
         if junit := read_junit(others, self._workspace.root, command_failed=failed):
             reports = [*(report for report in reports if not RUNNERS[report.runner].yields_to_junit), junit]
+        reports = [r for r in reports if r is junit or not RUNNERS[r.runner].last_resort] or reports
         if len(reports) < 2:
             return reports[0] if reports else None
         tests = tuple(test for report in reports for test in report.tests)

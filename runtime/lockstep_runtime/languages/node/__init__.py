@@ -1,0 +1,79 @@
+"""JavaScript and TypeScript, with npm, pnpm or Yarn."""
+
+import json
+from collections.abc import Iterable
+
+from lockstep_runtime.languages.language import (
+    Checkout,
+    Environment,
+    Installation,
+    Language,
+    Rule,
+    Runner,
+    Starter,
+    SuiteRun,
+)
+from lockstep_runtime.languages.node.jest_json import read_jest_json
+
+_RESULTS = "node.jsonl"
+
+
+def _rules_for(checkout: Checkout) -> Iterable[Rule]:
+    from lockstep_runtime.languages.node.package import rules_for  # only `init` pays for this
+
+    return rules_for(checkout)
+
+
+def _prefix(installation: Installation) -> Environment:
+    from lockstep_runtime.languages.node.prefix import create  # and only the work job for this
+
+    return create(installation)
+
+
+def _reporter_env(run: SuiteRun) -> dict[str, str]:
+    return {"LOCKSTEP_NODE": json.dumps({"root": str(run.root), "report": str(run.scratch / _RESULTS)})}
+
+
+LANGUAGE = Language(
+    starter=Starter(
+        name="Node",
+        marks=("package.json",),
+        sources=(".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".tsx"),
+        spec={},
+        rules_for=_rules_for,
+    ),
+    runner=Runner("node", read_jest_json, file=_RESULTS, env=_reporter_env, yields_to_junit=True),
+    test_files=(
+        "*.test.*",
+        "*.spec.[jt]s",
+        "*.spec.[jt]sx",
+        "*.spec.[cm][jt]s",
+        "*_test.[jt]s",
+        "test.[jt]s",
+        "test.[cm][jt]s",
+        "*.test-d.ts",
+    ),
+    unit_suffixes=(".js", ".ts", ".mjs", ".cjs"),
+    runner_config=(
+        *(
+            "package.json",
+            ".npmrc",
+            "jest.config.*",
+            "vitest.config.*",
+            "vitest.workspace.*",
+            "vite.config.*",
+        ),
+        *(".mocharc*", "ava.config.*", "karma.conf.*", "playwright.config.*"),
+    ),
+    litter=("node_modules/", ".nyc_output/", ".eslintcache", "*.tsbuildinfo"),
+    setup_variables="NVM_* VOLTA_HOME npm_config_* NPM_CONFIG_* PNPM_* YARN_* COREPACK_*",
+    installations=("lib/node_modules", "include/node"),
+    marks=("package.json",),
+    environment=_prefix,
+    caches={
+        ".yarn/berry/cache": ("$XDG_DATA_HOME/yarn/berry/cache",),
+        ".local/share/pnpm/store": ("$PNPM_HOME/store", "$XDG_DATA_HOME/pnpm/store"),
+        ".cache/node/corepack": ("$COREPACK_HOME", "$XDG_CACHE_HOME/node/corepack"),
+    },
+    env={"npm_config_update_notifier": "false", "COREPACK_DEFAULT_TO_LATEST": "0"},
+)
