@@ -1,6 +1,9 @@
 """`lockstep backtest`."""
 
+import math
+import os
 import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -13,12 +16,18 @@ from lockstep.commands.completion import strategy_names
 from lockstep.files import SPEC, Folder
 from lockstep.local.backtest import history, text
 from lockstep.local.backtest.cases import summarise
-from lockstep.local.backtest.jobs import Setting, quarantined
+from lockstep.local.backtest.jobs import Setting, quarantined, secrets_of
+from lockstep.local.backtest.live import Live
+from lockstep.local.backtest.purse import open_purse
 from lockstep.local.backtest.replay import replay
 from lockstep.local.backtest.series import try_each
-from lockstep_runtime.errors import BadInput
+from lockstep.local.run import reachable_origin
+from lockstep.reporting.display import usd
+from lockstep_runtime.errors import BadInput, Refused
+from lockstep_runtime.forge.connect import from_checkout
 from lockstep_runtime.git import Git
 from lockstep_runtime.plan import Plan
+from lockstep_runtime.text.log import inert_line
 from lockstep_runtime.work.state import Progress
 
 DEFAULT_COUNT = 10
@@ -32,30 +41,54 @@ DEFAULT_COUNT = 10
 @click.option(
     "--strategy", metavar="NAME", shell_complete=strategy_names, help="By default, the one that fixes bugs."
 )
+@click.option(
+    "--live", is_flag=True, help="Have the spec's model fix each bug. It needs a key, and costs money."
+)
+@click.option(
+    "--budget-usd",
+    type=click.FloatRange(0, min_open=True),
+    metavar="USD",
+    help="With --live: the most for all commits together. What is left of `limits.daily-usd` caps it.",
+)
+@click.option(
+    "--tickets", is_flag=True, help="With --live: give the ticket that a commit closes, not its message."
+)
 @no_sandbox_option
 @json_option
 def command(
-    last: int | None, revisions: tuple[str, ...], strategy: str | None, bare: bool, as_json: bool
+    last: int | None,
+    revisions: tuple[str, ...],
+    strategy: str | None,
+    live: bool,
+    budget_usd: float | None,
+    tickets: bool,
+    bare: bool,
+    as_json: bool,
 ) -> None:
     """Run today's spec on the parents of past commits that changed both tests and source.
 
-    Each real commit plays the model, so it needs no key. It leaves no branch and touches no working tree.
+    Without --live, each real commit plays the model, so it needs no key. With it, the real commit's tests
+    judge the model's work. It leaves no branch and touches no working tree.
     """
     if last and revisions:
         raise click.UsageError("give --last or --commit, not both")
+    if (budget_usd or tickets) and not live:
+        raise click.UsageError("--budget-usd and --tickets are for --live")
+    if budget_usd and not math.isfinite(budget_usd):
+        raise click.UsageError("--budget-usd needs an amount, such as 20")
     checkout = Git.around(Path.cwd())
     plan = _plan(checkout.path, strategy)
     if not checkout.resolve("HEAD^{commit}"):
         raise BadInput("this repository has no commit yet, so there is nothing to backtest")
     with quarantined(checkout) as git:
-        count, project = last or DEFAULT_COUNT, plan.project
-        fixes = history.named(git, revisions, project) if revisions else history.latest(git, count, project)
-        if git.is_shallow() and (len(fixes) < count if not revisions else not all(f.parent for f in fixes)):
-            show_note("this clone is shallow; `git fetch --unshallow` brings the rest of its history")
+        fixes, setting = (
+            _fixes(git, plan, revisions, last or DEFAULT_COUNT),
+            Setting(git, plan, _shower(), bare),
+        )
         cases, stopped = try_each(
-            fixes,
-            project,
-            partial(replay, Setting(git, plan, _show, bare)),
+            history.oldest_first(git, fixes) if live else fixes,
+            plan.project,
+            _live(setting, budget_usd, tickets).attempt if live else partial(replay, setting),
             lambda n, fix: say(f"[{n}/{len(fixes)}] {text.heading(fix.commit, fix.subject)}", err=True),
             lambda case: say(f"  {text.outcome(case)}", err=True),
         )
@@ -63,17 +96,52 @@ def command(
     if as_json:
         say_json({"cases": cases, "strategy": plan.strategy, "summary": summary, "stopped": stopped})
     elif cases:
-        say(f"\n{text.account(cases, summary, False)}")
-    if not fixes:
-        show_note("no past commit changes both tests and source; `test-files` says which files are tests")
+        say(f"\n{text.account(cases, summary, live)}")
     if stopped:
-        show_note(f"stopped early: {stopped}")
+        show_note(f"stopped early: {inert_line(stopped)}")
     sys.exit(1 if stopped else 0)
 
 
-def _show(progress: Progress) -> None:
-    if not progress.doing.startswith("not met"):
-        say(click.style(f"  {progress.stage:<10} {progress.doing}", dim=True), err=True)
+def _fixes(git: Git, plan: Plan, revisions: tuple[str, ...], count: int) -> list[history.Fix]:
+    fixes = (
+        history.named(git, revisions, plan.project) if revisions else history.latest(git, count, plan.project)
+    )
+    if not fixes:
+        show_note("no past commit changes both tests and source; `test-files` says which files are tests")
+    if git.is_shallow() and (not all(fix.parent for fix in fixes) if revisions else len(fixes) < count):
+        show_note("this clone is shallow; `git fetch --unshallow` brings the rest of its history")
+    return fixes
+
+
+def _live(setting: Setting, budget_usd: float | None, tickets: bool) -> Live:
+    from lockstep_runtime.work.model.providers import client_for  # the SDK takes a second to load
+
+    git, plan = setting.git, setting.plan
+    try:
+        client_for(plan.provider, os.environ, secrets_of(plan)).close()
+    except Refused as refusal:
+        raise BadInput(f"{refusal}. Without --live, a backtest needs none") from refusal
+    forge = from_checkout(git, plan.forge, os.environ)[0] if tickets else None
+    purse = open_purse(git, budget_usd, plan.limits.daily_usd)
+    whose = "as --budget-usd asks" if purse.total_usd == budget_usd else "which is left of `limits.daily-usd`"
+    show_note(f"{plan.model} may spend {usd(purse.total_usd)} in all, {whose}")
+    if setting.bare or plan.sandbox.network == "host":
+        way = "--no-sandbox" if setting.bare else "the job's network"
+        show_note(f"with {way} the model can reach the real fix, so the figures may flatter it")
+    return Live(setting, purse, forge, reachable_origin(git, show_note))
+
+
+def _shower() -> Callable[[Progress], None]:
+    last = [""]
+
+    def show(progress: Progress) -> None:
+        line = str(progress) if progress.turn else f"{progress.stage:<10} {progress.doing}"
+        # A replay is asked again after a miss, and has nothing new to offer.
+        if line != last[0] and (progress.turn or not progress.doing.startswith("not met")):
+            say(click.style(f"  {line}", dim=True), err=True)
+            last[0] = line
+
+    return show
 
 
 def _plan(root: Path, name: str | None) -> Plan:

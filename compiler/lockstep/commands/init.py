@@ -12,7 +12,8 @@ from lockstep_runtime.errors import BadInput
 from lockstep_runtime.git import Git
 
 NEXT_STEPS = (
-    "Check `setup` and `test`, then write the workflow: lockstep compile",
+    "Check `setup` and `test` on your own past fixes, with no key: lockstep backtest",
+    "Write the workflow: lockstep compile",
     "Commit and push, and add the repository secret ANTHROPIC_API_KEY.",
     "Check the set-up, and create the label: lockstep doctor --fix",
     "Put the label ai-generated on a bug report.",

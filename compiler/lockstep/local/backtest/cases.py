@@ -20,6 +20,7 @@ class Case(Frozen, frozen=True):
     red_to_green: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()  # why, for each of the commit's files that no stage may write
     ticket: str | None = None  # what a live model was told
+    failing: tuple[str, ...] = ()  # the real commit's tests that a live model's proposal does not pass
     unmeasured_usd: float = 0.0  # the most that calls with no bill can have cost
     seconds: float = 0.0
 

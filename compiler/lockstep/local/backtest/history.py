@@ -51,8 +51,7 @@ def named(git: Git, revisions: Sequence[str], project: Project) -> list[Fix]:
         commit = None if "\n" in revision else git.resolve(revision)
         if not (commit := commit and git.resolve(f"{commit}^{{commit}}")):
             raise BadInput(f"{quoted(revision)} names no commit in this clone")
-        # `setup` runs on the parent with no walls, so that cannot be a stranger's commit, merely fetched.
-        if (parent := git.resolve(f"{commit}^")) and git.text("rev-list", "-1", parent, "--not", "HEAD"):
+        if (parent := git.resolve(f"{commit}^")) and not is_merged(git, parent):
             raise BadInput(f"{quoted(revision)} is not in HEAD's history; check out a branch that holds it")
         commits[commit] = parent
     return [_read(git, commit, parent, project) for commit, parent in commits.items()]
@@ -67,6 +66,16 @@ def latest(git: Git, count: int, project: Project) -> list[Fix]:
             break
     chosen = {fix.commit for fix in sorted(found, key=lambda fix: not fix.reads_like_a_fix)[:count]}
     return [fix for fix in found if fix.commit in chosen]
+
+
+def is_merged(git: Git, commit: str) -> bool:
+    """`setup` has no walls, so it cannot run on a stranger's commit that was merely fetched."""
+    return not git.text("rev-list", "-1", commit, "--not", "HEAD", "--")
+
+
+def oldest_first(git: Git, fixes: list[Fix]) -> list[Fix]:
+    """So that what `setup` leaves in a shared cache never holds a fix that is still to be tried."""
+    return sorted(fixes, key=lambda fix: int(git.text("rev-list", "--count", fix.commit, "--")))
 
 
 def why_unfit(fix: Fix, project: Project) -> str | None:
@@ -84,9 +93,8 @@ def _candidates(git: Git, most: int, project: Project) -> Iterator[Fix]:
     for commit, *parents in map(str.split, commits.splitlines()):
         if not parents:
             continue
-        paths = os.fsdecode(git.run("diff-tree", "-r", "-z", "--name-only", parents[0], commit)).split("\0")[
-            :-1
-        ]
+        listed = git.run("diff-tree", "-r", "-z", "--name-only", parents[0], commit)
+        paths = os.fsdecode(listed).split("\0")[:-1]
         code = [path for path in paths if is_code(path) and not matches(project.test_files, path)]
         if code and any(matches(may_be_test, path) for path in paths):
             fix = _read(git, commit, parents[0], project)

@@ -21,6 +21,7 @@ _BY_REASON = (
     (r"^`setup` failed", "Correct `setup`. It has to work on this older commit too."),
     (r"^`setup-secrets`", "Export the secret in this shell."),
     (r"^`dir` is", "None: the project was not in `dir` yet."),
+    (r"^the branch `lockstep", "None: rename that branch."),
     (r"^no sandbox works", "None: use a machine that has a sandbox, or --no-sandbox."),
     (r"^the suite cannot run", "Correct `setup` or `test`, so that the suite runs on this commit's parent."),
     (r"never ran", "Widen `test`, so that it runs these tests."),

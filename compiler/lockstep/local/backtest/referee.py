@@ -28,7 +28,7 @@ _TEST_NAME = re.compile(
 
 
 class NoFix(Exception):
-    """The commit's own tests do not go from red to green, and the spec is not the cause."""
+    """The commit cannot be judged, and the spec is not the cause. It is skipped."""
 
 
 class Unrunnable(Refused):
@@ -47,12 +47,12 @@ class Referee:
     workspace: Workspace
     suite: Suite
 
-    def run(self, change: Change, doing: str) -> Results:
+    def run(self, change: Change, doing: str, again: bool = False) -> Results:
         tree = self.workspace.git.tree_with(self.workspace.base_tree, change)
-        if not self.suite.known(tree):
+        if again or not self.suite.known(tree):
             self.setting.show(Progress("own tests", 0, doing, 0.0))
         try:
-            return self.suite.results(tree)
+            return self.suite.again(tree, ()) if again else self.suite.results(tree)
         except Hung as hung:
             return Results(tree, 1, hung.miss.output, 0.0, None, {})
 
@@ -79,8 +79,8 @@ def open_referee(setting: Setting, commit: str, minutes: float) -> Iterator[Refe
         yield Referee(setting, workspace, prover.suite)
 
 
-def red_to_green(referee: Referee, fix: Fix) -> Turn:
-    """Raises NoFix or Unrunnable."""
+def red_to_green(referee: Referee, fix: Fix, *, may_set_up: bool) -> Turn:
+    """Raises NoFix or Unrunnable. `may_set_up` lets `setup`, which has no walls, run on the commit itself."""
     base, red = referee.run((), "on the parent"), referee.run(fix.sides.tests, "on the parent's source")
     if not (red.exit_code or red.ids("failed") or red.broken):
         _check_that_they_ran(referee, fix, base, red)
@@ -92,14 +92,14 @@ def red_to_green(referee: Referee, fix: Fix) -> Turn:
     broken = [unit for unit in green.broken if unit not in base.broken]
     if failing or broken or (green.exit_code and not green.tests):
         # `setup` ran on the parent, and the commit may bring a dependency or need a new build.
-        with open_referee(referee.setting, fix.commit, referee.setting.plan.limits.minutes) as own:
-            green = own.run((), "on the whole commit")
-        if turned(red, green):
-            return Turn(red, green, needs_own_setup=True)
-        said = details(green, failing, broken)
+        said, which = details(green, failing, broken), named([*failing, *broken]) or "the suite"
+        if may_set_up:
+            with open_referee(referee.setting, fix.commit, referee.setting.plan.limits.minutes) as own:
+                if turned(red, afresh := own.run((), "on the whole commit")):
+                    return Turn(red, afresh, needs_own_setup=True)
         if mends.for_output(said):
-            raise Unrunnable(f"{named([*failing, *broken])} cannot run under this spec", said)
-        raise NoFix(f"its own tests do not pass on the whole commit: {named([*failing, *broken])}")
+            raise Unrunnable(f"{which} cannot run under this spec", said)
+        raise NoFix(f"its own tests do not pass on the whole commit: {which}")
     _check_that_they_ran(referee, fix, base, green)
     raise NoFix(_why_not_red(base, green))
 
@@ -120,6 +120,18 @@ def turned(red: Results, green: Results) -> list[str]:
         for test in map(green.tests.__getitem__, green.ids("passed"))
         if red.outcome(test.id) == "failed"
         or (test.id not in red.tests and (was_cut_short or fewer[test.function]))
+    ]
+
+
+def unmet(real: Results, results: Results) -> list[str]:
+    """The tests that pass on the real commit, and not in `results`. An id may differ from run to run."""
+    if not real.tests:
+        return ["the test command"] if results.exit_code else []
+    fewer = real.functions("passed") - results.functions("passed")
+    return [
+        test.id
+        for test in map(real.tests.__getitem__, real.ids("passed"))
+        if results.outcome(test.id) != "passed" and (test.id in results.tests or fewer[test.function])
     ]
 
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from lockstep.local.backtest import mends
 from lockstep.local.backtest.cases import Case
-from lockstep.local.backtest.history import Fix
+from lockstep.local.backtest.history import Fix, is_merged
 from lockstep.local.backtest.jobs import Setting, admitted_case, job_on
 from lockstep.local.backtest.playback import Playback, Script, script_for
 from lockstep.local.backtest.referee import NoFix, Referee, Turn, Unrunnable, red_to_green, turned
@@ -51,7 +51,7 @@ def replay(setting: Setting, fix: Fix) -> Case:
 
 def _with_own_tests(case: Case, referee: Referee, fix: Fix, script: Script) -> Case:
     try:
-        turn = red_to_green(referee, fix)
+        turn = red_to_green(referee, fix, may_set_up=is_merged(referee.setting.git, fix.commit))
         refusals = [] if case.status == "succeeded" else _decisive(referee, fix, script, turn)
     except NoFix as why:
         return Case(fix.commit, fix.subject, "skipped", reason=str(why))

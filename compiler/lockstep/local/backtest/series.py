@@ -9,15 +9,21 @@ from msgspec.structs import replace
 from lockstep.local.backtest import mends
 from lockstep.local.backtest.cases import Case
 from lockstep.local.backtest.history import Fix, why_unfit
-from lockstep_runtime.errors import LockstepError
+from lockstep.local.backtest.referee import NoFix, Unrunnable
+from lockstep_runtime.errors import LockstepError, Refused
 from lockstep_runtime.job.signals import interrupting
 from lockstep_runtime.plan import Project
+from lockstep_runtime.work.ending import Ended
 
 INTERRUPTED = "a person interrupted the backtest"
 
 
 class Stop(Exception):
-    """No further commit can be tried."""
+    """After this case, no further commit can be tried."""
+
+    def __init__(self, reason: str, case: Case) -> None:
+        super().__init__(reason)
+        self.case = case
 
 
 def try_each(
@@ -34,23 +40,35 @@ def try_each(
         with interrupting(INTERRUPTED, *(each for each in stops if signal.getsignal(each) != signal.SIG_IGN)):
             for number, fix in enumerate(fixes, 1):
                 before(number, fix)
-                cases.append(case := _timed(fix, project, attempt))
+                started, stopped = time.monotonic(), None
+                try:
+                    case = _tried(fix, project, attempt)
+                except Stop as stop:
+                    case, stopped = stop.case, str(stop)
+                cases.append(replace(case, seconds=round(time.monotonic() - started, 1)))
                 after(case)
-                if case.status == "halted":
-                    return cases, case.reason
-    except (KeyboardInterrupt, Stop) as stop:
-        return cases, str(stop)
+                if stopped or case.status == "halted":
+                    return cases, stopped or case.reason
+    except KeyboardInterrupt as interrupt:
+        return cases, str(interrupt)
     return cases, None
 
 
-def _timed(fix: Fix, project: Project, attempt: Callable[[Fix], Case]) -> Case:
-    if why := why_unfit(fix, project):
-        return Case(fix.commit, fix.subject, "skipped", reason=why)
-    started = time.monotonic()
+def _tried(fix: Fix, project: Project, attempt: Callable[[Fix], Case]) -> Case:
     try:
+        if why := why_unfit(fix, project):
+            raise NoFix(why)
         case = attempt(fix)
+    except NoFix as no_fix:
+        return Case(fix.commit, fix.subject, "skipped", reason=str(no_fix))
+    except Ended as ended:
+        case = Case(fix.commit, fix.subject, ended.status, reason=ended.reason)
     except LockstepError as error:
-        case = Case(fix.commit, fix.subject, "errored", reason=str(error))
-    if case.status not in ("succeeded", "skipped", "halted") and not case.mend:
-        case = replace(case, mend=mends.for_miss(case.reason, case.output))
-    return replace(case, seconds=round(time.monotonic() - started, 1))
+        output = error.output if isinstance(error, Unrunnable) else ""
+        case = Case(fix.commit, fix.subject, "errored", reason=str(error), output=output)
+        case = replace(case, status="blocked") if isinstance(error, Refused) else case
+    # A live model's own failure is not the spec's, unless a limit cut it short.
+    is_the_specs = case.resolved is None or case.status in ("exhausted", "over-budget", "timed-out")
+    if is_the_specs and case.status not in ("succeeded", "halted") and not case.mend:
+        return replace(case, mend=mends.for_miss(case.reason, case.output))
+    return case

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from lockstep_runtime.git import Git
 from lockstep_runtime.handoff import Change, File
-from lockstep_runtime.languages import RUNNER_CONFIG, TEST_FILES, TEST_SUPPORT
+from lockstep_runtime.languages import INLINE_TEST_FILES, RUNNER_CONFIG, TEST_FILES, TEST_SUPPORT
 from lockstep_runtime.plan import Project
-from lockstep_runtime.rules.paths import matches
+from lockstep_runtime.rules.paths import is_test_side, matches
 from lockstep_runtime.work.proof.sides import with_tests_of
 
 # A commit that changes only these beside its tests fixes no code.
@@ -40,6 +40,19 @@ def split(git: Git, parent: str, commit: str, project: Project) -> Sides:
                 continue
         changes_source |= is_code(file.path)
     return Sides(whole, tuple(tests), changes_source)
+
+
+def with_real_tests(git: Git, commit: str, sides: Sides, change: Change, project: Project) -> Change:
+    """The source side of a model's `change`, under the test side of the real `commit`."""
+    files = {file.path: file for file in sides.tests}
+    real = git.blobs(f"{commit}:{file.path}" for file in change)
+    for file, content in zip(change, real, strict=True):
+        is_test = file.path in files and not matches(INLINE_TEST_FILES, file.path)
+        if not (is_test or is_test_side(project, file.path)):
+            files[file.path] = File(
+                file.path, file.mode, with_tests_of(file.path, file.content, content or b"")
+            )
+    return tuple(files.values())
 
 
 def is_code(path: str) -> bool:

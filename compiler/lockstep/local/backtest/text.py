@@ -4,7 +4,7 @@ import click
 
 from lockstep.local.backtest.cases import Case, Summary
 from lockstep.reporting.display import clipped, coloured, duration, table, usd
-from lockstep_runtime.text.cutting import counted
+from lockstep_runtime.text.cutting import counted, named
 from lockstep_runtime.text.log import inert_line
 
 SUBJECT_WIDTH = 60
@@ -17,7 +17,8 @@ def heading(commit: str, subject: str) -> str:
 
 def outcome(case: Case) -> str:
     if case.status == "succeeded":
-        return f"{_status(case)}, with a {case.proof} proof"
+        verdict = {True: ", and resolved", False: ", but not resolved", None: ""}[case.resolved]
+        return f"{_status(case)}, with {'no' if case.proof == 'none' else 'a ' + case.proof} proof{verdict}"
     return f"{_status(case)}: {clipped(case.reason.partition(chr(10))[0], 200)}"
 
 
@@ -44,7 +45,11 @@ def _notes(case: Case) -> list[str]:
     cause, _, said = case.reason.partition("\n")
     notes = [("skipped" if case.status == "skipped" else "cause", cause)]
     notes += [("|", line) for line in (said or case.output).strip().splitlines()[-OUTPUT_LINES:]]
-    notes += [("mend", case.mend), *(("doubt", doubt) for doubt in case.doubts)]
+    notes += [
+        ("fails", named(case.failing)),
+        ("mend", case.mend),
+        *(("doubt", doubt) for doubt in case.doubts),
+    ]
     if case.status != "skipped":
         notes += [("left out", why) for why in case.left_out[:5]]
     lines = [f"  {label:>8}  {inert_line(text)}" for label, text in notes if text.strip()]
@@ -63,6 +68,8 @@ def _totals(summary: Summary) -> list[str]:
 
 
 def _live_totals(summary: Summary) -> list[str]:
+    if not summary.judged:
+        return [f"No commit could be judged. Spent: {usd(summary.cost_usd)}.", *_skips(summary)]
     each = f": {usd(summary.usd_per_resolved)} per resolved fix" if summary.resolved else ""
     return [
         f"{summary.resolved} of {summary.judged} resolved, for {usd(summary.cost_usd)}{each}.",

@@ -1,0 +1,83 @@
+"""One commit, live: the plan's engine gets the bug, and the real commit's tests judge its work."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from lockstep.local.backtest.cases import Case
+from lockstep.local.backtest.history import Fix
+from lockstep.local.backtest.jobs import Setting, admitted_case, job_on
+from lockstep.local.backtest.purse import Purse
+from lockstep.local.backtest.referee import NoFix, Referee, open_referee, red_to_green, unmet
+from lockstep.local.backtest.series import Stop
+from lockstep.local.backtest.sides import with_real_tests
+from lockstep.local.backtest.tickets import ticket_for
+from lockstep.local.backtest.traces import trace_of
+from lockstep_runtime.errors import LockstepError
+from lockstep_runtime.forge import Forge, Ticket
+from lockstep_runtime.git import Remote
+from lockstep_runtime.handoff import Change, HandOff
+from lockstep_runtime.work.ending import Ended
+from lockstep_runtime.work.job import work
+from lockstep_runtime.work.proof.results import Results
+
+
+@dataclass(frozen=True)
+class Live:
+    setting: Setting
+    purse: Purse
+    forge: Forge | None  # where the tickets come from, if not from the commits' messages
+    watched: Remote | None
+
+    def attempt(self, fix: Fix) -> Case:
+        """The commit's own tests run first, so that nothing is paid for a commit that cannot be judged."""
+        assert fix.parent
+        setting = self.setting
+        ticket = ticket_for(setting.git, fix, self.forge)
+        case = Case(fix.commit, fix.subject, "halted", ticket=f"{ticket.title}\n\n{ticket.body}".strip())
+        saved: list[HandOff] = []
+        try:
+            # A workspace of its own, out of the model's sight. It stands idle while the model works.
+            with open_referee(setting, fix.parent, 3 * setting.plan.limits.minutes) as referee:
+                if not setting.bare and (trace := trace_of(setting.git, fix, referee.workspace)):
+                    raise NoFix(f"the model could read the real fix in {trace}")
+                # `setup` never runs on the commit itself, since it could leave the fix in a cache.
+                real = red_to_green(referee, fix, may_set_up=False).green
+                return replace(self._judged(fix, ticket, referee, real, saved), ticket=case.ticket)
+        except (KeyboardInterrupt, LockstepError, Ended) as error:
+            if not saved:
+                raise
+            paid = replace(case, cost_usd=saved[0].cost_usd, unmeasured_usd=saved[0].unmeasured_usd)
+            status = "halted" if isinstance(error, KeyboardInterrupt) else "errored"
+            return replace(paid, status=status, reason=str(error))
+
+    def _judged(
+        self, fix: Fix, ticket: Ticket, referee: Referee, real: Results, saved: list[HandOff]
+    ) -> Case:
+        assert fix.parent
+        setting, limits, left = self.setting, self.setting.plan.limits, self.purse.left_usd
+        plan = replace(setting.plan, limits=replace(limits, budget_usd=min(limits.budget_usd, left)))
+        job = job_on(setting.git, plan, fix.parent, ticket, self.watched)
+
+        def save(handoff: HandOff) -> None:
+            saved[:] = [handoff]
+            self.purse.charge(handoff)
+
+        handoff = work(job, save=save, show=setting.show, bare=setting.bare)
+        case = admitted_case(fix, job, handoff)
+        if case.status == "over-budget" and left < limits.budget_usd:
+            raise Stop(f"the total budget of ${self.purse.total_usd:g} is used", case)
+        if case.status == "errored" and not handoff.turns:
+            raise Stop(case.reason, case)  # such as a wrong key, which every other commit would meet too
+        if case.status in ("errored", "halted") or not handoff.turns:
+            return case
+        if case.status != "succeeded":
+            return replace(case, resolved=False)
+        failing = self._failing(fix, referee, real, handoff.change)
+        return replace(case, resolved=not failing, failing=tuple(failing))
+
+    def _failing(self, fix: Fix, referee: Referee, real: Results, change: Change) -> list[str]:
+        judged = with_real_tests(self.setting.git, fix.commit, fix.sides, change, self.setting.plan.project)
+        failing = unmet(real, referee.run(judged, "on the model's source"))
+        again = set(unmet(real, referee.run(judged, "once more", again=True))) if failing else set()
+        return [each for each in failing if each in again]

@@ -1,0 +1,48 @@
+"""The bug's text: all that a live model is told of a commit."""
+
+import re
+
+from lockstep.local.backtest.history import Fix
+from lockstep.local.backtest.referee import NoFix
+from lockstep.local.backtest.sides import is_code
+from lockstep_runtime.forge import Forge, ForgeError, Ticket
+from lockstep_runtime.git import Git
+
+_CLOSES = re.compile(r"\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?):? +#(\d{1,9})\b", re.IGNORECASE)
+# Plainer lines, such as `return None`, also occur in prose that only describes the bug.
+_TELLING = re.compile(r"(?=.*[-+*/%=<>(\[]).{10,}")
+
+
+def ticket_for(git: Git, fix: Fix, forge: Forge | None) -> Ticket:
+    """It has no number, so that the run fetches no comment, which may postdate the fix."""
+    text = _closed_ticket(forge, fix) if forge else fix.message
+    for line in sorted(_new_source_lines(git, fix), key=len, reverse=True):
+        text = text.replace(line, "[…]")
+    title, _, body = text.strip().partition("\n")
+    if not title:
+        raise NoFix("it has no message from which to make a ticket")
+    return Ticket(None, title, body.strip())
+
+
+def _closed_ticket(forge: Forge, fix: Fix) -> str:
+    for number in map(int, _CLOSES.findall(fix.message)):
+        try:
+            ticket = forge.ticket(number)
+        except ForgeError as error:
+            if error.status not in (404, 410):
+                raise
+            continue
+        if not ticket.is_pull:
+            return f"{ticket.title}\n\n{ticket.body}"
+    raise NoFix("its message closes no ticket that origin's forge has")
+
+
+def _new_source_lines(git: Git, fix: Fix) -> set[str]:
+    source = [file for file in fix.sides.whole if is_code(file.path) and file not in fix.sides.tests]
+    before = git.blobs(f"{fix.parent}:{file.path}" for file in source)
+    new = (_lines(file.content) - _lines(old or b"") for file, old in zip(source, before, strict=True))
+    return {line for lines in new for line in lines if _TELLING.match(line)}
+
+
+def _lines(content: bytes) -> set[str]:
+    return {line.strip() for line in content.decode(errors="replace").splitlines()}

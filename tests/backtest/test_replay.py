@@ -1,0 +1,110 @@
+"""`lockstep backtest` with no key: the real commit plays the model."""
+
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from lockstep_runtime.work.proof.sides import with_tests_of
+from support.past import DOUBLES, SPEC, backtest, checking, footprint
+from support.repos import commit, git, lockstep
+
+
+def test_a_history_ends_in_a_table_a_count_and_each_cause(repo, commits):
+    (repo / "calc.py").write_text("half an edit")
+    before = footprint(repo)
+    result = lockstep(repo, "backtest")
+    rows = [line.split()[:3] for line in result.stdout.split("\n\n")[0].strip().splitlines()[1:]]
+    assert rows == [
+        [commits["unseen"][:10], "failed", "-"],
+        [commits["double"][:10], "proposed", "strong"],
+        [commits["tidy"][:10], "skipped", "-"],
+        [commits["add"][:10], "proposed", "strong"],
+    ]
+    assert "cause  `test` never ran the commit's tests: test_one\n" in result.stdout
+    assert "mend  Widen `test`" in result.stdout
+    assert "do not go from red to green: they pass without its source" in result.stdout
+    assert "2 of 3 of your own fixes would have been proposed.\nSkipped" in result.stdout
+    assert "[4/4]" in result.stderr and "\x1b" not in result.output
+    assert (result.exit_code, footprint(repo)) == (0, before)
+
+
+@pytest.mark.parametrize(
+    ("key", "status", "cause", "mend"),
+    [
+        ("protect: [calc.py]", "failed", "calc.py is protected by policy", "Take it out of `protect`"),
+        ("setup: exit 3", "blocked", "`setup` failed with exit code 3", "Correct `setup`"),
+    ],
+)
+def test_a_fix_that_the_spec_stops_is_a_miss_with_its_mend(repo, commits, key, status, cause, mend):
+    (repo / "lockstep.yml").write_text(f"{SPEC}{key}\n")
+    printed, _ = backtest(repo, "--commit", commits["add"][:8])
+    (case,) = printed["cases"]
+    fixed = [case[key] for key in ("commit", "status", "proof", "resolved", "cost_usd")]
+    assert fixed == [commits["add"], status, "none", None, 0]
+    assert cause in case["reason"] and mend in case["mend"]
+    assert (printed["summary"]["tried"], printed["summary"]["proposed"]) == (1, 0)
+
+
+def test_ctrl_c_keeps_what_is_done(repo, commits, tmp_path):
+    (repo / "lockstep.yml").write_text(f"{SPEC}setup: sleep 60\n")
+    (temporary := tmp_path / "tmp").mkdir()
+    named = [f"--commit={commits[name]}" for name in ("docs", "add", "double")]
+    argv = ["env", "--default-signal", f"TMPDIR={temporary}", sys.executable, "-m", "lockstep", "backtest"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*argv, *named, "--json"], cwd=repo, **pipes) as process:
+        next(line for line in process.stderr if "setting up" in line)
+        process.send_signal(signal.SIGINT)
+        printed = json.loads(process.communicate()[0])
+    assert [case["status"] for case in printed["cases"]] == ["skipped", "halted"]
+    assert (process.returncode, printed["stopped"]) == (1, "a person interrupted the backtest")
+    assert (printed["summary"]["tried"], list(temporary.iterdir())) == (0, [])
+
+
+def test_setup_never_runs_on_a_commit_that_was_merely_fetched(repo, tmp_path):
+    (repo / "lockstep.yml").unlink()
+    files = {"calc.py": f"{DOUBLES}TWO = 3\n", "stranger": "", **checking("two", "TWO == 2")}
+    first, second = commit(repo, files), commit(repo)
+    git(repo, "reset", "-q", "--hard", f"{first}^")
+    (repo / "lockstep.yml").write_text(f"{SPEC}setup: test ! -e stranger || touch {tmp_path}/ran\n")
+    (case,) = backtest(repo, "--commit", first)[0]["cases"]
+    assert case["status"] == "skipped" and "do not pass on the whole commit" in case["reason"]
+    assert "is not in HEAD's history" in lockstep(repo, "backtest", "--commit", second).stderr
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_shallow_clone_says_what_it_lacks(repo, tmp_path):
+    git(tmp_path, "clone", "-q", "--depth=1", f"file://{repo}", "shallow")
+    (tmp_path / "shallow/lockstep.yml").write_text(SPEC)
+    printed, result = backtest(tmp_path / "shallow")
+    assert printed["cases"] == [] and "git fetch --unshallow" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("args", "said"),
+    [
+        ("--commit nowhere", "names no commit"),
+        ("--commit HEAD:calc.py", "names no commit"),
+        ("--commit HEAD --last 1", "not both"),
+        ("--last 0", "not in the range"),
+        ("--budget-usd 5", "are for --live"),
+        ("--live --budget-usd nan", "needs an amount"),
+        ("--live", "set ANTHROPIC_API_KEY"),
+    ],
+)
+def test_bad_input_is_told_before_any_work(repo, args, said):
+    result = lockstep(repo, "backtest", *args.split())
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert said in result.stderr and "[1/" not in result.stderr
+
+
+def test_tests_inside_a_source_file_are_taken_apart_from_its_fix():
+    def rust(sign, *names):
+        tests = "".join(f"    #[test]\n    fn {name}() {{}}\n" for name in names)
+        return (
+            f"fn add(a: u8) -> u8 {{\n    a {sign} 1\n}}\n\n#[cfg(test)]\nmod tests {{\n{tests}}}\n".encode()
+        )
+
+    assert with_tests_of("lib.rs", rust("-", "old"), rust("+", "old", "new")) == rust("-", "old", "new")
