@@ -1,9 +1,11 @@
 """`lockstep backtest --live`, against a scripted model."""
 
 import json
+import tempfile
 
 import pytest
 
+from lockstep.local.backtest import traces
 from lockstep.scripted import ScriptedModel
 from support.bug import answer, call
 from support.past import ADDS, SPEC, backtest, checking, footprint
@@ -30,6 +32,17 @@ def live(repo, turns, *args, run=backtest):
         return run(repo, "--live", *args, env=env), model
 
 
+@pytest.fixture(autouse=True)
+def _search_only_temporary_folders(monkeypatch):
+    """Searching the system's folders for the fix takes seconds, and it is in none of them."""
+    search, temporary = traces._named, tempfile.gettempdir()
+    monkeypatch.setattr(
+        traces,
+        "_named",
+        lambda names, places: search(names, [p for p in places if p.is_relative_to(temporary)]),
+    )
+
+
 def test_a_special_case_is_proposed_and_not_resolved(repo, commits):
     before = footprint(repo)
     named = [f"--commit={commits[name]}" for name in ("double", "tidy", "add")]
@@ -41,7 +54,7 @@ def test_a_special_case_is_proposed_and_not_resolved(repo, commits):
         (commits["tidy"], "skipped", "none", None),
         (commits["double"], "succeeded", "strong", False),
     ]
-    assert printed["cases"][2]["failing"] == ["test_double::test_double"]
+    assert printed["cases"][2]["failing"] == ["test_double"]
     costs, summary = [case["cost_usd"] for case in printed["cases"]], printed["summary"]
     assert [cost > 0 for cost in costs] == [True, False, True] and len(model.requests) == 8
     assert (summary["resolved"], summary["strong"], summary["strong_but_wrong"]) == (1, 2, 1)
