@@ -27,9 +27,16 @@ KEEP_TESTS = ("none", "source", "any")
 
 
 class Prover:
-    def __init__(self, plan: Plan, workspace: Workspace, deadline: Deadline, revising: bool = False) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        workspace: Workspace,
+        deadline: Deadline,
+        revising: bool = False,
+        suite: Suite | None = None,
+    ) -> None:
         self._plan, self._project, self._workspace, self._revising = plan, plan.project, workspace, revising
-        self._suite, self._deadline = Suite(plan.project, workspace, deadline), deadline
+        self._suite, self._deadline = suite or Suite(plan.project, workspace, deadline), deadline
         self._cells = Cells(workspace.git, plan.project, self._suite, workspace.base_tree)
         self._receipts = self._cells.receipts
         self._state: ProofState | None = None
