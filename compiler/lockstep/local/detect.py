@@ -138,7 +138,7 @@ def _project(
         return None
     chosen = ranked[0][0]
     others = [
-        f"{toolchain.name.split()[0]} in {folder}/"
+        f"{toolchain.name} in {folder}/"
         for folder, toolchain in ranked[1:]
         if folder == chosen or not folder.is_relative_to(chosen)
     ]
@@ -150,26 +150,11 @@ def _project(
 
 
 def _apply(toolchain: Starter, checkout: _Checkout, notes: list[str]) -> tuple[str, dict[str, Any]]:
-    name, keys, groups = toolchain.name, dict(toolchain.spec), set()
-    for rule in (*toolchain.rules, *toolchain.rules_for(checkout)):
-        if rule.group in groups or not _holds(rule.condition, checkout):
-            continue
-        groups |= {rule.group} - {""}
-        name, keys = rule.name or name, {**keys, **rule.spec}
-        keys["setup"] = f"{keys['setup']} {rule.add}".strip()
-        notes += filter(None, [rule.note])
-        if rule.last:
-            break
+    name, keys = toolchain.name, dict(toolchain.spec)
+    for clue in toolchain.examine(checkout):
+        name, keys = clue.name or name, {**keys, **clue.spec}
+        notes += filter(None, [clue.note])
     return name, keys
-
-
-def _holds(condition: str, checkout: _Checkout) -> bool:
-    name, _, query = condition.partition(":")
-    key, _, pattern = query.partition("=")
-    if not key:
-        return (checkout.folder / name).is_file()
-    value = checkout.value(name, key)
-    return value is not None and bool(re.search(pattern, str(value)))
 
 
 def _step(step: dict[str, Any], folder: PurePosixPath, forge: str) -> dict[str, Any]:

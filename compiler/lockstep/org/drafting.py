@@ -6,7 +6,7 @@ from lockstep.org.clone import Clone
 from lockstep_runtime.git import Git
 from lockstep_runtime.languages import STARTERS
 
-_TELLING = {posixpath.basename(rule.condition.partition(":")[0]) for each in STARTERS for rule in each.rules}
+_TELLING = {name for each in STARTERS for name in each.reads}
 
 
 def lay_out(clone: Clone) -> Git:

@@ -1,6 +1,6 @@
 """Java and Kotlin, with Maven or Gradle. Both write JUnit XML."""
 
-from lockstep_runtime.languages.language import Language, Rule, Starter
+from lockstep_runtime.languages.language import Clue, Language, Starter
 
 _JDK = [
     {
@@ -30,7 +30,7 @@ MAVEN = Language(
         marks=("pom.xml",),
         sources=(".java", ".kt"),
         spec={**_maven("mvn"), "reports": "**/target/surefire-reports/TEST-*.xml", "before": _JDK},
-        rules=(Rule("mvnw", spec=_maven("./mvnw")),),
+        examine=lambda checkout: [Clue(spec=_maven("./mvnw"))] if "mvnw" in checkout.files else [],
     ),
     runner_config=("pom.xml", ".mvn/", "mvnw", "junit-platform.properties"),
     variables="JAVA_HOME",
@@ -48,7 +48,7 @@ GRADLE = Language(
         marks=("settings.gradle", "settings.gradle.kts", "build.gradle", "build.gradle.kts"),
         sources=(".java", ".kt"),
         spec={**_gradle("gradle"), "reports": "**/build/test-results/**/TEST-*.xml", "before": _JDK},
-        rules=(Rule("gradlew", spec=_gradle("./gradlew")),),
+        examine=lambda checkout: [Clue(spec=_gradle("./gradlew"))] if "gradlew" in checkout.files else [],
     ),
     test_files=("**/src/*Test/", "**/src/testFixtures/"),
     runner_config=("*.gradle", "*.gradle.kts", "gradle.properties", "gradlew"),

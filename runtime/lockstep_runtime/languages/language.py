@@ -10,14 +10,11 @@ from lockstep_runtime.formats import Frozen
 from lockstep_runtime.languages.reports import SuiteReport, Test
 
 
-class Rule(Frozen, frozen=True):
-    # FILE, or FILE:KEY in a TOML or JSON file, or FILE:KEY=PATTERN for that key's value.
-    condition: str
-    group: str = ""  # of the rules in one group, only the first that holds applies
-    last: bool = False
+class Clue(Frozen, frozen=True):
+    """Something that `init` learns of a project."""
+
     name: str = ""
     spec: Mapping[str, Any] = field(default_factory=dict)  # replaces these keys
-    add: str = ""  # lengthens `setup`
     note: str = ""
 
 
@@ -41,8 +38,8 @@ class Starter(Frozen, frozen=True):
     marks: tuple[str, ...]
     sources: tuple[str, ...]
     spec: Mapping[str, Any]  # in a step, {dir} is the project's folder and a slash
-    rules: tuple[Rule, ...] = ()  # applied in order
-    rules_for: Callable[[Checkout], Iterable[Rule]] = lambda checkout: ()  # where a table cannot say it
+    examine: Callable[[Checkout], Iterable[Clue]] = lambda checkout: ()  # applied in order
+    reads: tuple[str, ...] = ()  # the names of the files whose text `examine` depends on most
 
 
 class SuiteRun(Frozen, frozen=True):

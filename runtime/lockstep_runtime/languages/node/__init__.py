@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from lockstep_runtime.languages.language import (
     Checkout,
+    Clue,
     Environment,
     Installation,
     Language,
-    Rule,
     Runner,
     Starter,
     SuiteRun,
@@ -18,10 +18,10 @@ from lockstep_runtime.languages.node.jest_json import read_jest_json
 _RESULTS = "node.jsonl"
 
 
-def _rules_for(checkout: Checkout) -> Iterable[Rule]:
-    from lockstep_runtime.languages.node.package import rules_for  # only `init` pays for this
+def _examine(checkout: Checkout) -> Iterable[Clue]:
+    from lockstep_runtime.languages.node.package import examine  # only `init` pays for this
 
-    return rules_for(checkout)
+    return examine(checkout)
 
 
 def _prefix(installation: Installation) -> Environment:
@@ -40,7 +40,8 @@ LANGUAGE = Language(
         marks=("package.json",),
         sources=(".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".tsx"),
         spec={},
-        rules_for=_rules_for,
+        examine=_examine,
+        reads=("package.json", "pnpm-workspace.yaml", "pnpm-lock.yaml", "yarn.lock"),
     ),
     runner=Runner("node", read_jest_json, file=_RESULTS, env=_reporter_env, yields_to_junit=True),
     test_files=(

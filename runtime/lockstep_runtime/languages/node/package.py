@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
-from lockstep_runtime.languages.language import Checkout, Rule
+from lockstep_runtime.languages.language import Checkout, Clue
 
 _REPORTERS = (
     "--test-reporter=spec --test-reporter-destination=stdout "
@@ -30,9 +30,9 @@ _TEST_FILE = r"(^|/)(tests?|__tests__)[/.].*[jt]sx?$|\.(test|spec)\.[cm]?[jt]sx?
 _FILES_READ = 200
 
 
-def rules_for(checkout: Checkout) -> Iterator[Rule]:
+def examine(checkout: Checkout) -> Iterator[Clue]:
     manager, setup = _install(checkout)
-    yield Rule("package.json", name=f"Node with {manager}", spec={"setup": setup})
+    yield Clue(name=f"Node with {manager}", spec={"setup": setup})
 
     members = _members(checkout)
     scripts = _scripts(checkout, "")
@@ -43,7 +43,7 @@ def rules_for(checkout: Checkout) -> Iterator[Rule]:
     elif any("test" in _scripts(checkout, member) for member in members):
         spec = {"test": _in_members("test", manager, program)}
     else:
-        yield Rule("package.json", spec={"test": f"node --test {_REPORTERS}", "reports": "junit.xml"})
+        yield Clue(spec={"test": f"node --test {_REPORTERS}", "reports": "junit.xml"})
         return
 
     folders = ["", *members]
@@ -53,14 +53,14 @@ def rules_for(checkout: Checkout) -> Iterator[Rule]:
         own = "build" in scripts
         spec["build"] = f"{program} run build" if own else _in_members("build", manager, program)
     every = "\n".join(commands.values())
-    yield Rule("package.json", spec=spec, note="" if re.search(_KNOWN_RUNNER, every) else _NO_REPORT)
+    yield Clue(spec=spec, note="" if re.search(_KNOWN_RUNNER, every) else _NO_REPORT)
 
     # Node's own runner loads nothing of ours, so it is told to write a report.
     writers = [folder for folder in folders if re.search(_NODE_TEST, commands[folder])]
     if writers and "--test-reporter" not in every:
         globs = sorted({re.sub(r"[^/]+/$", "*/", folder) + "junit.xml" for folder in writers})
         reports = globs[0] if len(globs) == 1 else globs
-        yield Rule("package.json", spec={"reports": reports, "env": {"NODE_OPTIONS": _REPORTERS}})
+        yield Clue(spec={"reports": reports, "env": {"NODE_OPTIONS": _REPORTERS}})
 
 
 def _install(checkout: Checkout) -> tuple[str, str]:

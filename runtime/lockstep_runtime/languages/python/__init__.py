@@ -2,13 +2,15 @@
 
 import json
 import re
+from collections.abc import Iterable
 
 from lockstep_runtime.formats import Frozen
 from lockstep_runtime.languages.language import (
+    Checkout,
+    Clue,
     Environment,
     Installation,
     Language,
-    Rule,
     Runner,
     Starter,
     SuiteRun,
@@ -18,13 +20,6 @@ from lockstep_runtime.languages.reports import Outcome, SuiteReport, Test, json_
 PLUGIN = "lockstep_pytest"
 _EVENTS = "pytest.jsonl"
 _SEVERITY = ("passed", "skipped", "failed")
-_UV = "pip install uv && uv sync --inexact --all-extras && uv pip install pytest"
-_POETRY = "pip install uv pytest && uv tool run poetry install --all-extras"
-_GROUP = "pip install uv && uv pip install pytest --group"  # only a recent pip reads dependency groups
-_MORE_REQUIREMENTS = (
-    *("requirements-test.txt", "test-requirements.txt", "tests/requirements.txt"),
-    *("requirements-dev.txt", "dev-requirements.txt", "requirements/dev.txt"),
-)
 
 
 class _PytestLine(Frozen, frozen=True):
@@ -69,15 +64,21 @@ def _has_syntax_error(unit: str, message: str) -> bool:
     return bool(re.search(last_place, message))
 
 
+def _examine(checkout: Checkout) -> Iterable[Clue]:
+    from lockstep_runtime.languages.python.project import examine  # only `init` pays for this
+
+    return examine(checkout)
+
+
 def _virtualenv(installation: Installation) -> Environment:
-    from lockstep_runtime.languages.python.virtualenv import create  # only the work job pays for this
+    from lockstep_runtime.languages.python.virtualenv import create  # and only the work job for this
 
     return create(installation, PLUGIN)
 
 
 LANGUAGE = Language(
     starter=Starter(
-        name="Python with pip",
+        name="Python",
         marks=(
             "pyproject.toml",
             "setup.py",
@@ -87,30 +88,9 @@ LANGUAGE = Language(
             "test/test_*.py",
         ),
         sources=(".py",),
-        spec={"setup": "pip install pytest", "test": "python -m pytest"},
-        rules=(
-            Rule("uv.lock", last=True, name="Python with uv", spec={"setup": _UV}),
-            *(
-                Rule(mark, last=True, name="Python with Poetry", spec={"setup": _POETRY})
-                for mark in ("poetry.lock", "pyproject.toml:tool.poetry")
-            ),
-            *(
-                Rule(f"pyproject.toml:dependency-groups.{name}", "group", spec={"setup": f"{_GROUP} {name}"})
-                for name in ("test", "dev")
-            ),
-            *(
-                Rule(
-                    f"pyproject.toml:project.optional-dependencies.{extra}", "project", add=f"-e '.[{extra}]'"
-                )
-                for extra in ("test", "tests", "testing", "dev")
-            ),
-            *(
-                Rule(mark, "project", add="-e .")
-                for mark in ("pyproject.toml:project", "pyproject.toml:build-system", "setup.py")
-            ),
-            Rule("requirements.txt", add="-r requirements.txt"),
-            *(Rule(file, "more", add=f"-r {file}") for file in _MORE_REQUIREMENTS),
-        ),
+        spec={"test": "python -m pytest"},
+        examine=_examine,
+        reads=("pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "pytest.ini"),
     ),
     runner=Runner(
         "pytest",

@@ -1,0 +1,91 @@
+"""The spec for a Python project, from what it declares."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from lockstep_runtime.languages.language import Checkout, Clue
+
+_NAMES = ("test", "tests", "testing", "dev")  # of an extra or a group, the likeliest first
+_REQUIREMENTS = (
+    *(r"requirements[-_/]test(s|ing)?\.txt", r"tests?[-_/]requirements\.txt"),
+    *(r"requirements[-_/]dev\.txt", r"dev[-_]requirements\.txt"),
+)
+_PYTEST_CONFIG = ("pytest.ini", "setup.cfg", "tox.ini", "pyproject.toml")
+_PLUGINS = {"--cov": "pytest-cov", "--numprocesses": "pytest-xdist", "-n auto": "pytest-xdist"}
+_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".pyx", ".rs")
+_OTHER_BACKEND = "This project compiles code. Set `build` to a command that rebuilds it in place, offline."
+# gettext's own compiler is not on every runner.
+_CATALOGS = "import sys, polib; [polib.pofile(p).save_as_mofile(p[:-2] + 'mo') for p in sys.argv[1:]]"
+
+
+def examine(checkout: Checkout) -> Iterator[Clue]:
+    builds = dict(_builds(checkout))
+    config = "\n".join(map(checkout.text, _PYTEST_CONFIG))
+    options = " ".join(re.findall(r"(?m)^addopts\b.*(?:\n[ \t].*)*", config))
+    tools = ["pytest", *(plugin for option, plugin in _PLUGINS.items() if option in options)]
+    tools += [tool for needs in builds.values() for tool in needs]
+    manager, setup = _install(checkout, shlex.join(dict.fromkeys(tools)))
+    yield Clue(name=f"Python with {manager}", spec={"setup": setup})
+    if builds:
+        yield Clue(spec={"build": " && ".join(builds)})
+    elif re.search("maturin|mesonpy|scikit_build", str(_declared(checkout, "build-system.build-backend"))):
+        yield Clue(note=_OTHER_BACKEND)
+
+
+def _declared(checkout: Checkout, key: str) -> Any:
+    return checkout.value("pyproject.toml", key)
+
+
+def _install(checkout: Checkout, tools: str) -> tuple[str, str]:
+    group = next((name for name in _NAMES if _declared(checkout, f"dependency-groups.{name}")), None)
+    if "uv.lock" in checkout.files:
+        usual = _declared(checkout, "tool.uv.default-groups") or ["dev"]
+        flags = "" if _declared(checkout, "tool.uv.conflicts") else " --all-extras"
+        flags += f" --group {group}" if group and usual != "all" and group not in usual else ""
+        return "uv", f"pip install uv && uv sync --inexact{flags} && uv pip install {tools}"
+    if "poetry.lock" in checkout.files or _declared(checkout, "tool.poetry") is not None:
+        return "Poetry", f"pip install uv {tools} && uv tool run poetry install --all-extras"
+    # Only a recent pip reads dependency groups.
+    start = f"pip install uv && uv pip install {tools} --group {group}" if group else f"pip install {tools}"
+    return "pip", f"{start} {shlex.join(_targets(checkout))}".strip()
+
+
+def _targets(checkout: Checkout) -> Iterator[str]:
+    is_declared = any(_declared(checkout, key) is not None for key in ("project", "build-system"))
+    if is_declared or "setup.py" in checkout.files:
+        extra = next((name for name in _NAMES if _has_extra(checkout, name)), None)
+        yield from ("-e", f".[{extra}]" if extra else ".")
+    if "requirements.txt" in checkout.files:
+        yield from ("-r", "requirements.txt")
+    more = (path for pattern in _REQUIREMENTS for path in checkout.files if re.fullmatch(pattern, path))
+    if path := next(more, None):
+        yield from ("-r", path)
+
+
+def _has_extra(checkout: Checkout, name: str) -> bool:
+    return _declared(checkout, f"project.optional-dependencies.{name}") is not None or bool(
+        re.search(rf"""(?is)extras_require.*(['"]{name}['"]\s*:|\b{name}=)""", checkout.text("setup.py"))
+        or re.search(rf"\[options\.extras_require\](\n(?!\[).*)*\n{name}\s*=", checkout.text("setup.cfg"))
+    )
+
+
+def _builds(checkout: Checkout) -> Iterator[tuple[str, list[str]]]:
+    """Each command that makes something which the tests load, and the packages that it needs."""
+    in_script = re.search(r"ext_modules|rust_extensions|cffi_modules", checkout.text("setup.py"))
+    is_extended = in_script or _declared(checkout, "tool.setuptools.ext-modules")
+    if is_extended and any(path.endswith(_COMPILED) for path in checkout.files):
+        script = "setup.py" if "setup.py" in checkout.files else '-c "import setuptools; setuptools.setup()"'
+        needs = _declared(checkout, "build-system.requires") or ["setuptools"]
+        # Without --force, a change to a header would go unseen.
+        yield f"python {script} -q build_ext --inplace --force", list(map(str, needs))
+    files = set(checkout.files)
+    catalogs = {
+        f"{shlex.quote(found[1])}/*/LC_MESSAGES/*.po"
+        for path in files
+        if (found := re.fullmatch(r"(?!docs?/|tests?/)(.+/locales?)/[^/]+/LC_MESSAGES/[^/]+\.po", path))
+        and f"{path.removesuffix('.po')}.mo" not in files
+    }
+    if catalogs:
+        yield f'python -c "{_CATALOGS}" {" ".join(sorted(catalogs))}', ["polib"]
