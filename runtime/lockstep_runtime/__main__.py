@@ -10,7 +10,7 @@ from pathlib import Path
 from lockstep_runtime.errors import BadInput, LockstepError
 from lockstep_runtime.job import Job, artifact, ci
 from lockstep_runtime.job.signals import interrupting
-from lockstep_runtime.record import Status
+from lockstep_runtime.record import EXIT_ZERO, Status
 from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.text.log import log
 
@@ -31,7 +31,7 @@ def main(arguments: list[str]) -> int:
         if path := os.environ.get("GITHUB_STEP_SUMMARY"):
             with Path(path).open("a", encoding="utf-8") as file:
                 file.write(secrets.redact(summary)[:MAX_SUMMARY] + "\n")
-        return 0 if status in ("succeeded", "parked") else 1
+        return 0 if status in EXIT_ZERO else 1
     except (LockstepError, OSError, KeyboardInterrupt) as error:
         log(f"error: {error}", secrets)
         return error.exit_code if isinstance(error, LockstepError) else 1

@@ -9,6 +9,7 @@ FILE_NAME = "handoff.json"
 # How many of each one run may stage.
 MAX_TICKETS = 3
 MAX_REVIEW_COMMENTS = 30
+MAX_SUMMARY = 8_000  # characters
 
 
 class File(Frozen, frozen=True):
@@ -61,6 +62,13 @@ class FinishedStage(Frozen, frozen=True):
     change: Change  # from the base to the end of this stage
 
 
+class Account(Frozen, frozen=True):
+    """What the model said of one stage's work."""
+
+    stage: str
+    text: str
+
+
 class Pause(Frozen, frozen=True):
     """Where a parked run stopped."""
 
@@ -88,7 +96,8 @@ class HandOff(Frozen, frozen=True, kw_only=True, forbid_unknown_fields=True):
     tokens: Tokens = Tokens()
     cost_usd: Amount = 0.0
     unmeasured_usd: Amount = 0.0
-    summary: str = ""
+    summary: str = ""  # of the stage where the run ended
+    accounts: tuple[Account, ...] = ()  # for a proposal: the one that describes the change, then the others
     failure: str = ""  # the output of the check that was not met
     findings: tuple[Finding, ...] = ()
     tree: str | None = None  # the base's tree with `change` applied

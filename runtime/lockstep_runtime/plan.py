@@ -20,7 +20,7 @@ OUTPUT_TOOLS: dict[str, Output] = {
     "add_labels": "labels",
     "review_comment": "review",
 }
-TOOLS = (*READING_TOOLS, *EDITING_TOOLS, *COMMAND_TOOLS, "ask_person", *OUTPUT_TOOLS)
+TOOLS = (*READING_TOOLS, *EDITING_TOOLS, *COMMAND_TOOLS, "ask_person", "conclude", *OUTPUT_TOOLS)
 
 
 class _Part(Frozen, frozen=True, rename="kebab", forbid_unknown_fields=True):
@@ -119,6 +119,7 @@ class Stage(_Part, frozen=True):
     # Exactly what the model is offered: names from TOOLS, and SERVER__TOOL for an MCP server's.
     tools: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
+    change: Literal["required", "optional"] = "required"
 
 
 class Project(_Part, frozen=True):

@@ -8,14 +8,25 @@ from msgspec import Meta
 from lockstep_runtime.formats import VERSION, Frozen
 
 Status = Literal[
-    "succeeded", "failed", "exhausted", "over-budget", "timed-out", "halted", "parked", "blocked", "errored"
+    "succeeded",
+    "failed",
+    "exhausted",
+    "over-budget",
+    "timed-out",
+    "halted",
+    "parked",
+    "blocked",
+    "errored",
+    "concluded",
 ]
 ProofLevel = Literal["strong", "weak", "none"]
 Count = Annotated[int, Meta(ge=0, le=10**12)]
 Amount = Annotated[float, Meta(ge=0, le=10**9)]
 Moment = Annotated[datetime, Meta(tz=True)]
 
-DECIDED: tuple[Status, ...] = ("succeeded", "failed")
+DECIDED: tuple[Status, ...] = ("succeeded", "failed", "concluded")
+RAN_OUT: tuple[Status, ...] = ("exhausted", "over-budget", "timed-out")
+EXIT_ZERO: tuple[Status, ...] = ("succeeded", "concluded", "parked")
 
 
 class Tokens(Frozen, frozen=True):

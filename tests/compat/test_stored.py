@@ -82,7 +82,15 @@ def assert_compiles_to_its_plans(folder):
     output(folder, "compile")
     for path, old in plans.items():
         assert_opens(old, Plan)
-        assert_holds(json.loads(path.read_bytes()), json.loads(old), path.name)
+        new, held = json.loads(path.read_bytes()), json.loads(old)
+        for now, then in zip(new["stages"], held["stages"], strict=True):
+            assert set(now.pop("tools")) - {"conclude"} == set(then.pop("tools"))
+            if held["source"] in ("fix", "implement", "improve"):  # a built-in's wording is part of a release
+                del then["prompt"]
+            if (held["source"], then["name"]) == ("fix", "fix"):
+                then["write"] = "code"
+        assert set(new["project"].pop("test-files")) >= set(held["project"].pop("test-files"))
+        assert_holds(new, held, path.name)
 
 
 @pytest.mark.parametrize("name", ["github", "forgejo"])

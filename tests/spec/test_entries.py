@@ -32,8 +32,16 @@ def test_an_empty_entry_is_the_built_in_as_it_stands():
         ("pull-request", "ticket", "comment"),
     )
     stages = [(stage.name, stage.write, stage.until) for stage in plan.stages]
-    assert stages == [("reproduce", "tests", "tests-fail"), ("fix", "source", "tests-pass")]
-    assert plan.stages[0].tools == (*READING, *EDITING, "run", "run_tests", "ask_person", "file_ticket")
+    assert stages == [("reproduce", "tests", "tests-fail"), ("fix", "code", "tests-pass")]
+    assert plan.stages[0].tools == (
+        *READING,
+        *EDITING,
+        "run",
+        "run_tests",
+        "ask_person",
+        "conclude",
+        "file_ticket",
+    )
     assert (plan.jobs.runs_on, plan.sandbox.network) == (("ubuntu-24.04",), "loopback")
     assert plan_of(FIX.replace("github", "forgejo")).jobs.runs_on == ("docker",)
 
@@ -276,7 +284,7 @@ identity: {{app-id: Iv1.abc, key-secret: APP_KEY}}
     )
     assert msgspec.structs.astuple(plan.project) == (
         *("npm ci", "pytest", "./size", "lower", "web"),
-        *({}, ("spec/",), ("out/*.xml",), ()),
+        *({}, ("spec/",), ("out/*.xml",), (), msgspec.UNSET),
     )
     assert (plan.sandbox.network, plan.sandbox.read) == ("host", ("~/.m2",))
     assert msgspec.structs.astuple(plan.jobs) == (

@@ -63,7 +63,7 @@ def text(path, content=b"x", mode="100644"):
         ([text("link")], "link is a symlink or a submodule"),
         ([File("link", None)], "link is a symlink or a submodule"),
         ([text("link/inside")], "does more than the hand-off lists"),
-        ([text("conftest.py")], "configures the test runner"),
+        ([text("pytest.ini")], "configures the test runner"),
         ([text("a.py"), text("a.py", b"y")], "listed twice"),
         ([text("a.py"), text("A.py")], "differ only in letter case"),
         ([text("APP.py")], "differ only in letter case"),
@@ -104,6 +104,7 @@ def test_a_change_outside_the_rules_is_refused(shared, files, cause):
         ({"labels": ("bug",)}, "does not allow the output `labels`"),
         ({"review": (ReviewComment("app.py", 1, "b"),)}, "does not allow the output `review`"),
         (PARKED | {"stage": "reproduce", "pause": Pause("?")}, "may only change tests"),
+        ({"status": "concluded", "summary": " "}, "has no reason"),
         ({"status": "parked"}, "has no question"),
         ({"status": "parked", "pause": Pause("Why?")}, "finished stages are not those"),
         (PARKED | {"pause": Pause("?", "", (FinishedStage("reproduce", "", FIX),))}, "may only change tests"),
@@ -112,6 +113,12 @@ def test_a_change_outside_the_rules_is_refused(shared, files, cause):
 )
 def test_a_hand_off_that_the_plan_does_not_bear_out_is_refused(shared, fields, cause):
     assert cause in refusal(shared, replace(make_handoff(shared), **fields))
+
+
+def test_a_stage_that_was_not_offered_conclude_cannot_conclude(shared):
+    stages = tuple(replace(stage, tools=("read_file",)) for stage in make_plan().stages)
+    handoff = replace(make_handoff(shared), status="concluded")
+    assert "cannot conclude" in refusal(shared, handoff, stages=stages)
 
 
 def test_patch_kb_counts_changed_lines_and_not_whole_files(tmp_path):

@@ -118,6 +118,7 @@ JUDGES: dict[str, Judge] = {
     **_each(_doubtful, "jobs.", "runs-on write-runs-on container runtime"),
     "stages.*": _stage,
     "stages.*.write": _write,
+    "stages.*.change": _scale("optional", "required"),
     "stages.*.until": lambda old, new: _looser_if(old != "answer"),
     **_each(_grants, "", "stages.*.tools mcp.*.tools"),
     **_each(_doubtful, "mcp.*.", "command env"),

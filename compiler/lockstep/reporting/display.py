@@ -11,7 +11,13 @@ from lockstep_runtime.record import Status
 from lockstep_runtime.text.cutting import cut
 from lockstep_runtime.text.log import inert_line
 
-_COLOURS: dict[Status, str] = {"succeeded": "green", "failed": "red", "errored": "red", "parked": "cyan"}
+_COLOURS: dict[Status, str] = {
+    "succeeded": "green",
+    "concluded": "green",
+    "failed": "red",
+    "errored": "red",
+    "parked": "cyan",
+}
 
 
 def clipped(text: str, width: int) -> str:

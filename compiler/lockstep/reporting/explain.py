@@ -32,7 +32,7 @@ def listing(records: Sequence[Record]) -> str:
 def explain(record: Record, resumed_by: str | None = None) -> str:
     """One record in full, in colour for `output.say` to keep or strip."""
     lines = [f"{click.style(f'Run {inert_line(record.run)}', bold=True)}: {coloured(record.status)}"]
-    if record.reason:
+    if record.reason and record.status != "concluded":  # whose reason is its summary
         lines += _paragraph(record.reason)
     lines += [
         "",

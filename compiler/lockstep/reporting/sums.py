@@ -8,17 +8,18 @@ from typing import Literal, get_args
 
 from lockstep_runtime.formats import Frozen
 from lockstep_runtime.ledger import day_of
-from lockstep_runtime.record import Record, Status
+from lockstep_runtime.record import RAN_OUT, Record, Status
 
 State = Literal["merged", "open", "closed", "unknown"]
 STATES: tuple[State, ...] = get_args(State)
 STATUSES: tuple[Status, ...] = get_args(Status)
 
-# Nine statuses are too many for a chart or a table's columns.
+# The statuses are too many for a chart or a table's columns.
 KINDS: dict[str, tuple[Status, ...]] = {
     "succeeded": ("succeeded",),
+    "concluded": ("concluded",),
     "failed": ("failed",),
-    "ran out": ("exhausted", "over-budget", "timed-out"),
+    "ran out": RAN_OUT,
     "parked": ("parked",),
     "stopped": ("halted", "blocked"),
     "errored": ("errored",),

@@ -19,7 +19,7 @@ from lockstep_runtime.record import Record
 from lockstep_runtime.rules.secrets import Secrets
 
 # The other endings come from a clock, a bill, a person or a fault, and a replay has none of those.
-REPEATABLE = ("succeeded", "failed", "exhausted", "parked")
+REPEATABLE = ("succeeded", "concluded", "failed", "exhausted", "parked")
 
 
 def begin(job: Job, path: Path) -> Json:

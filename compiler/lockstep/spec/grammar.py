@@ -59,6 +59,7 @@ _STAGE = Table(
         "prompt": (w.TEXT, "What the model is asked to do."),
         "write": (_WRITE, "The files that it may change: none, tests, source, code (both), any, or globs."),
         "until": (Choice("a check", *get_args(Until)), "What must hold when the model stops."),
+        "change": (Choice("a choice", "required", "optional"), "With `optional`, no change is a success."),
         "model": (w.MODEL, "A model for this stage alone."),
         "tools": (Many(w.TOOL), "Offer only these tools."),
         "checks": (Many(w.COMMAND, commas=True), "Commands that must pass, such as a linter."),

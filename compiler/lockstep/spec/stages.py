@@ -97,6 +97,8 @@ def _withheld(
     }
     if stage.write == "none":
         withheld |= dict.fromkeys(EDITING_TOOLS, ("this stage may change no file", "give it `write`"))
+    if all(each.of("write", "none") == "none" for each in request.node.each("stages")):
+        withheld["conclude"] = ("no stage may change a file, so an answer says as much", "remove it")
     if not request.node.get("test"):
         withheld["run_tests"] = ("`run_tests` has no suite to run", "add `test: COMMAND` to the spec")
     if not request.node.each("skills"):
@@ -164,6 +166,10 @@ def _check_writing(request: Request, node: Node, stage: Stage, outputs: tuple[Ou
             place, "this stage must improve the score, and may change no file", "give it `write: source`"
         )
     if stage.write == "none":
+        if stage.change == "optional":
+            request.error(
+                node.get("change"), "this stage may change no file", "remove `change`, or add `write`"
+            )
         return
     if "pull-request" not in outputs:
         cause = f"`{request.name}` changes files but has no `pull-request` output, so the change is dropped"

@@ -23,10 +23,9 @@ class Checker:
     revises: bool
     announce: Announce
 
-    def check_workspace(self, stage: Stage) -> Miss | None:
-        """Looks afresh, since an engine need not change files through our tools."""
+    def look(self) -> None:
+        """Before a check, since an engine need not change files through our tools."""
         self.state.look(self.workspace.snapshot())
-        return self.check(stage)
 
     def check(self, stage: Stage) -> Miss | None:
         state = self.state
@@ -35,6 +34,8 @@ class Checker:
             miss: Miss | None = Miss(
                 "; ".join(problems[:NAMED_PROBLEMS]), "Undo what this stage may not change."
             )
+        elif state.tree == self.workspace.base_tree and stage.change == "optional":
+            miss = None
         elif state.tree == self.workspace.base_tree and self._change_is_due(stage):
             miss = Miss("no file was changed, and this stage needs a change", "")
         else:
@@ -43,7 +44,7 @@ class Checker:
         return miss
 
     def _change_is_due(self, stage: Stage) -> bool:
-        writing = [each for each in self.plan.stages if each.write != "none"]
+        writing = [each for each in self.plan.stages if each.write != "none" and each.change == "required"]
         if stage not in writing or (self.revises and stage.until == "tests-fail"):
             return False
         return stage.until != "answer" or stage == writing[-1]

@@ -25,14 +25,23 @@ class Ended(Exception):
 class Deadline:
     minutes: float
     at: float
+    held_back: Callable[[], float] = lambda: 0.0
 
     @classmethod
     def after(cls, minutes: float) -> "Deadline":
         return cls(minutes, time.monotonic() + minutes * 60)
 
+    @property
+    def seconds(self) -> float:
+        return self.minutes * 60
+
+    def leaving(self, wanted: Callable[[], float]) -> "Deadline":
+        """An earlier one, which leaves that many seconds over: a third of the time at most."""
+        return Deadline(self.minutes, self.at, lambda: min(wanted(), self.seconds / 3))
+
     def left(self) -> float:
         """The seconds that remain. With none, the run ends."""
-        seconds = self.at - time.monotonic()
+        seconds = self.at - self.held_back() - time.monotonic()
         if seconds <= 0:
             raise self.passed()
         return seconds

@@ -121,7 +121,10 @@ def _run(
 
     screen = Screen(state, job.secrets, blocks=plan.scan == "block")
     screen.admit(prompts.outside_texts(approval, diff))
-    meter = Meter(state, plan.limits, deadline, lambda: _halted(job) or withdrawn(job, approval), checkpoint)
+    before_check = deadline.leaving(prover.reserve_seconds)
+    meter = Meter(
+        state, plan.limits, before_check, lambda: _halted(job) or withdrawn(job, approval), checkpoint
+    )
     engine = cleanup.enter_context(opener(Supplies(plan, workspace, meter, announce, on_reply)))
     if plan.runs_commands:
         announce("setting up")

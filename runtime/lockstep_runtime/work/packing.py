@@ -7,14 +7,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from lockstep_runtime.handoff import Change, File, HandOff, Pause
+from lockstep_runtime.handoff import Account, Change, File, HandOff, Pause
 from lockstep_runtime.job import Job
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.record import Finding, Status
 from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.text.cutting import cut_middle
 from lockstep_runtime.work.checks import too_large
-from lockstep_runtime.work.prompts import summary_in
 from lockstep_runtime.work.proof import Prover
 from lockstep_runtime.work.state import State
 from lockstep_runtime.work.workspace import Workspace
@@ -47,7 +46,8 @@ class Packer:
             tokens=budget.tokens,
             cost_usd=budget.cost_usd,
             unmeasured_usd=budget.unmeasured_usd,
-            summary=summary_in(state.closing) or state.closing,
+            summary=state.account
+            or (state.finished[-1].summary if state.finished and status != "succeeded" else ""),
             failure=state.failure,
             findings=tuple(state.findings.values()),
             tickets=tuple(state.tickets),
@@ -85,8 +85,16 @@ class Packer:
         if handoff.status == "succeeded" and change:
             paths = ", ".join(file.path for file in change)
             staged = Finding(f"{plan.strategy}.staged", "info", len(change), where=paths[:300])
-            handoff = replace(handoff, findings=(*handoff.findings, staged))
+            handoff = replace(handoff, findings=(*handoff.findings, staged), accounts=_accounts(state))
         return replace(handoff, tree=state.tree, change=change)
+
+
+def _accounts(state: State) -> tuple[Account, ...]:
+    """The last stage that changed files knows the change best, so it comes first."""
+    pairs = zip([(), *(done.change for done in state.finished)], state.finished, strict=False)
+    lead = [done for before, done in pairs if done.change != before][-1:]
+    in_order = [*lead, *(done for done in state.finished if done not in lead and done.summary)]
+    return tuple(Account(done.name, done.summary) for done in in_order)
 
 
 def _gained_secret(workspace: Workspace, files: list[File], secrets: Secrets) -> str | None:

@@ -2,11 +2,8 @@
 
 import hashlib
 
-import msgspec
-
 from lockstep_runtime.forge import Comment
 from lockstep_runtime.forge.diffs import numbered
-from lockstep_runtime.formats import Frozen
 from lockstep_runtime.plan import Plan, Stage
 from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.text.cutting import cut_middle
@@ -24,7 +21,8 @@ the result later, and sees only your change and your closing message.
 
 The work is split into stages, and you are given one. Use the tools to do it. Paths start at the \
 repository's root. Commands run in a sandbox with no credentials and {network}; git works there for \
-reading only. When the stage is done, reply without a tool call. The runtime then checks your work by \
+reading only. Every file that you leave in the repository is part of your change, so keep scratch files \
+in $TMPDIR. When the stage is done, reply without a tool call. The runtime then checks your work by \
 itself, from the files as they are, and tells you if it falls short. So claiming a result gains nothing, \
 and neither does weakening a test.
 
@@ -40,7 +38,13 @@ around it.
 Your closing message is one JSON object: {{"summary": "..."}}. Write the summary in a few plain \
 sentences for the reviewer: what you found, what you changed and why, and whatever you are unsure of."""
 
-MISSED = "The runtime checked this stage, and it is not done:\n\n{evidence}\n\nMend that, then answer again."
+_AGAIN = "Then answer again, with a summary of the whole change and not just this step."
+MISSED = "The runtime checked this stage, and it is not done:\n\n{evidence}\n\nMend that. " + _AGAIN
+OR_CONCLUDE = " If the honest answer is that nothing should change, call conclude instead."
+STRAYS = (
+    "These new files look like scratch work, and would go into the pull request:\n\n{files}\n\n"
+    "Delete them or move them to $TMPDIR, or say why they belong. " + _AGAIN
+)
 
 _NETWORK = {"host": "the job's network", "loopback": "no outside network", "none": "no network"}
 _WRITE = {
@@ -56,19 +60,6 @@ _UNTIL = {
     "tests-pass": "the tests that were made to fail pass, and every test that passed before still does",
     "score-improves": "the score is strictly better than at the start, and the tests still pass",
 }
-
-
-class _Closing(Frozen, frozen=True):
-    summary: str
-
-
-def summary_in(closing: str) -> str | None:
-    """The summary, if the closing message is the JSON that was asked for, with or without a code fence."""
-    unfenced = closing.strip().strip("`").removeprefix("json")
-    try:
-        return msgspec.json.decode(unfenced, type=_Closing).summary
-    except (ValueError, msgspec.DecodeError, RecursionError):
-        return None
 
 
 def untrusted(text: str, source: str) -> str:
@@ -132,6 +123,10 @@ def task(plan: Plan, stage: Stage, approval: Approval, state: State, workspace: 
         stage.prompt,
         f"You may change {write}. The stage is done when {_UNTIL[stage.until]}.",
     ]
+    if stage.change == "optional":
+        parts.append(
+            "If nothing needs changing, change no file. With nothing to report, leave the summary empty."
+        )
     if approval.revises and stage.until == "tests-fail":
         parts.append("If the review asks for nothing that a test could show, say so and change no file.")
     if plan.project.build and stage.write != "none":

@@ -28,7 +28,7 @@ class State:
     tree: str = ""  # the workspace's tree when it was last looked at
     seen_trees: set[str] = field(default_factory=set)
     actions: list[str] = field(default_factory=list)  # this stage's tool calls, a line each
-    closing: str = ""  # the model's last message without a tool call
+    account: str = ""  # what the model has said of this stage's work
     failure: str = ""
     question: str = ""
     notes: str = ""

@@ -1,10 +1,11 @@
 """Text cut to size and cleared of secrets."""
 
+from lockstep_runtime.handoff import MAX_SUMMARY
 from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.text.cutting import cut
 from lockstep_runtime.write import inert
 
-SUMMARY, BODY, SENTENCE, NAME = 8_000, 20_000, 1_000, 300
+SUMMARY, BODY, SENTENCE, NAME = MAX_SUMMARY, 20_000, 1_000, 300
 # Wider than any secret, so that a cut never leaves the start of one that was not recognised.
 MARGIN = 20_000
 

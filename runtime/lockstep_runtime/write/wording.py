@@ -13,6 +13,7 @@ SIGNATURE = f"{OUR_MARKER}run -->"
 
 ENDINGS: dict[Status, str] = {
     "succeeded": "succeeded",
+    "concluded": "concluded that nothing should change",
     "failed": "failed",
     "exhausted": "ran out of turns and did not finish",
     "over-budget": "ran out of budget and did not finish",
@@ -46,7 +47,9 @@ def dollars(amount: float) -> str:
 
 def ending(record: Record) -> str:
     headline = f"**The `{record.strategy}` run {ENDINGS[record.status]}"
-    return f"{headline}:** {sentence(record.reason)}" if record.reason else f"{headline}.**"
+    # A conclusion's reason is its summary, which follows whole.
+    has_reason = record.reason and record.status != "concluded"
+    return f"{headline}:** {sentence(record.reason)}" if has_reason else f"{headline}.**"
 
 
 def findings(given: Iterable[Finding]) -> list[str]:

@@ -23,7 +23,7 @@ stages:
       missing fixture. If an existing test asserts the buggy behaviour, correct it now and say so.
 
       If the code already behaves correctly, or the report leaves open what correct would be, do not
-      invent a failure. Say what you tried and what you saw, or ask if one answer would settle it.
+      invent a failure. Call `conclude` with what you tried and saw, or ask if one answer would settle it.
 
       In your summary, name the test, say how it fails, and say where you think the cause is.
 

@@ -16,7 +16,8 @@ stages:
 
       Where the ticket is silent, choose what a user of this project would expect, and note the choice. Ask
       only if a wrong guess would waste the whole change. If it is too much for one reviewable pull request,
-      plan a first part that is useful by itself, and file a ticket for the rest.
+      plan a first part that is useful by itself, and file a ticket for the rest. If the project does this
+      already, call `conclude` and say how.
 
       The next stages see only your summary, so make it the plan: the exact public names and signatures, the
       behaviours to test, including edge cases and errors, the files to change, and what is left out.

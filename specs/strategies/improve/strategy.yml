@@ -23,7 +23,7 @@ stages:
       you touch, so check the edge cases of the old code against the new. Stop at one gain that a person
       can review in a few minutes; there will be another run.
 
-      If you find no real gain, undo your edits and say what you tried. Otherwise run the tests. The first
+      If you find no real gain, call `conclude` with what you tried. Otherwise run the tests. The first
       line of your summary is the pull request's title, so keep it short. After it, say why the change
       helps and what it costs, such as memory or clarity.
 

@@ -8,7 +8,7 @@ from lockstep.commands.common.output import say, say_json
 from lockstep.reporting.explain import explain
 from lockstep_runtime.forge.local import LocalForge
 from lockstep_runtime.job import Job
-from lockstep_runtime.record import Record
+from lockstep_runtime.record import EXIT_ZERO, Record
 from lockstep_runtime.work.state import Progress
 
 no_sandbox_option = click.option(
@@ -32,4 +32,4 @@ def finish(job: Job, record: Record, as_json: bool) -> None:
     if isinstance(job.forge, LocalForge):
         for path in job.forge.files:
             show_note(f"not sent to the forge: {path}")
-    sys.exit(0 if record.status in ("succeeded", "parked") else 1)
+    sys.exit(0 if record.status in EXIT_ZERO else 1)

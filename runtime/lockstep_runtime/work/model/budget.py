@@ -8,6 +8,7 @@ from lockstep_runtime.work.ending import Ended
 
 # With less room than this, a reply would be cut off before it did anything.
 MIN_OUTPUT_TOKENS = 1024
+WARN_AT_CALLS_LEFT, WARN_AT_SHARE_LEFT = 3, 0.15
 
 
 def _per_token(model: Model, prompt_tokens: int) -> float:
@@ -33,6 +34,13 @@ class Budget:
     cost_usd: float = 0.0
     _lost_usd: float = 0.0
     _in_flight_usd: float = 0.0
+    _needed_usd: float = 0.0  # the least with which the last call was let through
+    _last_bill_usd: float = 0.0
+
+    @property
+    def is_nearly_spent(self) -> bool:
+        spare = self.allowance_usd - self.cost_usd - self.unmeasured_usd - self._needed_usd
+        return spare < max(WARN_AT_CALLS_LEFT * self._last_bill_usd, WARN_AT_SHARE_LEFT * self.allowance_usd)
 
     @property
     def unmeasured_usd(self) -> float:
@@ -54,6 +62,7 @@ class Budget:
                 "over-budget",
                 f"the next call could cost ${needed:.4f}, and ${max(left, 0):.4f} is left of {self.limit}",
             )
+        self._needed_usd = needed
         affordable = (left - prompt_usd) / output_usd if output_usd else model.output_tokens
         max_tokens = int(min(model.output_tokens, affordable))
         self._in_flight_usd = prompt_usd + max_tokens * output_usd
@@ -61,6 +70,6 @@ class Budget:
 
     def settle(self, model: Model, tokens: Tokens) -> None:
         """Swap the reservation for the bill. A call that is never settled stays held in full."""
-        self._in_flight_usd = 0.0
+        self._in_flight_usd, self._last_bill_usd = 0.0, cost(model, tokens)
         self.tokens += tokens
-        self.cost_usd += cost(model, tokens)
+        self.cost_usd += self._last_bill_usd

@@ -1,6 +1,7 @@
 """The proof: the runtime's own evidence that a change does what its stages promised."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -21,6 +22,7 @@ from lockstep_runtime.work.workspace import Workspace
 __all__ = ["Miss", "Prover"]
 
 SLOW_SECONDS = 30.0
+MARGIN_SECONDS = 5.0
 LISTED_TESTS = 200
 # After a test stage, a stage with one of these leaves the tests as they are.
 KEEP_TESTS = ("none", "source", "any")
@@ -46,6 +48,7 @@ class Prover:
         self._scored = False
         self._last: str | None = None
         self._round_seconds = 0.0
+        self._run_doubts: tuple[str, ...] = ()
 
     @property
     def suite(self) -> Suite:
@@ -73,12 +76,19 @@ class Prover:
 
     def reserve_seconds(self) -> float:
         """The time that a stage's check may need: a full run, a rerun and a margin."""
-        return 2.5 * self._round_seconds
+        margin = min(MARGIN_SECONDS, self._deadline.seconds / 10) if self._round_seconds else 0
+        return 2.5 * self._round_seconds + margin
+
+    def seconds_before_check(self) -> float:
+        return self._deadline.left() - self.reserve_seconds()
 
     def spare_seconds(self, wanted: float) -> float:
         """How much of `wanted` a tool may take, and still leave time for the check."""
-        left = self._deadline.left()
-        return min(max(min(wanted, left - self.reserve_seconds()), 1), left)
+        return min(max(min(wanted, self.seconds_before_check()), 1), self._deadline.left())
+
+    def doubt(self, sentences: Iterable[str]) -> None:
+        """For what weakens a proof and shows in no test."""
+        self._run_doubts += tuple(sentences)
 
     def try_tests(self, tree: str, everything: bool = False) -> str:
         if not self._project.test:
@@ -130,7 +140,7 @@ class Prover:
         state = self._proven
         if state is None or state.results.tree != self._last:
             return Proof(tests_changed=changed, receipts=receipts)
-        doubts = state.doubts
+        doubts = (*state.doubts, *self._run_doubts)
         if not (state.red_to_green or self._scored or state.results.report is None):
             doubts += ("No test was seen to fail before the change and pass after it.",)
         return Proof(

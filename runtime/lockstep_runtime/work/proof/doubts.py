@@ -68,6 +68,16 @@ def eased(ids: list[str]) -> Iterator[str]:
         yield f"{named(ids)} showed the bug at first, and was then changed to ask for less."
 
 
+def unfinished(stages: list[str]) -> Iterator[str]:
+    if stages:
+        yield f"The run reached a limit before the model finished the stage {named(stages)}."
+
+
+def strays(paths: list[str]) -> Iterator[str]:
+    if paths:
+        yield f"The change adds {named(paths)}, which looks like scratch work."
+
+
 def failing_command(results: Results) -> Iterator[str]:
     if results.fails_unexplained:
         yield f"The test command exits with {results.exit_code}, as on the base, though no test fails."

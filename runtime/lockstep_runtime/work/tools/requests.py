@@ -1,9 +1,10 @@
 """Tools that ask for something on the forge. They only stage it: the write job decides."""
 
 from lockstep_runtime.forge.diffs import commentable_lines
-from lockstep_runtime.handoff import MAX_REVIEW_COMMENTS, MAX_TICKETS, NewTicket, ReviewComment
+from lockstep_runtime.handoff import MAX_REVIEW_COMMENTS, MAX_SUMMARY, MAX_TICKETS, NewTicket, ReviewComment
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.work.checks import diff_problems
+from lockstep_runtime.work.closing import readable
 from lockstep_runtime.work.ending import Ended
 from lockstep_runtime.work.state import State
 from lockstep_runtime.work.tools.tool import Tool, ToolError, from_function
@@ -13,6 +14,7 @@ from lockstep_runtime.work.workspace import Workspace
 def tools(plan: Plan, workspace: Workspace, state: State, diff: str) -> dict[str, Tool]:
     return {
         "ask_person": from_function(ask_person, plan, workspace, state),
+        "conclude": from_function(conclude, state),
         "file_ticket": from_function(file_ticket, state),
         "add_labels": from_function(add_labels, state, plan.labels),
         "review_comment": from_function(review_comment, state, diff),
@@ -28,6 +30,18 @@ def ask_person(plan: Plan, workspace: Workspace, state: State, question: str, no
         raise ToolError(f"Your change cannot be kept as it is: {problems[0]}. Undo that, then ask again.")
     state.question, state.notes = question, notes
     raise Ended("parked", "waiting for a person's answer")
+
+
+def conclude(state: State, reason: str) -> str:
+    """End the whole run with no change, because none is needed: it is fixed already, is no bug, or cannot be
+    reproduced. `reason` is posted on the ticket, so say what you tried and what you saw. This is not for work
+    that is needed and that you could not do."""
+    if not reason.strip():
+        raise ToolError("The reason is empty.")
+    if len(reason) > MAX_SUMMARY:
+        raise ToolError(f"The reason may have {MAX_SUMMARY:,} characters at most. Say it more briefly.")
+    state.account, state.failure = readable(reason), ""
+    raise Ended("concluded", state.account)
 
 
 def file_ticket(state: State, title: str, body: str, labels: tuple[str, ...] = ()) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from lockstep_runtime.handoff import HandOff, Proof
-from lockstep_runtime.plan import Plan
+from lockstep_runtime.plan import Plan, Stage
 from lockstep_runtime.record import Receipt
 
 # A receipt's command is cut to size, so only its start is compared.
@@ -12,13 +12,14 @@ _COMPARED = 900
 
 def problems(plan: Plan, handoff: HandOff, tree: str | None, revises: bool) -> Iterator[str]:
     """`tree` is the one that admission built, or None if it could build none."""
-    proof, checked = handoff.proof, [stage for stage in plan.stages if stage.until != "answer"]
+    proof, owing = handoff.proof, _owing(plan, handoff)
+    checked = [stage for stage in owing if stage.until != "answer"]
     untils = [stage.until for stage in checked]
     ends_green = bool(untils) and untils[-1] != "tests-fail"
     finished = [receipt for receipt in proof.receipts if receipt.exit_code is not None]
     if handoff.stage not in (None, plan.stages[-1].name):
         yield f"it claims success, but stopped in the stage {handoff.stage}"
-    if not untils and proof.level != "none":
+    if not plan.runs_tests and proof.level != "none":
         yield "it claims a proof, but the plan runs no tests"
     if ends_green and proof.level == "none":
         yield "it claims success without a proof"
@@ -31,9 +32,15 @@ def problems(plan: Plan, handoff: HandOff, tree: str | None, revises: bool) -> I
     if "score-improves" in untils and tree and not _improved(plan, proof, tree):
         yield "no receipts show a better score on the tree that the change gives"
     passed = {r.command for r in finished if r.check == "check" and r.exit_code == 0}
-    for command in sorted({command for stage in plan.stages for command in stage.checks}):
+    for command in sorted({command for stage in owing for command in stage.checks}):
         if not any(command[:_COMPARED] == ran[:_COMPARED] for ran in passed):
             yield f"no receipt shows the check `{command}` passing"
+
+
+def _owing(plan: Plan, handoff: HandOff) -> list[Stage]:
+    """An optional stage goes unchecked while nothing is changed. By the last that writes, something is."""
+    last_writing = [stage for stage in plan.stages if stage.write != "none"][-1:] if handoff.change else []
+    return [stage for stage in plan.stages if stage.change == "required" or stage in last_writing]
 
 
 def _green(receipts: list[Receipt], tree: str) -> bool:

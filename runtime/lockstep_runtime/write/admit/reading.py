@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from lockstep_runtime.errors import BadInput
 from lockstep_runtime.formats import decode
-from lockstep_runtime.handoff import MAX_REVIEW_COMMENTS, MAX_TICKETS, HandOff, Pause, Proof
+from lockstep_runtime.handoff import MAX_REVIEW_COMMENTS, MAX_TICKETS, Account, HandOff, Pause, Proof
 from lockstep_runtime.job import Job
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.record import Finding, Receipt
@@ -22,6 +22,7 @@ MAX_FINDINGS = 50
 MAX_RECEIPTS = 100
 MAX_TESTS = 1_000
 MAX_LABELS = 20
+MAX_ACCOUNTS = 6
 
 
 def artifact_limit(plan: Plan) -> int:
@@ -52,6 +53,10 @@ def _bounded(handoff: HandOff, secrets: Secrets) -> HandOff:
         reason=text(handoff.reason, SENTENCE),
         sandbox=handoff.sandbox and text(handoff.sandbox, 30),
         summary=text(handoff.summary, SUMMARY),
+        accounts=tuple(
+            Account(text(each.stage, NAME), text(each.text, SUMMARY))
+            for each in handoff.accounts[:MAX_ACCOUNTS]
+        ),
         failure=cut_middle(cleared(handoff.failure, secrets), BODY, count=False),
         findings=_findings(handoff.findings, secrets),
         proof=_proof(handoff.proof, secrets),

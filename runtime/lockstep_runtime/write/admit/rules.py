@@ -26,10 +26,12 @@ def admitted(job: Job, approval: Approval, handoff: HandOff) -> HandOff:
         faults.append("the change does not give the tree that the hand-off names")
     if handoff.status == "succeeded":
         problems += evidence.problems(job.plan, handoff, None if faults else tree, approval.revises)
+    if handoff.status == "concluded":
+        problems += _conclusion_problems(job.plan, handoff)
     if handoff.status == "parked":
         problems += _pause_problems(job, approval, handoff)
     # A run that was cut short may have stopped mid-way through a forbidden change. It ended as it says.
-    if faults and not problems and handoff.status not in ACTED_ON:
+    if faults and not problems and handoff.status not in ("succeeded", "failed", "parked"):
         finding = Finding("write.change_dropped", text=bounded_text(faults[0], 300, job.secrets))
         return replace(handoff, tree=None, change=(), findings=(*handoff.findings, finding))
     if problems := problems + faults:
@@ -78,6 +80,13 @@ def _output_problems(plan: Plan, approval: Approval, handoff: HandOff) -> Iterat
         yield "it has review comments, but the run is not about a pull request"
     if any(not ticket.title.strip() for ticket in handoff.tickets):
         yield "it has a ticket without a title"
+
+
+def _conclusion_problems(plan: Plan, handoff: HandOff) -> Iterator[str]:
+    if not handoff.summary.strip() or handoff.stage is None:
+        yield "it is concluded, but has no reason or no stage"
+    elif "conclude" not in _stages_until(plan, handoff.stage)[-1].tools:
+        yield f"it is concluded, but the stage {handoff.stage} cannot conclude"
 
 
 def _pause_problems(job: Job, approval: Approval, handoff: HandOff) -> Iterator[str]:

@@ -40,7 +40,8 @@ def _comment(job: Job, publisher: Publisher, handoff: HandOff | None) -> str | N
         parts = [f"**The `{record.strategy}` run has a question.**", *news]
     elif record.status == "succeeded":
         parts = [None if publisher.reviewed else summary, *news, wording.kept_change(record)]
-        if not any(parts) and publisher.reviewed:
+        may_be_silent = any(stage.change == "optional" for stage in job.plan.stages)
+        if not any(parts) and (publisher.reviewed or may_be_silent):
             return None
         parts = parts if any(parts) else [wording.ending(record)]
     else:

@@ -1,9 +1,11 @@
 """What a reviewer reads: the pull request, the commit's message, and the comment on a revision."""
 
+import textwrap
+
 from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Job
 from lockstep_runtime.record import Record
-from lockstep_runtime.text.cutting import counted
+from lockstep_runtime.text.cutting import counted, cut, named
 from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.write import inert, wording
 from lockstep_runtime.write.bounds import SUMMARY, bounded_text
@@ -11,22 +13,34 @@ from lockstep_runtime.write.publish import tickets
 from lockstep_runtime.write.wording import bullets, paragraphs
 
 SHOWN_FILES = 20
+TITLE_WORDS = 2
+IN_COMMIT, OTHER_ACCOUNT = 2_000, 2_000
+UNDESCRIBED = "The model did not describe its last changes. The files and the proof are listed below."
 # These have a section of their own.
 _SHOWN_ELSEWHERE = ("proof.tests_changed",)
 
 
 def title(job: Job, approval: Approval, handoff: HandOff) -> str:
-    first_line = handoff.summary.strip().partition("\n")[0]
-    about = tickets.original(approval)[0] if approval.ticket else first_line.lstrip("# ").rstrip(".")
+    first_line = _said(handoff).strip().partition("\n")[0].lstrip("# ").rstrip(".")
+    about = tickets.original(approval)[0] if approval.ticket else first_line
     if approval.revises:
         about = "address the review comments"
+    if not approval.ticket and len(about.split()) < TITLE_WORDS:
+        about = f"change {named([file.path for file in handoff.change], 3)}"
     return inert.plain(f"{job.plan.strategy}: {bounded_text(about, 300, job.secrets) or 'proposed change'}")
 
 
 def commit_message(job: Job, approval: Approval, handoff: HandOff) -> str:
-    """No summary: a trailer or a keyword in it would act on the forge."""
+    """The model's words are quoted, so that no line of them is a trailer."""
+    said = [inert.plain(part, IN_COMMIT) for part in cut(_said(handoff), IN_COMMIT, inert.CUT).split("\n\n")]
+    wrapper = textwrap.TextWrapper(72, "> ", "> ", break_long_words=False, break_on_hyphens=False)
+    quoted = "\n>\n".join(wrapper.fill(part) for part in said if part)
     ticket = f"Ticket: #{approval.number}\n" if approval.number else ""
-    return f"{title(job, approval, handoff)}\n\n{ticket}Lockstep-Run: {job.run}\n"
+    return paragraphs(title(job, approval, handoff), quoted, f"{ticket}Lockstep-Run: {job.run}\n")
+
+
+def _said(handoff: HandOff) -> str:
+    return handoff.accounts[0].text if handoff.accounts else handoff.summary
 
 
 def description(job: Job, approval: Approval, handoff: HandOff, record: Record) -> str:
@@ -40,8 +54,12 @@ def account(job: Job, approval: Approval, handoff: HandOff, closing: str = "") -
     notable = [f for f in handoff.findings if f.severity != "info" and f.id not in _SHOWN_ELSEWHERE]
     return paragraphs(
         _doubts(approval, handoff),
-        inert.prose(handoff.summary, SUMMARY),
+        inert.prose(_said(handoff), SUMMARY) or UNDESCRIBED,
         closing,
+        *(
+            paragraphs(f"**From the stage {inert.code(each.stage)}:**", inert.prose(each.text, OTHER_ACCOUNT))
+            for each in handoff.accounts[1:]
+        ),
         _proof(handoff),
         _unseen(handoff),
         _tests_changed(handoff),

@@ -1,0 +1,48 @@
+"""New files that look like a model's scratch work. It is a guess, so it never refuses a change."""
+
+import re
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+
+from lockstep_runtime.handoff import Change
+from lockstep_runtime.plan import Project
+from lockstep_runtime.rules.paths import is_test_side
+from lockstep_runtime.work.workspace import Workspace
+
+_LEFT_BY_TOOLS = (".orig", ".rej", ".bak")
+_SCRIPTS = (".py", ".sh", ".js", ".cjs", ".mjs", ".ts", ".rb")
+_SCRATCH_NAME = re.compile(r"(repro(duce|ducer|duction)?|debug|scratch|te?mp|try)([\W_\d].*)?", re.IGNORECASE)
+
+
+def strays(project: Project, workspace: Workspace, change: Change, commands: Iterable[str]) -> list[str]:
+    """`commands` are those that the model ran: a script of its own at the top is rarely part of a fix."""
+    ran = {PurePosixPath(word).name for command in commands for word in re.split(r"[^\w./-]+", command)}
+    suspects = [
+        file.path
+        for file in change
+        if file.mode
+        and _looks_stray(project, PurePosixPath(file.path), ran)
+        and not _is_used(file.path, change)
+    ]
+    on_base = workspace.git.blobs(f"{workspace.base_tree}:{path}" for path in suspects)
+    return [path for path, old in zip(suspects, on_base, strict=True) if old is None]
+
+
+def _looks_stray(project: Project, path: PurePosixPath, ran: set[str]) -> bool:
+    if path.suffix in _LEFT_BY_TOOLS:
+        return True
+    if path.parent not in (PurePosixPath(), PurePosixPath(project.dir)) or is_test_side(project, str(path)):
+        return False
+    if path.suffix in _SCRIPTS and path.name in ran:
+        return True
+    return path.suffix == ".log" or (
+        path.suffix in (*_SCRIPTS, ".txt", ".out") and bool(_SCRATCH_NAME.fullmatch(path.stem))
+    )
+
+
+def _is_used(path: str, change: Change) -> bool:
+    """Whether another changed file imports it, or names it."""
+    name, stem = (re.escape(each) for each in (PurePosixPath(path).name, PurePosixPath(path).stem))
+    imported = rf"|\b(import|from|require)\b.{{0,200}}\b{stem}\b" if path.endswith(_SCRIPTS) else ""
+    mention = re.compile(f"{name}{imported}".encode(errors="surrogateescape"))
+    return any(mention.search(file.content) for file in change if file.path != path)
