@@ -8,7 +8,7 @@ import pytest
 
 from support import parts
 from support.bug import answer, call
-from support.languages import BUGS, GO, GO_TEST, PYTHON, RUST
+from support.languages import BUGS, GO, GO_TEST, GRADLE, MAVEN, PNPM, PYTHON, RUST, YARN
 from support.proving import bench, job_env
 from support.repos import commit, lockstep, make_repo
 from support.runs import run_fix
@@ -25,10 +25,10 @@ def turns(*stages):
     ]
 
 
-def init_and_fix(repo, bug):
+def init_and_fix(repo, bug, **env):
     assert lockstep(repo, "init").exit_code == 0
     commit(repo)
-    outcome = run_fix(repo, turns(bug.reproducer, bug.fix), env={"PATH": parts.search_path()})
+    outcome = run_fix(repo, turns(bug.reproducer, bug.fix), env={"PATH": parts.search_path(), **env})
     assert (outcome.record["status"], outcome.record["proof"]) == ("succeeded", "strong"), outcome.stderr
     assert outcome.changed() == sorted({*bug.reproducer, *bug.fix})
     return outcome
@@ -42,6 +42,15 @@ def test_a_bug_goes_red_then_green_from_the_spec_that_init_wrote(tmp_path, langu
     assert record["sandbox"] == backend
     checks = [(receipt["check"], receipt["failed"]) for receipt in record["receipts"]]
     assert checks == [("base", 0), ("red", 1), ("rerun", 1), ("green", 0), ("rerun", 0)]
+
+
+@pytest.mark.parametrize("bug", [MAVEN, GRADLE, PNPM, YARN], ids=["maven", "gradle", "pnpm", "yarn"])
+def test_what_setup_downloaded_serves_the_sandbox_offline(tmp_path, bug):
+    parts.require(bug.part)
+    # Where CI is set, Yarn would refuse to fill in its lock file.
+    outcome = init_and_fix(make_repo(tmp_path / "repo", bug.files), bug, YARN_ENABLE_IMMUTABLE_INSTALLS="0")
+    assert [each["failed"] for each in outcome.record["receipts"] if each["check"] == "red"] == [1]
+    assert outcome.record["sandbox"] in ("bubblewrap", "landlock")
 
 
 @pytest.mark.parametrize("manager", ["uv", "poetry"])

@@ -1,5 +1,6 @@
 """One bug in each language: `add` drops the sign of its first argument."""
 
+import json
 from dataclasses import dataclass
 
 from support import proving
@@ -104,5 +105,89 @@ RUST = Bug(
     {"src/lib.rs": _RUST_RED},
     {"src/lib.rs": "//! Sums.\n\n" + _RUST_RED.replace("a.abs()", "a")},
     "calc src/lib.rs::tests::negative",
+)
+
+_JAVA = "public class Calc {\n    static int add(int a, int b) { return Math.abs(a) + b; }\n}\n"
+_JAVA_TEST = """\
+public class {0}Test {{
+    @org.junit.Test
+    public void adds() {{ org.junit.Assert.assertEquals({1}); }}
+}}
+"""
+_POM = """\
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>test.example</groupId>
+  <artifactId>calc</artifactId>
+  <version>1</version>
+  <properties>
+    <maven.compiler.source>8</maven.compiler.source>
+    <maven.compiler.target>8</maven.compiler.target>
+  </properties>
+  <dependencies>
+    <dependency><groupId>junit</groupId><artifactId>junit</artifactId><version>4.13.2</version></dependency>
+  </dependencies>
+</project>
+"""
+_BUILD_GRADLE = """\
+plugins { id "java" }
+repositories { mavenCentral() }
+dependencies { testImplementation "junit:junit:4.13.2" }
+"""
+
+
+def _java(part, build):
+    return Bug(
+        part,
+        {
+            **build,
+            "src/main/java/Calc.java": _JAVA,
+            "src/test/java/CalcTest.java": _JAVA_TEST.format("Calc", "3, Calc.add(1, 2)"),
+        },
+        {"src/test/java/BugTest.java": _JAVA_TEST.format("Bug", "1, Calc.add(-1, 2)")},
+        {"src/main/java/Calc.java": _JAVA.replace("Math.abs(a)", "a")},
+        "BugTest::adds",
+    )
+
+
+MAVEN = _java("mvn", {"pom.xml": _POM})
+GRADLE = _java("gradle", {"build.gradle": _BUILD_GRADLE})
+
+
+def _workspace(root, runner, version, load):
+    """`shop` is tested by `runner`, and uses what `calc` builds."""
+    test = load + 'it("{}", () => {{ if ({}) throw new Error("wrong sum"); }});\n'
+    calc = {"name": "calc", "main": "dist/calc.js", "scripts": {"build": "mkdir -p dist && cp calc.js dist"}}
+    shop = {"name": "shop", "scripts": {"test": runner}, "dependencies": {"calc": "workspace:*"}}
+    return Bug(
+        "node",
+        {
+            **root,
+            ".gitignore": "dist\n",
+            "packages/calc/package.json": json.dumps(calc),
+            "packages/calc/calc.js": NODE.files["calc.js"],
+            "packages/shop/package.json": json.dumps(shop | {"devDependencies": {runner: version}}),
+            "packages/shop/test/shop.test.js": test.format("adds", "add(1, 2) !== 3"),
+        },
+        {"packages/shop/test/bug.test.js": test.format("keeps the sign", "add(-1, 2) !== 1")},
+        {"packages/calc/calc.js": NODE.fix["calc.js"]},
+        "packages/shop/test/bug.test.js::keeps the sign",
+    )
+
+
+PNPM = _workspace(
+    {
+        "package.json": '{"packageManager": "pnpm@10.28.0"}',
+        "pnpm-workspace.yaml": "packages:\n- packages/*\n",
+    },
+    "vitest",
+    "3.2.4",
+    'import {{ it }} from "vitest";\nimport {{ add }} from "calc";\n',
+)
+YARN = _workspace(
+    {"package.json": '{"packageManager": "yarn@4.9.2", "workspaces": ["packages/*"]}', "yarn.lock": ""},
+    "mocha",
+    "11.7.1",
+    'const {{ add }} = require("calc");\n',
 )
 BUGS = {"python": PYTHON, "node": NODE, "go": GO, "rust": RUST}
