@@ -18,9 +18,7 @@ def shell(b, script):
 
 
 def test_every_kind_of_file_is_proven_byte_for_byte(tmp_path):
-    attributes = {".gitattributes": "* text eol=crlf ident\n", "id.txt": "$Id$\n"}
-    with bench(tmp_path, FILES | attributes) as b:
-        assert (b.workspace.root / "id.txt").read_bytes() == b"$Id$\n"
+    with bench(tmp_path, FILES) as b:
         assert b.workspace.snapshot() == b.workspace.base_tree
         b.sh(
             r"cp a.txt copy.txt; mv lib/b.txt moved.txt; echo more >>moved.txt; rm old.txt; chmod +x a.txt;"

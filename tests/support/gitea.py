@@ -22,6 +22,7 @@ RUN_USER = {user}
 RUN_MODE = prod
 WORK_PATH = {home}
 [server]
+LFS_START_SERVER = true
 HTTP_ADDR = 127.0.0.1
 HTTP_PORT = {port}
 ROOT_URL = http://127.0.0.1:{port}/

@@ -195,3 +195,18 @@ def test_commentable_lines_follow_a_real_diff(tmp_path):
     (repo / "gone.txt").unlink()
     commit(repo, {"a b.txt": "".join(numbers), "é.txt": "no line end"})
     assert commentable_lines(git(repo, "diff", "HEAD^")) == {"a b.txt": set(range(7, 14)), "é.txt": {1}}
+
+
+@pytest.mark.parametrize(
+    ("value", "in_base", "status"),
+    [
+        ("postgres", "", "succeeded"),
+        ("Password", "", "succeeded"),
+        ("test-db-1", "PASSWORD: test-db-1\n", "succeeded"),
+        ("test-db-1", "", "blocked"),
+    ],
+)
+def test_a_common_word_or_a_value_that_the_repository_holds_is_no_secret(tmp_path, value, in_base, status):
+    repo = repo_with(tmp_path, EDIT_SPEC, files={"compose.yml": in_base})
+    write = call("write_file", path="db.py", content=f"DEFAULT = {value!r}\n")
+    assert run_fix(repo, [write, DONE], env={"DB_PASSWORD": value}).record["status"] == status

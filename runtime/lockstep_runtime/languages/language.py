@@ -127,7 +127,7 @@ class Language(Frozen, frozen=True, kw_only=True):
     stores: Mapping[str, str] = field(default_factory=dict)
     managers: Mapping[str, str] = field(default_factory=dict)
 
-    # The rest holds in a repository that has a file of such a name.
+    # The rest holds in a repository that has a file of such a name. It may start with `*`.
     marks: tuple[str, ...] = ()
     environment: Callable[[Installation], Environment] | None = None
     # Paths under the home folder, each with the other places where the job may keep it, in order.

@@ -4,8 +4,12 @@ import base64
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
+from lockstep_runtime.git import Git
+
 # Shorter values are placeholders; masking them would shred ordinary text.
 MIN_LENGTH = 8
+# So is a plain word, such as a test database's `postgres`. Code is full of those.
+_WORD = re.compile(rb"[A-Za-z][a-z]{,11}|[A-Z]{,12}")
 # All but visible ASCII. Whoever drops these later would join the pieces of a secret.
 _FILLER = bytes([*range(0x21), *range(0x7F, 0x100)])
 MASK = re.compile(r"\[redacted:\w+\]")
@@ -28,9 +32,16 @@ def _forms(value: bytes) -> Iterator[bytes]:
         yield base64.urlsafe_b64encode(bytes(shift) + value)[first:last]
 
 
+def _is_in(git: Git, tree: str, value: bytes) -> bool:
+    if b"\n" in value:
+        return False  # git would look for each line by itself
+    return bool(git.run("grep", "-l", "-F", "-f", "-", tree, "--", stdin=value, fine=(0, 1)))
+
+
 class Secrets:
     def __init__(self, values: Mapping[str, str] | None = None) -> None:
         self._names: dict[bytes, str] = {}
+        self._values: dict[str, set[bytes]] = {}
         for name, value in (values or {}).items():
             self.add(name, value)
 
@@ -41,17 +52,19 @@ class Secrets:
 
     def add(self, name: str, value: str) -> None:
         raw = value.strip().encode(errors="replace")
-        if len(raw) >= MIN_LENGTH:
+        if len(raw) >= MIN_LENGTH and not _WORD.fullmatch(raw):
+            self._values.setdefault(name, set()).add(raw)
             self._names |= dict.fromkeys(_forms(raw), name)
 
     def found_in(self, data: bytes) -> str | None:
         """The name of a secret that `data` holds, even wrapped over lines or split by unseen characters."""
         return next(self._all_in(data), None)
 
-    def gained(self, old: bytes, new: bytes) -> str | None:
-        """The name of a secret that a file comes to hold. A value that it held already is no secret."""
+    def gained(self, old: bytes, new: bytes, git: Git, base: str) -> str | None:
+        """The name of a secret that a file comes to hold. A value that the base holds is no secret."""
         had = set(self._all_in(old))
-        return next((name for name in self._all_in(new) if name not in had), None)
+        names = (name for name in dict.fromkeys(self._all_in(new)) if name not in had)
+        return next((n for n in names if not all(_is_in(git, base, v) for v in self._values[n])), None)
 
     def _all_in(self, data: bytes) -> Iterator[str]:
         unwrapped = data.translate(None, _FILLER)

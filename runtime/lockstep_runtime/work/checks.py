@@ -55,7 +55,8 @@ def diff_problems(plan: Plan, stage: Stage, workspace: Workspace, state: State) 
     whole = workspace.git.change_between(workspace.base_tree, state.tree)
     problems = change_problems(plan, (stage.write,), own) + too_large(plan, workspace, state.tree, whole)
     problems += _late_test_edits(plan, stage, own) + _written_masks(workspace.git, state.stage_start, own)
-    return list(dict.fromkeys(problems))
+    problems += workspace.problems(own)
+    return list(dict.fromkeys(filter(None, [*problems, workspace.unstorable])))
 
 
 def too_large(plan: Plan, workspace: Workspace, tree: str, change: Change) -> list[str]:

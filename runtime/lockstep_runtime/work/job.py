@@ -112,7 +112,9 @@ def _run(
     deadline.wait_for(partial(job.git.ensure_commit, job.remote, approval.base))
     diff = deadline.wait_for(partial(job.forge.pull_diff, approval.pull.number)) if approval.pull else ""
     workspace = cleanup.enter_context(
-        open_workspace(plan, job.git, approval.base, deadline, job.secrets, env=os.environ, bare=bare)
+        open_workspace(
+            plan, job.git, approval.base, deadline, job.secrets, env=os.environ, bare=bare, remote=job.remote
+        )
     )
     prover = Prover(plan, workspace, deadline, revising=approval.revises)
     state.stage_start = workspace.base_tree

@@ -101,7 +101,9 @@ def _gained_secret(workspace: Workspace, files: list[File], secrets: Secrets) ->
     git, base = workspace.git, workspace.base_tree
     for file in (file for file in files if secrets.found_in(file.published)):
         old = git.run("cat-file", "blob", f"{base}:{file.path}", fine=(0, 128))
-        if name := secrets.gained(replace(file, content=old).published if old else b"", file.published):
+        if name := secrets.gained(
+            replace(file, content=old).published if old else b"", file.published, git, base
+        ):
             return name
     return None
 

@@ -21,12 +21,9 @@ class State:
     models: dict[str, Model]
     budget: Budget = field(default_factory=Budget)
     turns: int = 0
-    idle_turns: int = 0
     stage: str | None = None
     finished: list[FinishedStage] = field(default_factory=list)
     stage_start: str = ""  # the tree on which this stage began
-    tree: str = ""  # the workspace's tree when it was last looked at
-    seen_trees: set[str] = field(default_factory=set)
     actions: list[str] = field(default_factory=list)  # this stage's tool calls, a line each
     account: str = ""  # what the model has said of this stage's work
     failure: str = ""
@@ -36,6 +33,16 @@ class State:
     labels: list[str] = field(default_factory=list)
     review: list[ReviewComment] = field(default_factory=list)
     findings: dict[tuple[str, str], Finding] = field(default_factory=dict)
+    idle_turns: int = 0
+    _tree: str = ""
+    _seen_trees: set[str] = field(default_factory=set)
+    _snapshot: Callable[[], str] | None = None
+
+    @property
+    def tree(self) -> str:
+        """The workspace's tree after the last tool call."""
+        self.catch_up()
+        return self._tree
 
     def note(self, *findings: Finding) -> None:
         """Findings of one kind in one place are counted, not repeated."""
@@ -46,10 +53,19 @@ class State:
 
     def look(self, tree: str) -> None:
         """Only a tree that the run has not had before is progress."""
-        if tree not in self.seen_trees:
+        if tree not in self._seen_trees:
             self.idle_turns = 0
-        self.seen_trees.add(tree)
-        self.tree = tree
+        self._seen_trees.add(tree)
+        self._tree, self._snapshot = tree, None
+
+    def look_later(self, snapshot: Callable[[], str]) -> None:
+        """So that a reply with a hundred edits costs one snapshot."""
+        self._snapshot = snapshot
+
+    def catch_up(self) -> None:
+        if snapshot := self._snapshot:
+            self._snapshot = None
+            self.look(snapshot())
 
 
 @dataclass(frozen=True)

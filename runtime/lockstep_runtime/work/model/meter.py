@@ -20,6 +20,7 @@ class Meter:
 
     @property
     def turns_left(self) -> int:
+        self.state.catch_up()
         return min(self.limits.turns - self.state.turns, self.limits.idle_turns - self.state.idle_turns)
 
     def reserve(self, model: str, most_prompt_tokens: int) -> int:
@@ -48,6 +49,7 @@ class Meter:
             raise Ended("halted", reason)
 
     def _check_turns(self) -> None:
+        self.state.catch_up()
         if self.state.turns >= self.limits.turns:
             raise Ended("exhausted", f"all {self.limits.turns} turns are used")
         if self.state.idle_turns >= self.limits.idle_turns:

@@ -14,7 +14,7 @@ from lockstep_runtime.text.cutting import named, tail
 from lockstep_runtime.work.ending import Deadline
 from lockstep_runtime.work.proof import baseline, sources
 from lockstep_runtime.work.proof.cells import Cells
-from lockstep_runtime.work.proof.doubts import stopped_by_sandbox, unseen
+from lockstep_runtime.work.proof.doubts import absent, stopped_by_sandbox, unseen
 from lockstep_runtime.work.proof.suite import Hung, Suite
 from lockstep_runtime.work.proof.verdicts import Miss, ProofState, details, passing
 from lockstep_runtime.work.workspace import Workspace
@@ -62,8 +62,9 @@ class Prover:
             raise Refused("this strategy runs tests, and the spec has no `test` command")
         started, tree = time.monotonic(), self._workspace.base_tree
         base = self._cells.results("base", tree)
-        has_test_files = any(matches(self._project.test_files, path) for path in self._workspace.base_paths)
-        baseline.refuse_unusable(base, self._project.test, has_test_files)
+        test_files = (path for path in self._workspace.base_paths if matches(self._project.test_files, path))
+        lacks = " ".join(absent(self._workspace.missing))
+        baseline.refuse_unusable(base, self._project.test, test_files, lacks)
         if any(stage.until == "score-improves" for stage in self._plan.stages):
             score = self._measure(tree)
             if isinstance(score, Miss):
@@ -140,7 +141,7 @@ class Prover:
         state = self._proven
         if state is None or state.results.tree != self._last:
             return Proof(tests_changed=changed, receipts=receipts)
-        doubts = (*state.doubts, *self._run_doubts)
+        doubts, base = (*state.doubts, *self._run_doubts), self._suite.results(self._workspace.base_tree)
         if not (state.red_to_green or self._scored or state.results.report is None):
             doubts += ("No test was seen to fail before the change and pass after it.",)
         return Proof(
@@ -149,7 +150,7 @@ class Prover:
             changed,
             tuple(dict.fromkeys(doubts)),
             receipts,
-            tuple(unseen(self._suite.results(self._workspace.base_tree), state.results)),
+            (*absent(self._workspace.missing), *unseen(base, state.results)),
         )
 
     def findings(self) -> tuple[Finding, ...]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.text.cutting import named
@@ -40,7 +41,7 @@ _FIXES = (
 _NO_RESULTS = "Make it pass, or name its JUnit files in `reports`, so that failing tests can be told apart."
 
 
-def refuse_unusable(results: Results, command: str, has_test_files: bool) -> None:
+def refuse_unusable(results: Results, command: str, test_files: Iterable[str], lacks: str) -> None:
     if results.tests or results.exit_code == 0:
         return
     if not results.built:
@@ -50,11 +51,11 @@ def refuse_unusable(results: Results, command: str, has_test_files: bool) -> Non
         )
     if results.report and not results.broken and results.report.finished is not False:
         return  # the runner works, and found no tests
-    if not has_test_files and _says_no_tests(results):
+    if _says_no_tests(results) and not any(test_files):
         return
     what = f"{named(results.broken)} did not load" if results.broken else "it reported no test"
     said = details(results, [], results.broken)
-    fix = next((fix for pattern, fix in _FIXES if re.search(pattern, said)), _NO_RESULTS)
+    fix = lacks or next((fix for pattern, fix in _FIXES if re.search(pattern, said)), _NO_RESULTS)
     raise Refused(
         f"the suite cannot run on the base: `{command}` exited with {results.exit_code}, "
         f"and {what}. {fix}\n{said}"

@@ -1,7 +1,7 @@
 """What makes a proof weak. Each function gives its sentence for the reviewer, or nothing."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from lockstep_runtime.languages import RUNNER_CONFIG
 from lockstep_runtime.languages.reports import Test
@@ -87,6 +87,11 @@ def no_failed_assertion(state: ProofState) -> Iterator[str]:
     if state.unloadable and not state.red:
         files = named(state.unloadable)
         yield f"Before the change, {files} did not import or compile, so no assertion was seen to fail."
+
+
+def absent(missing: Mapping[str, str]) -> Iterator[str]:
+    for why in dict.fromkeys(missing.values()):
+        yield f"The workspace lacks {named(path for path in missing if missing[path] == why)}: {why}."
 
 
 def unseen(base: Results, final: Results) -> Iterator[str]:

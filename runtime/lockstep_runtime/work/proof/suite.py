@@ -81,7 +81,8 @@ class Suite:
                 return Results(
                     tree, failed.exit_code or 1, failed.output, failed.seconds, None, {}, built=False
                 )
-            folders.remove(*filter(_is_report, self._report_paths()))
+            for stale in filter(_is_report, self._report_paths()):
+                workspace.remove(stale)
             # Through a file, because a result keeps only the ends of a long output.
             script = '(eval "$LOCKSTEP_TEST") 2>&1 | tee "$LOCKSTEP_LOG"; exit "${PIPESTATUS[0]}"'
             env |= {"LOCKSTEP_TEST": command, "LOCKSTEP_LOG": str(workspace.scratch / _LOG)}

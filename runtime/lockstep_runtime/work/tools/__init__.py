@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lockstep_runtime.git import GitError
+from lockstep_runtime.handoff import File
 from lockstep_runtime.plan import EDITING_TOOLS, OUTPUT_TOOLS, READING_TOOLS, TOOLS, Plan, Stage
 from lockstep_runtime.record import Finding
 from lockstep_runtime.rules.paths import write_problem
@@ -52,7 +53,7 @@ class Toolbox:
             said = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
             result = self.screen.result(said, name), True
         if name not in (*READING_TOOLS, *OUTPUT_TOOLS):
-            self.state.look(self.workspace.snapshot())
+            self.state.look_later(self.workspace.snapshot)
         return result
 
     def _offered(self, stage: Stage) -> list[str]:
@@ -66,7 +67,9 @@ class Toolbox:
         if not target.is_relative_to(root):
             problem: str | None = f"{path} is outside the repository"
         elif tool in EDITING_TOOLS:
-            problem = write_problem(self.plan, stage.write, target.relative_to(root).as_posix())
+            file = File(target.relative_to(root).as_posix(), None if tool == "delete_file" else "100644")
+            problem = write_problem(self.plan, stage.write, file.path)
+            problem = problem or next(iter(self.workspace.problems((file,))), None)
         else:
             problem = None
         if problem:

@@ -11,6 +11,7 @@ from lockstep_runtime.plan import Skill
 from lockstep_runtime.rules.secrets import mask_problem
 from lockstep_runtime.work.ending import Deadline
 from lockstep_runtime.work.state import State
+from lockstep_runtime.work.tools.lines import rewritten, shown
 from lockstep_runtime.work.tools.tool import Tool, ToolError, from_function
 from lockstep_runtime.work.workspace import Workspace
 
@@ -41,16 +42,16 @@ def read_file(workspace: Workspace, path: str, start_line: int = 1, end_line: in
         return f"{path} is a binary file of {len(content):,} bytes."
     lines = [line.decode("utf-8-sig", errors="replace") for line in content.splitlines()]
     first, last = max(start_line, 1), min(end_line or len(lines), len(lines))
-    shown: list[str] = []
+    page: list[str] = []
     size = 0
     for number in range(first, last + 1):
         line = f"{number}\t{lines[number - 1]}"
         size += len(line) + 1
-        if size > PAGE_CHARACTERS and shown:
-            shown.append(f"[{len(lines)} lines in all; go on with start_line={number}]")
+        if size > PAGE_CHARACTERS and page:
+            page.append(f"[{len(lines)} lines in all; go on with start_line={number}]")
             break
-        shown.append(line)
-    return "\n".join(shown) or f"{path} has {len(lines)} lines."
+        page.append(line)
+    return "\n".join(page) or f"{path} has {len(lines)} lines."
 
 
 def list_files(git: Git, state: State, path: str = ".") -> str:
@@ -73,24 +74,24 @@ def search(git: Git, state: State, deadline: Deadline, pattern: str, path: str =
 
 def write_file(workspace: Workspace, path: str, content: str) -> str:
     """Create a file, or replace all of one. To change part of a file, edit_file is cheaper."""
-    exists = (workspace.root / path).exists()
-    _write(workspace, path, _read(workspace, path) if exists else b"", content.encode())
+    old = _read(workspace, path) if (workspace.root / path).exists() else b""
+    _write(workspace, path, old, rewritten(path, old, content))
     return f"Wrote {path}."
 
 
 def edit_file(workspace: Workspace, path: str, old: str, new: str, replace_all: bool = False) -> str:
     """Replace `old` by `new` in a file. `old` must match exactly, without line numbers, and only once
     unless replace_all is set."""
-    content, before, after = _read(workspace, path), old.encode(), new.encode()
-    # read_file shows no carriage returns, so in a CRLF file the model's line ends stand for CRLF.
-    if content.count(b"\r\n") * 2 > content.count(b"\n"):
-        before, after = (text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (before, after))
-    matches = content.count(before) if before else 0
+    content = _read(workspace, path)
+    if b"\0" in content:
+        raise ToolError(f"{path} is a binary file, or in UTF-16. Change it with a command.")
+    text, before = shown(content), shown(old.encode())
+    matches = text.count(before) if before else 0
     if matches == 0:
         raise ToolError(f"`old` is not in {path}. Read the file, and copy the text exactly.")
     if matches > 1 and not replace_all:
         raise ToolError(f"`old` is in {path} {matches} times. Include more of the text around it.")
-    _write(workspace, path, content, content.replace(before, after))
+    _write(workspace, path, content, rewritten(path, content, text.replace(before, new)))
     return f"Edited {path}."
 
 

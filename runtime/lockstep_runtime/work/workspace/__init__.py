@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from lockstep_runtime.errors import Refused
-from lockstep_runtime.git import Git
+from lockstep_runtime.git import Git, Remote
 from lockstep_runtime.handoff import Change
 from lockstep_runtime.languages import LANGUAGES
 from lockstep_runtime.languages.language import Environment, Installation
@@ -19,6 +19,8 @@ from lockstep_runtime.work.sandbox import Result, Sandbox, Walls, open_sandbox
 from lockstep_runtime.work.sandbox.process import run_process
 from lockstep_runtime.work.workspace import folders, setup, toolchains
 from lockstep_runtime.work.workspace.export import copy_objects, export
+from lockstep_runtime.work.workspace.original import Original
+from lockstep_runtime.work.workspace.parts import Parts, signed_in
 from lockstep_runtime.work.workspace.snapshot import Tracker
 
 
@@ -32,12 +34,13 @@ def open_workspace(
     *,
     env: Mapping[str, str],
     bare: bool = False,
+    remote: Remote | None = None,
 ) -> Iterator["Workspace"]:
     """`env` is the job's own. Everything is deleted at the end, and `source` is never changed."""
     folder = Path(tempfile.mkdtemp(prefix="lockstep-")).resolve()
     with ExitStack() as cleanup:
         cleanup.callback(folders.remove, folder)
-        yield Workspace(plan, source, base, deadline, secrets, env, bare, folder, cleanup)
+        yield Workspace(plan, signed_in(source, remote), base, deadline, secrets, env, bare, folder, cleanup)
 
 
 class Workspace:
@@ -62,18 +65,22 @@ class Workspace:
         self.scratch.mkdir()
         self._started = folder / "started"
         self._started.touch()
-        commit = source.text("rev-parse", "--verify", f"{base}^{{commit}}")
-        self.git = export(source, commit, folder / "git", self.root)
+        self._commit = source.text("rev-parse", "--verify", f"{base}^{{commit}}")
+        self.git = export(source, self._commit, folder / "git", self.root)
         self.base_tree = self.git.text("rev-parse", "HEAD^{tree}")
         self._tracker = Tracker(self.git, self.root, self.base_tree, plan.limits)
         self.base_paths = list(self._tracker.base)
         self._languages = toolchains.used_by(self.base_paths)
         reports = (os.path.normpath(f"/{plan.project.dir}/{glob}") for glob in plan.project.reports)
         self._tracker.litter_globs = (*reports, *(glob for each in LANGUAGES for glob in each.litter))
+        self._parts = Parts(folder / "parts", deadline)
         # What every proof run starts from, for each of the two writable folders.
-        self._templates = {self.root: folder / "as-set-up", self.scratch: folder / "fresh-scratch"}
+        self._files = Original(self.root, folder / "of-repository", self._lay_tracked)
+        self._files.keep([".git"])
+        self._scratch = Original(self.scratch, folder / "of-scratch", lambda paths: None)
         self._sandbox: Sandbox | None = None
         self._base_has_run = False
+        self._restored: Change = ()
         self.env: dict[str, str] = {}
 
     @property
@@ -92,8 +99,9 @@ class Workspace:
         `setup` has no walls, so it must meet nothing that a model wrote. Where the base holds such code,
         as a proposal under revision does, it runs on the commit `trusted` instead.
         """
-        change = self.git.change_between(self.base_tree, self.snapshot())
-        self.restore(())
+        change = self._restored
+        if change:
+            self.restore(())
         values = setup.setup_secrets(self._plan.project, self._job_env)
         for name, value in values.items():
             self.secrets.add(name, value)
@@ -101,10 +109,11 @@ class Workspace:
         if tree != self.base_tree:
             copy_objects(self._source, tree, self.git)
 
-        folders.lay(self.root, self.git.change_between(self.base_tree, tree))
+        self._check_out(self.base_tree, tree, trusted or self._commit)
         private = self._set_up(values)
-        folders.lay(self.root, self.git.change_between(tree, self.base_tree))
-        self._tracker.note_setup()
+        if tree != self.base_tree:
+            self._check_out(tree, self.base_tree, self._commit)
+        self._tracker.note_setup(set_up := self._files.changed())
 
         self._enter_sandbox(private)
         if values:
@@ -112,10 +121,22 @@ class Workspace:
             whole += tuple(each.folder for each in private)
             around = self.sandbox.walls.read if self._bare else self.sandbox.readable
             setup.refuse_leaks(values, whole, around, self._started, self._deadline)
-        for live, template in self._templates.items():
+        self._files.keep(set_up)
+        self._scratch.keep(self._scratch.changed())
+        for live, original in ((self.root, self._files), (self.scratch, self._scratch)):
+            original.adopt, original.is_unwatched = self.sandbox.adopt, False
             self.sandbox.adopt(live)
-            folders.copy_contents(live, template)
-        self.restore(change)
+            if live.stat().st_uid != os.geteuid():
+                original.record()  # a new owner moves every change time
+        if change:
+            self.restore(change)
+
+    def _check_out(self, old: str, tree: str, commit: str) -> None:
+        """From the tree `old` to `tree`, which is that of `commit`."""
+        self._lay(self.git.change_between(old, tree))
+        files = self._tracker.base if tree == self.base_tree else self.git.files(tree)
+        self._parts.missing.clear()
+        self._parts.lay(self._source, commit, self.git, files, self.root)
 
     def _set_up(self, secret_values: Mapping[str, str]) -> list[Environment]:
         project = self._plan.project
@@ -141,7 +162,38 @@ class Workspace:
 
     def snapshot(self) -> str:
         """The tree of the base plus what the model changed."""
-        return self._tracker.snapshot()
+        return self._tracker.snapshot(self._files.changed())
+
+    def problems(self, change: Change) -> list[str]:
+        """Why a commit could not hold `change` as it was tested."""
+        inside = ((file.path, top) for file in change if (top := self._tracker.submodule_of(file.path)))
+        large = self._tracker.attributes.under_lfs(file.path for file in change if file.mode)
+        return [
+            *(f"{path} is in the submodule {top}, which is read-only" for path, top in inside),
+            *(f"{path} is under Git LFS, to which lockstep cannot upload" for path in large),
+        ]
+
+    @property
+    def unstorable(self) -> str:
+        return self._tracker.unstorable
+
+    @property
+    def missing(self) -> dict[str, str]:
+        """Why a submodule or a large file is not here, by its path."""
+        return {os.path.relpath(place, self.root): why for place, why in self._parts.missing.items()}
+
+    def _lay(self, change: Change) -> None:
+        folders.lay(self.root, self._tracker.attributes.checked_out(change))
+        for file in change:
+            if file.mode is None:  # its folders may have gone with it
+                self._files.forget_changes()
+            self._files.note(file.path)
+            if self._sandbox and file.mode:
+                self._sandbox.adopt(self.root / file.path)
+
+    def _lay_tracked(self, paths: list[str]) -> None:
+        attributes = self._tracker.attributes
+        folders.lay(self.root, attributes.checked_out(attributes.stored(paths)))
 
     def restore(self, change: Change) -> None:
         """Make the workspace the base plus `change`."""
@@ -149,64 +201,56 @@ class Workspace:
             raise Refused(f"the earlier work cannot be restored: {problems[0]}")
         target = self.git.tree_with(self.base_tree, change) if change else self.base_tree
         steps = self.git.change_between(self.snapshot(), target)
-        folders.lay(self.root, steps)
+        self._lay(steps)
         for file in steps:
             self._tracker.wrote(file.path)
-        if steps and self._sandbox:
-            self._sandbox.adopt(self.root)
+        self._restored = change
 
     def wrote(self, path: Path) -> None:
         """A file tool wrote or deleted `path`, so it belongs to the change even if git ignores it."""
         relative = Path(os.path.relpath(self.root / path, self.root))
         self._tracker.wrote(str(relative))
-        if self._sandbox and os.path.lexists(self.root / relative):
-            # The tool may have made the folders above it too.
-            made = (each for each in reversed(relative.parents) if str(each) not in self._tracker.folders)
-            self._sandbox.adopt(self.root / next(made, relative))
+        self._files.note(str(relative))
+        if self._sandbox:
+            self._sandbox.adopt(self.root / relative)
+
+    def remove(self, path: Path) -> None:
+        """Delete a file for the length of a proof run."""
+        folders.remove(path)
+        self._files.note(str(path.relative_to(self.root)))
 
     def run(self, command: str, timeout: float, env: Mapping[str, str] | None = None) -> Result:
         """Run in the sandbox, in the project's `dir`. The output is redacted."""
         seconds = min(timeout, self._deadline.left())
+        self._files.forget_changes()
+        self._scratch.forget_changes()
         result = self.sandbox.run(command, cwd=self.project, env={**self.env, **(env or {})}, timeout=seconds)
         return Result(result.exit_code, self.secrets.redact(result.output), result.seconds)
 
     def argv(self, command: str, env: Mapping[str, str]) -> list[str]:
+        """For a process that stays, such as a server."""
+        self._files.is_unwatched = self._scratch.is_unwatched = True
         return self.sandbox.argv(command, cwd=self.project, env={**self.env, **env})
 
     @contextmanager
     def pristine(self, tree: str) -> Iterator[None]:
         """Meanwhile the workspace is what `setup` left plus `tree`, and its scratch folder is fresh."""
-        aside = {live: self._folder / f"aside-{live.name}" for live in self._templates}
-        for live in aside:
-            folders.move_contents(live, aside[live])
-        try:
-            for live, template in self._templates.items():
-                folders.copy_contents(template, live)
-            folders.lay(self.root, self.git.change_between(self.base_tree, tree))
-            for live in aside:
-                self.sandbox.adopt(live)
+        with self._files.meanwhile(), self._scratch.meanwhile():
+            self._lay(self.git.change_between(self.base_tree, tree))
             yield
             if tree == self.base_tree and not self._base_has_run:
                 self._base_has_run = True
-                self._tracker.note_litter()
-                self._keep_builds(aside)
-        finally:
-            for live in aside:
-                folders.empty(live)
-                folders.move_contents(aside[live], live)
+                self._tracker.note_litter(self._files.changed())
+                self._keep_builds()
 
-    def _keep_builds(self, aside: Mapping[Path, Path]) -> None:
+    def _keep_builds(self) -> None:
         """No model has had a turn yet, so what the base compiled may spare every later run the same work."""
         for name in (name for each in self._languages for name in each.warm):
-            live = self.scratch if name.startswith("~/") else self.root
+            live, original = (self.scratch, self._scratch) if name[0] == "~" else (self.root, self._files)
             built = self.scratch / "home" / name[2:] if live == self.scratch else self.project / name
-            inside = built.relative_to(live)
-            if built.is_dir() and folders.is_direct(built) and str(inside) not in self._tracker.folders:
-                for target in filter(
-                    folders.is_direct, (self._templates[live] / inside, aside[live] / inside)
-                ):
-                    folders.remove(target)
-                    folders.copy_contents(built, target)
+            inside = str(built.relative_to(live))
+            if built.is_dir() and folders.is_direct(built) and inside not in self._tracker.folders:
+                original.keep([inside])
 
     def _enter_sandbox(self, private: list[Environment]) -> None:
         home, temporary = self.scratch / "home", self.scratch / "tmp"
@@ -222,7 +266,12 @@ class Workspace:
             (home / ".gitconfig").write_text("[safe]\n\tdirectory = *\n")  # commands may run as another user
 
         env = _inside(private, setup.plain_env(self._job_env, self.secrets, for_setup=False))
-        read = (self.git.path, *(path for each in private for path in each.readable), *shared.values())
+        read = (
+            self.git.path,
+            self._parts.store / "git",
+            *(path for each in private for path in each.readable),
+            *shared.values(),
+        )
         self._sandbox = self._cleanup.enter_context(self._open_sandbox(read, env["PATH"]))
         env |= self._sandbox.toolchain_env | toolchains.sandbox_env(self._languages, home)
         self.env = {"LANG": "C.UTF-8", **env, "HOME": str(home), "TMPDIR": str(temporary)}

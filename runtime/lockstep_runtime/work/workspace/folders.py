@@ -1,8 +1,11 @@
 """Files in folders that untrusted code has written to. No link is ever followed."""
 
 import os
+import shutil
 import stat
 import subprocess
+from collections.abc import Iterator
+from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO
 
@@ -51,28 +54,44 @@ def remove(*paths: Path) -> None:
         subprocess.run(["rm", "-rf", "--", *folders], capture_output=True)
 
 
-def empty(folder: Path) -> None:
-    allow_owner(folder)
-    remove(*folder.iterdir())
+def above(path: str) -> list[str]:
+    """The folders that lead to `path`, outermost first."""
+    return list(accumulate(path.split("/")[:-1], "{}/{}".format))
 
 
-def copy_contents(source: Path, target: Path) -> None:
+def listing(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
+    """Nothing, if it is gone or nested too deeply to be named."""
+    try:
+        allow_owner(folder)
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    except OSError:
+        return
+    try:
+        for name in os.listdir(descriptor):  # noqa: PTH208
+            try:  # noqa: SIM105  # `suppress` is slow, and this runs for every file
+                yield name, os.lstat(name, dir_fd=descriptor)
+            except FileNotFoundError:
+                pass  # a server in the sandbox may be at work
+    finally:
+        os.close(descriptor)
+
+
+def copy(source: Path, target: Path) -> None:
     """Times are kept, so that a build tool finds its outputs up to date."""
-    target.mkdir(parents=True, exist_ok=True)
-    done = subprocess.run(["cp", "-a", f"{source}/.", f"{target}/"], capture_output=True)
-    if done.returncode:
-        raise LockstepError(
-            f"the workspace could not be copied: {done.stderr.decode(errors='replace')[:500]}"
-        )
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if source.is_symlink() or source.is_file():
+        shutil.copy2(source, target, follow_symlinks=False)
+    elif source.is_dir():
+        done = subprocess.run(["cp", "-a", source, target], capture_output=True)
+        if done.returncode:
+            said = done.stderr.decode(errors="replace")[:500]
+            raise LockstepError(f"the workspace could not be copied: {said}")
 
 
-def move_contents(source: Path, target: Path) -> None:
-    """`source` itself stays, because the sandbox's walls are fixed to it."""
-    allow_owner(source)
-    target.mkdir(parents=True, exist_ok=True)
-    for path in list(source.iterdir()):
-        allow_owner(path)
-        path.rename(target / path.name)
+def move(source: Path, target: Path) -> None:
+    if os.path.lexists(source):
+        allow_owner(source)
+        source.rename(target)
 
 
 def lay(root: Path, change: Change) -> None:

@@ -1,19 +1,22 @@
 """What the model changed, told apart from what `setup` and test runs left in the same folder."""
 
+import functools
 import hashlib
 import os
 import stat
+from bisect import bisect_left
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
-from lockstep_runtime.git import LINK, Git
+from lockstep_runtime.git import LINK, SUBMODULE, Git, GitError
 from lockstep_runtime.handoff import File
 from lockstep_runtime.plan import Limits
 from lockstep_runtime.rules.paths import MAX_CONTENT_BYTES, matches
 from lockstep_runtime.work.workspace import folders
+from lockstep_runtime.work.workspace.attributes import Attributes
 
 # A folder that holds one of these says itself that it is a cache or an environment.
 _GENERATED_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")
@@ -21,49 +24,68 @@ _MOST_BYTES = 2 * MAX_CONTENT_BYTES
 
 
 class Entry(NamedTuple):
+    """A file as it stands in the workspace."""
+
     mode: str
-    blob: str
+    digest: bytes
 
 
 class Tracker:
-    """Walks the folder itself, because `git add` obeys files in it and stops at FIFOs and nested clones."""
+    """Walks the folder itself, because `git add` obeys files in it and stops at FIFOs and nested clones.
+
+    Each method is given the outermost paths that have changed since `setup`, and looks at no other.
+    """
 
     def __init__(self, git: Git, root: Path, base_tree: str, limits: Limits) -> None:
         self._git, self._root, self._base_tree, self._limits = git, root, base_tree, limits
-        files = git.files(base_tree, sizes=True)
-        self.base = {path: Entry(file.mode, file.id) for path, file in files.items()}
-        self._sizes = {path: file.size for path, file in files.items() if file.size is not None}
-        self.folders = {str(folder) for path in self.base for folder in PurePosixPath(path).parents}
+        self.base = git.files(base_tree)
+        self._in_order = sorted(self.base)
+        parents = {path.rpartition("/")[0] for path in self.base} - {""}
+        self.folders = {folder for parent in parents for folder in folders.above(f"{parent}/")}
+        self.attributes = Attributes(git, self.base)
         self._ignores = self._read_ignores()
-        self._hash = "sha1" if len(base_tree) == 40 else "sha256"
-        self._known = {path: (_stamp((root / path).lstat()), self.base[path]) for path in self._sizes}
-        self._trees: dict[frozenset[tuple[str, Entry | None]], str] = {frozenset(): base_tree}
+        self._known: dict[str, tuple[tuple[int, ...], Entry]] = {}
+        self._checked_out: dict[str, Entry] = {}
+        self._trees: dict[frozenset[tuple[str, Entry | None]], tuple[str, str]] = {
+            frozenset(): (base_tree, "")
+        }
+        self.unstorable = ""  # why git could not convert the last snapshot's files
         self.litter_globs: tuple[str, ...] = ()
         self._litter: set[str] = set()
         self._left_by_setup: dict[str, Entry | None] = {}
         self._written: set[str] = set()
 
+    def submodule_of(self, path: str) -> str | None:
+        way = (*folders.above(path), path)
+        return next((each for each in way if each in self.base and self.base[each].mode == SUBMODULE), None)
+
     def wrote(self, path: str) -> None:
         self._written.add(path)
         self._known.pop(path, None)
 
-    def note_setup(self) -> None:
-        """The folder's present differences from the base are the work of `setup`."""
+    def note_setup(self, changed: list[str]) -> None:
+        """These differences from the base are the work of `setup`."""
         self._written.clear()
-        self._litter |= self._strangers()
-        self._left_by_setup = self._differences()
+        self._litter |= self._strangers(changed)
+        self._left_by_setup = self._differences(changed)
 
-    def note_litter(self) -> None:
-        """The folder's present differences are the work of the base's own tests, which will do it again."""
-        self._litter |= self._strangers()
-        self._litter |= self._differences().keys()
+    def note_litter(self, changed: list[str]) -> None:
+        """These differences are the work of the base's own tests, which will do it again."""
+        self._litter |= self._strangers(changed)
+        self._litter |= self._differences(changed).keys()
 
-    def snapshot(self) -> str:
-        differences = self._differences()
+    def snapshot(self, changed: list[str]) -> str:
+        differences = self._differences(changed)
         key = frozenset(differences.items())
         if key not in self._trees:
-            self._trees[key] = self._git.tree_with(self._base_tree, tuple(self._files(differences)))
-        return self._trees[key]
+            change, problem = tuple(self._files(differences)), ""
+            try:
+                change = self.attributes.added(change)
+            except GitError as error:
+                problem = f"a file does not suit .gitattributes ({error})"
+            self._trees[key] = self._git.tree_with(self._base_tree, change), problem
+        tree, self.unstorable = self._trees[key]
+        return tree
 
     def _files(self, differences: dict[str, Entry | None]) -> Iterator[File]:
         # Far past a limit, the change is cut off: it will be refused anyway, and need not fill our memory.
@@ -73,47 +95,53 @@ class Tracker:
             room -= len(content)
             yield File(path, entry.mode if entry else None, content)
 
-    def _differences(self) -> dict[str, Entry | None]:
-        found: dict[str, Entry | None] = dict.fromkeys(self._sizes)
-        for path, status in self._walk():
+    def _differences(self, changed: list[str]) -> dict[str, Entry | None]:
+        found: dict[str, Entry | None] = {path: None for top in changed for path in self._tracked_under(top)}
+        unread = [path for path in found if path not in self._checked_out]
+        for file in self.attributes.checked_out(self.attributes.stored(unread)):
+            self._checked_out[file.path] = _entry_of(str(file.mode), file.content)
+        for path, status in self._walk(changed):
             found[path] = self._entry(path, status)
         return {
             path: entry
             for path, entry in found.items()
-            if entry != self.base.get(path)
+            if entry != self._checked_out.get(path)
             and (path not in self._left_by_setup or entry != self._left_by_setup[path])
             and (path not in self._litter or path in self._written)
         }
 
-    def _strangers(self) -> set[str]:
+    def _tracked_under(self, top: str) -> list[str]:
+        # "0" comes right after "/".
+        start, end = (bisect_left(self._in_order, f"{top}{mark}") for mark in "/0")
+        paths = [top] if top in self.base else self._in_order[start:end]
+        return [path for path in paths if self.base[path].mode != SUBMODULE]
+
+    def _strangers(self, changed: list[str]) -> set[str]:
         """The outermost paths that the base does not have."""
-        present = (folder for folder in self.folders if folders.is_direct(self._root / folder))
-        return (
-            {path for folder in present for path, _ in self._children(folder)} - self.folders - {*self.base}
-        )
+        ahead = [top for top in changed if os.path.lexists(self._root / top)]
+        for path in ahead:
+            if path in self.folders:
+                ahead += (f"{path}/{name}" for name, _ in folders.listing(self._root / path))
+        return {path for path in ahead if path not in self.folders and path not in self.base}
 
-    def _walk(self) -> Iterator[tuple[str, os.stat_result]]:
-        asked = {str(folder) for path in self._written for folder in PurePosixPath(path).parents}
-        ahead = ["."]
+    def _walk(self, changed: list[str]) -> Iterator[tuple[str, os.stat_result]]:
+        asked = {folder for path in self._written for folder in folders.above(path)}
+
+        @functools.cache
+        def is_entered(folder: str) -> bool:
+            return folder in self.folders or not self._left_out(f"{folder}/", folder in asked)
+
+        reached = (top for top in changed if all(map(is_entered, folders.above(top))))
+        ahead = [(top, (self._root / top).lstat()) for top in reached if os.path.lexists(self._root / top)]
         while ahead:
-            for path, status in self._children(ahead.pop()):
-                if path in self.base and path not in self._sizes:
-                    continue  # a submodule
-                if stat.S_ISDIR(status.st_mode):
-                    if path in self.folders or not self._left_out(f"{path}/", path in asked):
-                        ahead.append(path)
-                elif path in self.base or not self._left_out(path, path in self._written):
-                    yield path, status
-
-    def _children(self, folder: str) -> list[tuple[str, os.stat_result]]:
-        prefix = "" if folder == "." else f"{folder}/"
-        try:
-            folders.allow_owner(self._root / folder)
-            with os.scandir(self._root / folder) as entries:
-                named = (entry for entry in entries if entry.name.lower() != ".git")
-                return [(prefix + entry.name, entry.stat(follow_symlinks=False)) for entry in named]
-        except OSError:
-            return []  # gone, or nested too deeply to be named
+            path, status = ahead.pop()
+            if ".git" in path.lower().split("/") or self.submodule_of(path):
+                continue
+            if stat.S_ISDIR(status.st_mode):
+                if is_entered(path):
+                    ahead += ((f"{path}/{name}", each) for name, each in folders.listing(self._root / path))
+            elif path in self.base or not self._left_out(path, path in self._written):
+                yield path, status
 
     def _left_out(self, path: str, written: bool) -> bool:
         """Whether a path that the base lacks stays out of the change. A folder's ends in a slash."""
@@ -124,8 +152,7 @@ class Tracker:
         return not written and (self._is_litter(path) or self._ignored(path))
 
     def _is_litter(self, path: str) -> bool:
-        place = PurePosixPath(path)
-        return any(str(each) in self._litter for each in (place, *place.parents))
+        return any(each in self._litter for each in (*folders.above(path), path))
 
     def _ignored(self, path: str) -> bool:
         for prefix, spec in self._ignores:
@@ -135,11 +162,10 @@ class Tracker:
 
     def _read_ignores(self) -> list[tuple[str, GitIgnoreSpec]]:
         """The base's rules, deepest first. A changed .gitignore cannot hide a file, or bring litter in."""
-        paths = sorted((p for p in self._sizes if f"/{p}".endswith("/.gitignore")), key=len, reverse=True)
-        texts = self._git.blobs(self.base[path].blob for path in paths)
+        paths = sorted((p for p in self.base if f"/{p}".endswith("/.gitignore")), key=len, reverse=True)
         return [
-            (path.removesuffix(".gitignore"), _ignore_spec((text or b"").decode("utf-8-sig", "replace")))
-            for path, text in zip(paths, texts, strict=True)
+            (file.path.removesuffix(".gitignore"), _ignore_spec(file.content.decode("utf-8-sig", "replace")))
+            for file in self.attributes.stored(paths)
         ]
 
     def _entry(self, path: str, status: os.stat_result) -> Entry | None:
@@ -151,10 +177,7 @@ class Tracker:
             mode = "100755" if status.st_mode & stat.S_IXUSR else "100644"
         else:
             return None
-        # A huge file is read to its end only if it could still be the base's.
-        most = max(self._sizes.get(path, 0), _MOST_BYTES) + 1
-        content = self._content(path, mode, most)
-        entry = Entry(mode, hashlib.new(self._hash, b"blob %d\0" % len(content) + content).hexdigest())
+        entry = _entry_of(mode, self._content(path, mode, _MOST_BYTES), status.st_size)
         self._known[path] = (_stamp(status), entry)
         return entry
 
@@ -169,6 +192,12 @@ class Tracker:
             return b""
         with file:
             return file.read(min(most, os.fstat(file.fileno()).st_size))
+
+
+def _entry_of(mode: str, content: bytes, size: int | None = None) -> Entry:
+    """A file too large to be carried is known by its start and its size."""
+    known = b"%d\0" % (len(content) if size is None else size) + content[:_MOST_BYTES]
+    return Entry(mode, hashlib.sha256(known).digest())
 
 
 def _stamp(status: os.stat_result) -> tuple[int, ...]:

@@ -8,7 +8,6 @@ from pathlib import Path
 from lockstep_runtime.languages import LANGUAGES
 from lockstep_runtime.languages.language import Language
 from lockstep_runtime.plan import Plan
-from lockstep_runtime.rules.paths import matches
 
 _CREDENTIAL = re.compile(r"token|passw|passphrase|secret|authorization|privatekey|://[^/\s]*@", re.IGNORECASE)
 _PROGRAM = re.compile(r"""(?:^|[\s;&|(])(?:"(/[^"]*)"|'(/[^']*)'|(/[^\s;&|)]*))""")
@@ -24,9 +23,11 @@ def named_program_folders(plan: Plan) -> list[str]:
 
 
 def used_by(paths: Iterable[str]) -> tuple[Language, ...]:
-    names = {path.rpartition("/")[2] for path in paths}
+    listed = "".join(f"/{path}\0" for path in paths)
     return tuple(
-        each for each in LANGUAGES if "*" in each.marks or any(matches(each.marks, name) for name in names)
+        each
+        for each in LANGUAGES
+        if any(mark == "*" or f"/{mark}\0".removeprefix("/*") in listed for mark in each.marks)
     )
 
 

@@ -1,5 +1,6 @@
 """A claimed change, built again from the base by git and judged by what it really does."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
 
@@ -32,25 +33,21 @@ def rebuild(job: Job, base: str, writes: tuple[Write, ...], claimed: Change) -> 
     )
     if not set(change) <= set(claimed):
         problems.append("the change does more than the hand-off lists")
-    if any(file.mode and file not in change and not _is_in(job, tree, file) for file in claimed):
-        problems.append("git would leave out a file that the hand-off lists")
-    spellings = Counter(path.casefold() for path in git.files(tree))
+    spellings = Counter(
+        os.fsdecode(git.run("ls-tree", "-rz", "--name-only", "--full-tree", tree)).casefold().split("\0")
+    )
     for old, new in zip(sorted(undo, key=_path), sorted(change, key=_path), strict=True):
         if old.mode not in (None, *paths.PLAIN_MODES):
             problems.append(f"{old.path} is a symlink or a submodule, which no change may touch")
         if old.mode is None and spellings[new.path.casefold()] > 1:
             problems.append(f"{new.path} and another path differ only in letter case")
-        if secret := job.secrets.gained(old.published, new.published):
+        if secret := job.secrets.gained(old.published, new.published, git, base):
             problems.append(f"{new.path} holds the secret {secret}")
     return tree, change, problems
 
 
 def _path(file: File) -> str:
     return file.path
-
-
-def _is_in(job: Job, tree: str, file: File) -> bool:
-    return job.git.blobs([f"{tree}:{file.path}"]) == [file.content]
 
 
 def _shape_problems(change: Change) -> Iterator[str]:

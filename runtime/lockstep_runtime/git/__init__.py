@@ -4,18 +4,18 @@ import base64
 import io
 import os
 import subprocess
-import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from lockstep_runtime.errors import BadInput, LockstepError
+from lockstep_runtime.git import trees
 from lockstep_runtime.handoff import Change, File
 
 TIMEOUT_SECONDS = 600
 TRANSFER_SECONDS = 120
-LINK, SUBMODULE = "120000", "160000"
+LINK, SUBMODULE = "120000", trees.SUBMODULE
 AUTHOR = {
     "GIT_AUTHOR_NAME": "lockstep",
     "GIT_AUTHOR_EMAIL": "lockstep@users.noreply.invalid",
@@ -153,7 +153,8 @@ class Git:
 
     def blobs(self, names: Iterable[str]) -> list[bytes | None]:
         """The contents of many objects (ids, or `COMMIT:path`) from one process; None for a missing one."""
-        asked = list(names)
+        if not (asked := list(names)):
+            return []
         output = self.run("cat-file", "--batch", stdin=b"".join(os.fsencode(n) + b"\n" for n in asked))
         contents: list[bytes | None] = []
         at = 0
@@ -168,6 +169,8 @@ class Git:
         return contents
 
     def change_between(self, old: str, new: str) -> Change:
+        if old == new:
+            return ()
         fields = self.run("diff-tree", "-r", "-z", "--no-renames", old, new).split(b"\0")[:-1]
         headers = [header.decode().split() for header in fields[0::2]]
         contents = self.blobs(header[3] for header in headers)
@@ -176,19 +179,9 @@ class Git:
             for header, path, content in zip(headers, fields[1::2], contents, strict=True)
         )
 
-    def tree_with(self, base: str, change: Change) -> str:
+    def tree_with(self, base: str | None, change: Change) -> str:
         """The tree of `base` with `change` applied, byte for byte. Nothing is checked out."""
-        no_object = "0" * len(self.text("rev-parse", base))
-        entries = []
-        # Deletions go first, so that a file can take the place of a folder.
-        for file in sorted(change, key=lambda file: file.mode is not None):
-            blob = self.text("hash-object", "-w", "--stdin", stdin=file.content) if file.mode else no_object
-            entries.append(os.fsencode(f"{file.mode or 0} {blob}\t{file.path}\0"))
-        with tempfile.TemporaryDirectory(prefix="lockstep-index-") as folder:
-            index = {"GIT_INDEX_FILE": f"{folder}/index"}
-            self.run("read-tree", base, env=index)
-            self.run("update-index", "-z", "--index-info", stdin=b"".join(entries), env=index)
-            return self.text("write-tree", env=index)
+        return trees.edited(self, base and self.text("rev-parse", "--verify", f"{base}^{{tree}}"), change)
 
     def commit(self, tree: str, parents: Iterable[str], message: str, env: Mapping[str, str] = AUTHOR) -> str:
         flags = [word for parent in parents for word in ("-p", parent)]

@@ -1,0 +1,147 @@
+"""What a tree only points to: submodules, and files under Git LFS.
+
+Each comes from the job's checkout if that has it, and is fetched if not. Addresses are read from the
+checkout's own commit, never from a pull request's.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lockstep_runtime.git import SUBMODULE, Git, GitError, Remote, TreeEntry
+from lockstep_runtime.work.ending import Deadline
+from lockstep_runtime.work.workspace import folders
+from lockstep_runtime.work.workspace.attributes import Attributes
+from lockstep_runtime.work.workspace.export import export
+
+_POINTER = re.compile(rb"version https://\S+\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\nsize \d+\n")
+_POINTER_BYTES = 1024
+_DEEPEST = 8
+
+
+@dataclass
+class Parts:
+    store: Path  # the sandbox may read `store / "git"`
+    deadline: Deadline
+    missing: dict[str, str] = field(default_factory=dict)  # why, by the place
+    _laid: dict[Path, str] = field(default_factory=dict)
+    _count: int = 0
+
+    def lay(self, source: Git, commit: str, git: Git, files: Mapping[str, TreeEntry], root: Path) -> None:
+        """`root` holds `files`, which are those of `commit` in `source`. `git` has their objects."""
+        self._large_files(source, commit, git, files, root)
+        links = {path: entry.id for path, entry in files.items() if entry.mode == SUBMODULE}
+        for path, wanted in links.items():
+            if self._laid.get(root / path) != wanted and folders.is_direct(root / path):
+                self._submodule(source, path, wanted, root / path)
+
+    def _submodule(self, parent: Git, path: str, commit: str, place: Path) -> None:
+        self._count += 1
+        folders.remove(place)
+        place.mkdir(parents=True)
+        try:
+            if sum(place.is_relative_to(each) for each in self._laid) > _DEEPEST:
+                raise GitError("submodules nest too deeply")
+            source = self._holder(parent, path, commit)
+            git = export(source, commit, self.store / "git" / str(self._count), place)
+        except GitError as error:
+            self.missing[str(place)] = f"this submodule could not be fetched ({error})"
+            return
+        self._laid = {each: at for each, at in self._laid.items() if not each.is_relative_to(place)}
+        self._laid[place] = commit
+        self.lay(source, commit, git, git.files(commit), place)
+
+    def _holder(self, parent: Git, path: str, commit: str) -> Git:
+        name, url = next((each[1:] for each in _declared(parent) if each[0] == path), (path, None))
+        kept = Path(parent.text("rev-parse", "--path-format=absolute", "--git-common-dir"), "modules", name)
+        for folder in (parent.path / path, kept):
+            if (folder / ".git").exists() or (folder == kept and kept.is_dir()):
+                with suppress(GitError):
+                    if Git(folder).resolve(f"{commit}^{{commit}}"):
+                        return Git(folder)
+        if url is None:
+            raise GitError(".gitmodules gives no address for it")
+        url = _absolute(url, parent)
+        (folder := self.store / "fetched" / str(self._count)).mkdir(parents=True)
+        # As for `git submodule`: no transport that runs a command, and no path on this machine.
+        git = Git(folder, {"GIT_PROTOCOL_FROM_USER": "0"})
+        git.run("init", "-q", "--bare", f"--object-format={parent.text('rev-parse', '--show-object-format')}")
+        git.run("remote", "add", "--", "origin", url)
+        try:
+            git.run("fetch", "-q", "--no-tags", "--depth=1", "origin", commit, timeout=self.deadline.left())
+        except GitError:  # a server may refuse to be asked for a commit by its id
+            git.run("fetch", "-q", "--tags", "origin", timeout=self.deadline.left())
+        git.run("update-ref", "--no-deref", "HEAD", commit)
+        return git
+
+    def _large_files(
+        self, source: Git, commit: str, git: Git, files: Mapping[str, TreeEntry], root: Path
+    ) -> None:
+        attributes = Attributes(git, files)
+        found = {
+            file.path: pointer[1].decode()
+            for file in attributes.stored(attributes.under_lfs(files))
+            if len(file.content) <= _POINTER_BYTES and (pointer := _POINTER.fullmatch(file.content))
+        }
+        if not found:
+            return
+        own = Path(source.text("rev-parse", "--path-format=absolute", "--git-common-dir"))
+        setting = source.run("config", "--default=lfs", "lfs.storage")
+        stores, why = (own / os.fsdecode(setting).strip(), self.store / "lfs"), "the server does not have it"
+        if not all(_large_object(stores, name) for name in found.values()):
+            try:
+                apart = {"GIT_CONFIG_PARAMETERS": f"'lfs.storage={stores[1]}'"}
+                source.run("lfs", "fetch", "origin", commit, env=apart, timeout=self.deadline.left())
+            except GitError as error:
+                why = str(error) if shutil.which("git-lfs") else "git-lfs is not installed"
+        for path, name in found.items():
+            if not (held := _large_object(stores, name)):
+                self.missing[str(root / path)] = f"this Git LFS file could not be fetched ({why})"
+            elif folders.is_direct(root / path) and (root / path).is_file():
+                shutil.copyfile(held, root / path)
+        # Or `git status` would show each as changed.
+        listed = b"".join(os.fsencode(path) + b"\0" for path in found)
+        with suppress(GitError):
+            git.run(
+                "update-index",
+                "--assume-unchanged",
+                "-z",
+                "--stdin",
+                stdin=listed,
+                env={"GIT_WORK_TREE": str(root)},
+            )
+
+
+def signed_in(source: Git, remote: Remote | None) -> Git:
+    """With the token, which git sends to the repository's own address alone."""
+    return Git(source.path, {**source.env, **remote.env}) if remote else source
+
+
+def _large_object(stores: tuple[Path, ...], name: str) -> Path | None:
+    places = (store / "objects" / name[:2] / name[2:4] / name for store in stores)
+    return next((place for place in places if place.is_file()), None)
+
+
+def _declared(git: Git) -> Iterator[tuple[str, str, str | None]]:
+    """Each submodule's path, name and address."""
+    said = os.fsdecode(git.run("config", "-z", "--list", "--blob=HEAD:.gitmodules", fine=(0, 1, 128)))
+    settings = dict(each.partition("\n")[::2] for each in said.split("\0"))
+    for key, path in settings.items():
+        if found := re.fullmatch(r"submodule\.(.*)\.path", key):
+            yield path, found[1], settings.get(f"submodule.{found[1]}.url")
+
+
+def _absolute(url: str, parent: Git) -> str:
+    if not url.startswith(("./", "../")):
+        return url
+    start = parent.text("config", "--default", str(parent.path), "remote.origin.url").rstrip("/")
+    for step in url.split("/"):
+        if step == "..":
+            start = re.sub(r"/[^/:]*$|(?<=:)[^/:]+$", "", start)
+        elif step not in (".", ""):
+            start += step if start.endswith(":") else f"/{step}"
+    return start

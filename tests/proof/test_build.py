@@ -1,0 +1,55 @@
+"""Code that has to be compiled is compiled afresh for every tree."""
+
+import pytest
+
+from lockstep_runtime.errors import Refused
+from support import parts
+from support.bug import answer, call
+from support.proving import CALC, FIX, REPRODUCER, bench
+from support.repos import commit, lockstep, make_repo
+from support.runs import run_fix
+
+EXTENSION = {
+    "setup.py": 'from setuptools import *\nsetup(name="c", ext_modules=[Extension("calc", ["calc.c"])])\n',
+    "calc.c": """#include <Python.h>
+static PyObject *add(PyObject *self, PyObject *args) {
+    int a, b;
+    return PyArg_ParseTuple(args, "ii", &a, &b) ? PyLong_FromLong(abs(a) + b) : NULL;
+}
+static PyMethodDef methods[] = {{"add", add, METH_VARARGS}, {NULL}};
+static PyModuleDef calc = {PyModuleDef_HEAD_INIT, "calc", NULL, -1, methods};
+PyMODINIT_FUNC PyInit_calc(void) { return PyModule_Create(&calc); }
+""",
+    "tests/test_calc.py": "import calc\n\n\ndef test_add():\n    assert calc.add(1, 2) == 3\n",
+}
+
+
+@pytest.mark.e2e
+def test_a_fix_in_a_c_extension_is_proven_by_the_spec_that_init_wrote(tmp_path):
+    parts.require("cc")
+    repo = make_repo(tmp_path / "repo", EXTENSION)
+    assert lockstep(repo, "init").exit_code == 0
+    commit(repo)
+    ((path, test),) = REPRODUCER.items()
+    turns = [call("write_file", path=path, content=test), answer("Red.")]
+    run = run_fix(repo, [*turns, call("edit_file", path="calc.c", old="abs(a)", new="a"), answer("Green.")])
+    assert (run.record["proof"], run.changed()) == ("strong", ["calc.c", path]), run.stderr
+
+
+def test_a_build_that_fails_is_a_miss_and_what_it_makes_is_no_part_of_the_change(tmp_path):
+    files = {"calc.in": CALC["calc.py"], "tests/test_calc.py": CALC["tests/test_calc.py"]}
+    with bench(tmp_path, files, project={"build": "grep -q def calc.in\ncp calc.in calc.py"}) as b:
+        b.prover.baseline()
+        assert b.finish(0, REPRODUCER) is None
+        assert "The build failed" in b.finish(1, {"calc.in": ""}).output
+        b.sh("cp calc.in calc.py")
+        assert b.finish(1, {"calc.in": FIX["calc.py"]}) is None
+        assert (b.prover.proof().level, set(b.changed())) == ("strong", {"calc.in", *REPRODUCER})
+
+
+def test_a_build_that_fails_on_the_base_blocks_the_run(tmp_path):
+    with (
+        bench(tmp_path, CALC, project={"build": "false"}) as b,
+        pytest.raises(Refused, match="`build` fails"),
+    ):
+        b.prover.baseline()
