@@ -7,8 +7,8 @@ from support.languages import BUGS, PYPROJECT
 from support.repos import git, lockstep, make_repo
 
 
-def package(test):
-    return {"package.json": json.dumps({"scripts": {"test": test}})}
+def package(test, **scripts):
+    return {"package.json": json.dumps({"scripts": {"test": test, **scripts}})}
 
 
 REPOSITORIES = {
@@ -78,6 +78,22 @@ def test_the_forge_comes_from_the_remote(tmp_path, origin, forge, guessed):
     assert (written["forge"], bool(written["notes"])) == (forge, guessed)
     assert "hunter2" not in str(written)
     assert any("bot's token" in step for step in written["next"]) == (forge != "github")
+
+
+@pytest.mark.parametrize(
+    ("files", "build"),
+    [
+        ({"setup.py": "setup(ext_modules=[x])", "x.c": ""}, "python setup.py -q build_ext --inplace --force"),
+        ({"setup.py": "", "app/locale/fr/LC_MESSAGES/app.po": ""}, "app/locale/*/LC_MESSAGES/*.po"),
+        ({**package("mocha", build="tsc"), "test/a.js": 'require("../dist/a")'}, "npm run build"),
+        ({**package("mocha", build="tsc"), "test/a.js": 'require("../src/a")'}, None),
+        ({"setup.py": "", "notes/example.c": ""}, None),
+    ],
+)
+def test_build_is_filled_in_only_where_tests_load_what_is_built(tmp_path, files, build):
+    init(make_repo(tmp_path, files))
+    written = plan_for(tmp_path, "fix").project.build
+    assert written.endswith(build) if build else not written
 
 
 def test_giteas_workflows_go_where_it_reads_them(tmp_path):

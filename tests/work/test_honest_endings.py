@@ -163,3 +163,10 @@ def test_scratch_work_that_stays_is_a_doubt_and_a_module_in_use_is_none(tmp_path
     run = run_fix(repo_with(tmp_path), turns)
     assert (run.record["status"], run.record["proof"]) == ("succeeded", "weak")
     assert run.findings["change.stray_files"]["text"] == "calc.py.orig, poke.py, repro.py"
+
+
+def test_the_pull_request_names_a_test_file_that_does_not_load_on_the_base(tmp_path):
+    run = run_fix(repo_with(tmp_path, files={"tests/test_gpu.py": "import cuda\n"}), bug.FIXING_TURNS)
+    (body,) = written(run, "pull")
+    assert run.record["proof"] == "strong"
+    assert "tests/test_gpu.py" in body.partition("What the proof could not see")[2].replace("\\", "")
