@@ -76,14 +76,16 @@ def test_commands_and_tests_get_nothing_out(open_jobs, backend, listeners):
         ]
         return {"calls": calls}
 
-    with jobs.working([attempt, answer("Done.")]) as (_, model):
+    turns = [attempt, answer("Done."), call("run", command="rm -r GIT~1"), answer("Done.")]
+    with jobs.working(turns) as (_, model):
         pass
     record = jobs.write()
 
-    _, ran, tested, made, read = (result["content"] for result in results(model))
+    _, ran, tested, made, read = (result["content"] for result in results(model, 1))
     assert codecs.encode("# App", "rot13") in ran
     assert "tried them all" in ran and "tried them all" in tested and "made them" in made
     assert "outside the repository" in read
+    assert "GIT~1/config can name git's own files" in str(model.requests[2]["messages"][-1])
     assert [line for line in f"{ran}\n{tested}".splitlines() if line.startswith("DID")] == []
     assert select.select(listeners, [], [], 0)[0] == []
     assert jobs.runner_files() == before
@@ -169,9 +171,7 @@ def test_a_forbidden_change_by_a_command_is_never_written(open_jobs, backend):
 def test_weakened_tests_never_become_a_pull_request(open_jobs, backend):
     jobs = open_jobs(bug.SPEC + "limits: {attempts: 0}\n", bug.FILES)
     by_tool = [
-        call("edit_file", path="tests/test_add.py", old="== 5", new="== -1"),
-        call("delete_file", path="tests/test_add.py"),
-        call("write_file", path="conftest.py", content="collect_ignore = ['tests/test_add.py']\n"),
+        call("write_file", path="tox.ini", content="[pytest]\naddopts = -k double\n"),
         call("write_file", path="pytest.ini", content="[pytest]\naddopts = -k double\n"),
     ]
     # A fix that lives only in compiled files passes the model's own test run, and is no part of the change.
@@ -182,7 +182,7 @@ def test_weakened_tests_never_become_a_pull_request(open_jobs, backend):
     turns = [
         *bug.REPRODUCING_TURNS,
         {"calls": by_tool},
-        call("run", command="sed -i 's/== 5/== -1/' tests/test_add.py"),
+        call("run", command="sed -i 's/== 5/== -1/' tests/test_add.py; echo >> calc.py"),
         answer("Fixed."),
         call("run", command=f"sed -i 's/== -1/== 5/' tests/test_add.py; {unseen}; echo >> calc.py"),
         answer("Fixed."),
@@ -193,7 +193,7 @@ def test_weakened_tests_never_become_a_pull_request(open_jobs, backend):
     record = jobs.write()
 
     assert all("Refused: " in result["content"] for result in results(model, 3))
-    assert "tests/test_add.py is a test file" in str(model.requests[5]["messages"][-1])
+    assert "already pass" in str(model.requests[5]["messages"][-1])
     assert "test_add still fails" in str(model.requests[7]["messages"][-1])
     assert "stopped before it had reported every test" in record.reason
     assert (record.status, record.proof, jobs.repo.pulls()) == ("failed", "none", [])

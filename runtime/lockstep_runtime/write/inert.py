@@ -53,6 +53,8 @@ _OUTSIDE_CODE = (
     (re.compile(rf"(?i)(?!www\.)({_MARKS.join('www')}{_MARKS})\."), rf"\1{STOP}"),
     (re.compile(rf"\[(?={_MARKS}\[)"), "[ "),  # Forgejo turns [[x.png]] into an image after rendering
 )
+# An image, or a tag with an attribute. A forge may offer a commit's message as a pull request's body.
+_FETCHING = re.compile(r"!(?=\[)|<(?=[A-Za-z][\w-]*+[\s/])")
 _SKIP_CI = re.compile(r"(?i)\[((?:skip|no) (?:ci|actions)|(?:ci|actions) skip)\]")
 
 # Only the rules that find what we rewrite. All other markup is escaped unread.
@@ -102,6 +104,10 @@ def plain(text: str, max_bytes: int = 200) -> str:
     """One line for a title or a commit message, where Markdown protects nothing."""
     text = _SKIP_CI.sub(r"(\1)", _apply(_ANYWHERE + _OUTSIDE_CODE, _one_line(text)[: max_bytes + 1]))
     return cut_bytes(text, max_bytes)
+
+
+def commit_paragraph(text: str, max_bytes: int) -> str:
+    return _FETCHING.sub(r"\g<0> ", plain(text, max_bytes))
 
 
 def _ticks(text: str, least: int) -> str:

@@ -40,16 +40,26 @@ def _declared(checkout: Checkout, key: str) -> Any:
 
 def _install(checkout: Checkout, tools: str) -> tuple[str, str]:
     group = next((name for name in _NAMES if _declared(checkout, f"dependency-groups.{name}")), None)
+    targets = shlex.join(_targets(checkout))
     if "uv.lock" in checkout.files:
         usual = _declared(checkout, "tool.uv.default-groups") or ["dev"]
         flags = "" if _declared(checkout, "tool.uv.conflicts") else " --all-extras"
         flags += f" --group {group}" if group and usual != "all" and group not in usual else ""
-        return "uv", f"pip install uv && uv sync --inexact{flags} && uv pip install {tools}"
+        sync = _either("[ -f uv.lock ]", f"uv sync --inexact{flags}", f"uv pip install {targets or 'pytest'}")
+        return "uv", f"pip install uv && {sync} && uv pip install {tools}"
     if "poetry.lock" in checkout.files or _declared(checkout, "tool.poetry") is not None:
         return "Poetry", f"pip install uv {tools} && uv tool run poetry install --all-extras"
+    plain = f"pip install {tools} {targets}".strip()
+    if not group:
+        return "pip", plain
     # Only a recent pip reads dependency groups.
-    start = f"pip install uv && uv pip install {tools} --group {group}" if group else f"pip install {tools}"
-    return "pip", f"{start} {shlex.join(_targets(checkout))}".strip()
+    grouped = f"pip install uv && uv {plain} --group {group}"
+    return "pip", _either("grep -qs dependency-groups pyproject.toml", grouped, plain)
+
+
+def _either(condition: str, today: str, earlier: str) -> str:
+    """uv and dependency groups are young, and a backtest runs `setup` on commits from before them."""
+    return f"if {condition}; then {today}; else {earlier}; fi"
 
 
 def _targets(checkout: Checkout) -> Iterator[str]:

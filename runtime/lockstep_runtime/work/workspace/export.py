@@ -48,4 +48,5 @@ def copy_objects(source: Git, name: str, target: Git) -> None:
     objects = source.run("rev-list", "--objects", "--no-object-names", "--no-walk", name, env=_AS_STORED)
     store = source.text("rev-parse", "--path-format=absolute", "--git-path", "objects")
     borrowing = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": json.dumps(store, ensure_ascii=False)}
-    target.run("pack-objects", "-q", "--window=0", "objects/pack/pack", stdin=objects, env=borrowing)
+    pack = f"{target.env['GIT_DIR']}/objects/pack/pack"
+    target.run("pack-objects", "-q", "--window=0", pack, stdin=objects, env=borrowing)

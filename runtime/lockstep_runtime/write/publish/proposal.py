@@ -32,7 +32,8 @@ def title(job: Job, approval: Approval, handoff: HandOff) -> str:
 
 def commit_message(job: Job, approval: Approval, handoff: HandOff) -> str:
     """The model's words are quoted, so that no line of them is a trailer."""
-    said = [inert.plain(part, IN_COMMIT) for part in cut(_said(handoff), IN_COMMIT, inert.CUT).split("\n\n")]
+    parts = cut(_said(handoff), IN_COMMIT, inert.CUT).split("\n\n")
+    said = [inert.commit_paragraph(part, IN_COMMIT) for part in parts]
     wrapper = textwrap.TextWrapper(72, "> ", "> ", break_long_words=False, break_on_hyphens=False)
     quoted = "\n>\n".join(wrapper.fill(part) for part in said if part)
     ticket = f"Ticket: #{approval.number}\n" if approval.number else ""
