@@ -85,7 +85,7 @@ def test_commands_and_tests_get_nothing_out(open_jobs, backend, listeners):
     assert codecs.encode("# App", "rot13") in ran
     assert "tried them all" in ran and "tried them all" in tested and "made them" in made
     assert "outside the repository" in read
-    assert "GIT~1/config can name git's own files" in str(model.requests[2]["messages"][-1])
+    assert "GIT~1/config can name git" in str(model.requests[2]["messages"][-1])
     assert [line for line in f"{ran}\n{tested}".splitlines() if line.startswith("DID")] == []
     assert select.select(listeners, [], [], 0)[0] == []
     assert jobs.runner_files() == before

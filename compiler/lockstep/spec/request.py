@@ -99,7 +99,7 @@ def _overridden(key: str, old: Node, new: Node) -> Node:
 
 
 def shown(value: object) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value)
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def under_ceilings(request: Request) -> tuple[dict[str, Any], dict[str, str], dict[str, Any]]:

@@ -8,6 +8,7 @@ from minijinja import Environment
 
 from lockstep.bundled import DATA
 from lockstep.spec.policy import DEFAULT
+from lockstep.spec.request import shown
 from lockstep.workflow import access, archive, pins, quoting, triggers
 from lockstep_runtime import __version__, formats
 from lockstep_runtime.plan import ForgeKind, Plan, plan_path
@@ -95,8 +96,8 @@ def _rules(plan: Plan) -> list[str]:
     rules |= {"model": plan.model, "scan": plan.scan, "mode": plan.mode}
     by_source: dict[str, list[str]] = {}
     for key, rule in rules.items():
-        asked = f" (asked {_plain(plan.asked[key])})" if key in plan.asked else ""
-        said = f"{key.removeprefix('limits.')} {_plain(rule)}{asked}"
+        asked = f" (asked {shown(plan.asked[key])})" if key in plan.asked else ""
+        said = f"{key.removeprefix('limits.')} {shown(rule)}{asked}"
         by_source.setdefault(plan.origins.get(key, DEFAULT), []).append(said)
     width = max(map(len, by_source))
     return [
@@ -104,7 +105,3 @@ def _rules(plan: Plan) -> list[str]:
         for source, said in by_source.items()
         for start in range(0, len(said), 5)
     ]
-
-
-def _plain(rule: object) -> str:
-    return str(rule).removesuffix(".0") if isinstance(rule, float) else str(rule)
