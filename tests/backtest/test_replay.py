@@ -10,6 +10,7 @@ import pytest
 from lockstep_runtime.work.proof.sides import with_tests_of
 from support.past import DOUBLES, SPEC, backtest, checking, footprint
 from support.repos import commit, git, lockstep
+from support.sandboxes import backend  # noqa: F401
 
 
 def test_a_history_ends_in_a_table_a_count_and_each_cause(repo, commits):
@@ -46,6 +47,11 @@ def test_a_fix_that_the_spec_stops_is_a_miss_with_its_mend(repo, commits, key, s
     assert fixed == [commits["add"], status, "none", None, 0]
     assert cause in case["reason"] and mend in case["mend"]
     assert (printed["summary"]["tried"], printed["summary"]["proposed"]) == (1, 0)
+
+
+def test_a_sandbox_without_loopback_is_named(repo, commits, backend):  # noqa: F811
+    said = lockstep(repo, "backtest", "--commit", commits["docs"]).stderr
+    assert ("has no loopback" in said) == (backend == "landlock")
 
 
 def test_ctrl_c_keeps_what_is_done(repo, commits, tmp_path):

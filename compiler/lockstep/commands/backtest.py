@@ -4,6 +4,7 @@ import math
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -28,6 +29,7 @@ from lockstep_runtime.forge.connect import from_checkout
 from lockstep_runtime.git import Git
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.text.log import inert_line
+from lockstep_runtime.work.sandbox import Walls, open_sandbox
 from lockstep_runtime.work.state import Progress
 
 DEFAULT_COUNT = 10
@@ -80,6 +82,10 @@ def command(
     plan = _plan(checkout.path, strategy)
     if not checkout.resolve("HEAD^{commit}"):
         raise BadInput("this repository has no commit yet, so there is nothing to backtest")
+    if not bare and _lacks_loopback(plan):
+        show_note(
+            "this machine's sandbox has no loopback, so tests that open a port fail; install bubblewrap"
+        )
     with quarantined(checkout) as git:
         fixes, setting = (
             _fixes(git, plan, revisions, last or DEFAULT_COUNT),
@@ -100,6 +106,13 @@ def command(
     if stopped:
         show_note(f"stopped early: {inert_line(stopped)}")
     sys.exit(1 if stopped else 0)
+
+
+def _lacks_loopback(plan: Plan) -> bool:
+    # With no sandbox at all, each commit says so.
+    with suppress(Refused), open_sandbox(Walls((), (), plan.sandbox.network), os.environ) as sandbox:
+        return sandbox.network != plan.sandbox.network
+    return False
 
 
 def _fixes(git: Git, plan: Plan, revisions: tuple[str, ...], count: int) -> list[history.Fix]:
