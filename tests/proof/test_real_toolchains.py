@@ -41,7 +41,8 @@ def test_a_bug_goes_red_then_green_from_the_spec_that_init_wrote(tmp_path, langu
     record = init_and_fix(make_repo(tmp_path / "repo", bug.files), bug).record
     assert record["sandbox"] == backend
     checks = [(receipt["check"], receipt["failed"]) for receipt in record["receipts"]]
-    assert checks == [("base", 0), ("red", 1), ("rerun", 1), ("green", 0), ("rerun", 0)]
+    old = [("old-tests", 0)] * (language == "rust")  # whose new test stands in an old file
+    assert checks == [("base", 0), ("red", 1), ("rerun", 1), ("green", 0), ("rerun", 0), *old]
 
 
 @pytest.mark.parametrize("bug", [MAVEN, GRADLE, PNPM, YARN], ids=["maven", "gradle", "pnpm", "yarn"])

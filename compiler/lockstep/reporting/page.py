@@ -1,6 +1,6 @@
 """A report as one HTML page that needs nothing else."""
 
-import jinja2
+from minijinja import Environment
 
 from lockstep.bundled import DATA
 from lockstep.reporting import charts, display
@@ -13,25 +13,26 @@ RECENT = 12  # rows that a long table shows before it is unfolded
 
 def as_html(report: Report, name: str, warnings: list[str]) -> str:
     """`name` is the repository's or the organisation's."""
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(DATA / "templates"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
+    environment = Environment(
+        loader=lambda template: (DATA / "templates" / template).read_text("utf-8"),
+        auto_escape_callback=lambda template: "html",
+        undefined_behavior="strict",
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
+        filters={
+            "usd": display.usd,
+            "moment": display.moment,
+            "counted": counted,
+            "clipped": display.clipped,
+            "tally": display.tally,
+            "merged": display.merged,
+            "line": inert_line,
+            "number": "{:,}".format,
+        },
     )
-    environment.filters |= {
-        "usd": display.usd,
-        "moment": display.moment,
-        "counted": counted,
-        "clipped": display.clipped,
-        "tally": display.tally,
-        "merged": display.merged,
-        "line": inert_line,
-        "number": "{:,}".format,
-    }
-    return environment.get_template("report.html.j2").render(
+    return environment.render_template(
+        "report.html.j2",
         report=report,
         name=name,
         warnings=warnings,

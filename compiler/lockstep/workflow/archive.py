@@ -71,7 +71,8 @@ def _walk(folder: os.PathLike[str], prefix: str) -> Iterator[tuple[str, bytes]]:
 
 def _metadata(members: dict[str, bytes]) -> bytes:
     """The jobs ignore these requirements; they let a person run the archive, as with `uvx --from`."""
-    sets = (members[f"lockstep/data/requirements/jobs/{name}.txt"] for name in ("check", "work", "mcp"))
+    names = ("check", "work", "mcp", "backtest")
+    sets = (members[f"lockstep/data/requirements/jobs/{name}.txt"] for name in names)
     pins = sorted({pin for listing in sets for pin in _PIN.findall(listing)})
     head = f"Metadata-Version: 2.1\nName: lockstep-ci\nVersion: {__version__}\nRequires-Python: >=3.11\n"
     return head.encode() + b"".join(b"Requires-Dist: %s\n" % pin for pin in pins)
