@@ -24,6 +24,16 @@ REPOSITORIES = {
         "pip install pytest -r requirements.txt",
     ),
     "only-tests": ({"tests/test_a.py": ""}, "Python with pip", "pip install pytest"),
+    "plugin": (
+        {"requirements.txt": "", ".pytest.ini": "[pytest]\naddopts =\n    --cov=app\n"},
+        "Python with pip",
+        "pip install pytest pytest-cov -r",
+    ),
+    "group": (
+        {"pyproject.toml": PYPROJECT + "[dependency-groups]\ntests = ['freezegun']\n"},
+        "Python with pip",
+        "--group tests; else pip install pytest -e .; fi",
+    ),
     "uv": ({"pyproject.toml": PYPROJECT, "uv.lock": ""}, "Python with uv", "uv sync"),
     "poetry": ({"pyproject.toml": "[tool.poetry]\n"}, "Python with Poetry", "poetry install"),
     "npm": ({**BUGS["node"].files, "package-lock.json": "{}"}, "Node with npm", "npm ci"),

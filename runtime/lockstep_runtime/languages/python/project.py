@@ -12,7 +12,10 @@ _REQUIREMENTS = (
     *(r"requirements[-_/]test(s|ing)?\.txt", r"tests?[-_/]requirements\.txt"),
     *(r"requirements[-_/]dev\.txt", r"dev[-_]requirements\.txt"),
 )
-_PYTEST_CONFIG = ("pytest.ini", "setup.cfg", "tox.ini", "pyproject.toml")
+_PYTEST_CONFIG = (
+    *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"),
+    *("setup.cfg", "tox.ini", "pyproject.toml"),
+)
 _PLUGINS = {"--cov": "pytest-cov", "--numprocesses": "pytest-xdist", "-n auto": "pytest-xdist"}
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".pyx", ".rs")
 _OTHER_BACKEND = "This project compiles code. Set `build` to a command that rebuilds it in place, offline."
