@@ -166,6 +166,17 @@ def test_names(name):
 """
 
 
+def test_a_reproducer_that_hangs_is_a_miss_and_the_run_goes_on(tmp_path, monkeypatch):
+    with bench(tmp_path, CALC) as b:
+        b.prover.baseline()
+        with monkeypatch.context() as patch:
+            patch.setattr("lockstep_runtime.work.proof.suite.Suite._patience", lambda *_: 1)
+            (path,) = REPRODUCER
+            miss = b.finish(0, {path: "def test_loops():\n    while True:\n        pass\n"})
+        assert "has to fail by a time limit of its own" in miss.reason
+        assert b.finish(0, REPRODUCER) is None
+
+
 def test_unstable_ids_are_compared_by_function_and_count(tmp_path):
     with bench(tmp_path, CALC | {"tests/test_ids.py": UNSTABLE}) as b:
         assert b.finish(0, REPRODUCER) is None

@@ -25,6 +25,7 @@ _BY_REASON = (
     (r"^no sandbox works", "None: use a machine that has a sandbox, or --no-sandbox."),
     (r"^the suite cannot run", "Correct `setup` or `test`, so that the suite runs on this commit's parent."),
     (r"never ran", "Widen `test`, so that it runs these tests."),
+    (r"tests were stopped after", "None: a model would be told to give the test that hangs a time limit."),
     (r"deadline|minutes is left", "Raise `limits.minutes`, or narrow `test`."),
     (r"touches \d+ files", "Raise `limits.files`, as far as policy allows."),
     (r"the patch is \d+ KB", "Raise `limits.patch-kb`, as far as policy allows."),
