@@ -54,6 +54,14 @@ def test_a_sandbox_without_loopback_is_named(repo, commits, backend):  # noqa: F
     assert ("has no loopback" in said) == (backend == "landlock")
 
 
+def test_commits_from_long_before_head_are_tried_only_by_name(repo, commits, monkeypatch):
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2099-01-01T00:00:00Z")
+    commit(repo, {"README.md": "Much later.\n"})
+    printed, result = backtest(repo)
+    assert (printed["cases"], "no commit of the last 5 years" in result.stderr) == ([], True)
+    assert backtest(repo, "--commit", commits["add"])[0]["summary"]["proposed"] == 1
+
+
 def test_ctrl_c_keeps_what_is_done(repo, commits, tmp_path):
     (repo / "lockstep.yml").write_text(f"{SPEC}setup: sleep 60\n")
     (temporary := tmp_path / "tmp").mkdir()

@@ -120,7 +120,8 @@ def _fixes(git: Git, plan: Plan, revisions: tuple[str, ...], count: int) -> list
         history.named(git, revisions, plan.project) if revisions else history.latest(git, count, plan.project)
     )
     if not fixes:
-        show_note("no past commit changes both tests and source; `test-files` says which files are tests")
+        found = f"no commit of the last {history.YEARS} years changes both tests and source"
+        show_note(f"{found}; `test-files` says which files are tests")
     if git.is_shallow() and (not all(fix.parent for fix in fixes) if revisions else len(fixes) < count):
         show_note("this clone is shallow; `git fetch --unshallow` brings the rest of its history")
     return fixes

@@ -18,6 +18,8 @@ from lockstep_runtime.rules.paths import matches
 
 SEARCHED = 2000  # commits at least, and a hundred for each that is wanted
 CANDIDATES_PER_CASE = 5
+YEARS = 5  # before HEAD. Today's toolchains seldom build what is older, whatever the spec says
+_YEAR = 365 * 24 * 3600
 _OTHER_KIND = re.compile(
     r"(feat|refactor|chore|docs?|style|perf|tests?|build|ci)(\(.*?\))?!?:|revert\b", re.I
 )
@@ -89,7 +91,8 @@ def why_unfit(fix: Fix, project: Project) -> str | None:
 def _candidates(git: Git, most: int, project: Project) -> Iterator[Fix]:
     may_be_test = (*project.test_files, *TEST_FILES, *INLINE_TEST_FILES)
     with Repo(git.path) as repo:
-        commits = repo.git.rev_list("HEAD", "--", no_merges=True, parents=True, max_count=most)
+        since = max(int(repo.git.rev_list("HEAD", "--", timestamp=True, n=1).split()[0]) - YEARS * _YEAR, 0)
+        commits = repo.git.rev_list("HEAD", "--", no_merges=True, parents=True, max_count=most, max_age=since)
     for commit, *parents in map(str.split, commits.splitlines()):
         if not parents:
             continue
