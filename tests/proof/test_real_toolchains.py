@@ -85,6 +85,16 @@ def test_rust_may_not_alter_the_test_stages_lines(tmp_path):
         assert b.prover.proof().red_to_green == (RUST.red,)
 
 
+def test_a_rust_test_that_crashes_its_runner_is_red_if_it_later_passes(tmp_path):
+    parts.require("cargo")
+    crashing = "#[test]\nfn survives() {\n    if calc::add(-1, 2) != 1 { std::process::abort() }\n}\n"
+    source = RUST.files["src/lib.rs"].replace("a.abs()", "a")
+    with bench(tmp_path, RUST.files, project={"test": "cargo test --tests --no-fail-fast"}) as b:
+        proof = b.prove({"tests/crash.rs": crashing}, {"src/lib.rs": source})
+    assert (proof.level, proof.red_to_green) == ("weak", ("crash tests/crash.rs::survives",))
+    assert "crashed" in proof.doubts[0]
+
+
 def test_a_go_test_that_does_not_compile_is_red_if_it_later_passes(tmp_path):
     parts.require("go")
     with bench(tmp_path, GO.files, project={"test": "go test -json ./..."}, bare=False) as b:

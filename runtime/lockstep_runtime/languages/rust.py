@@ -7,6 +7,7 @@ from lockstep_runtime.languages.reports import MESSAGE_CHARACTERS, Outcome, Suit
 
 _CARGO_TARGET = r"\s+(?:Running (?:unittests )?(\S+) \(.*/([^/]+)-\w+\)|Doc-tests (\S+))$"
 _CARGO_TEST = r"test (.+?) \.\.\. (ok|FAILED|ignored)\b"
+_CARGO_CRASH = r"\s+process didn't exit successfully: .*\(signal: "
 
 _COMMENT_OR_LITERAL = r"""(?s)//[^\n]*|/\*.*?\*/|\bb?r(#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.[^']*|[^'\\])'"""
 _ONLY_FOR_TESTS = r"#\[(?:cfg\((?:all\((?:[^()]*,\s*)?)?test\b|(?:\w+::)*\w*test\w*[](])"
@@ -17,7 +18,7 @@ def read_cargo(output: str) -> SuiteReport | None:
     messages = dict(
         re.findall(r"^---- (.+) stdout ----\n((?:(?!---- |failures:).*\n)*)", output, re.MULTILINE)
     )
-    tests, unit, running, targets = [], "", False, 0
+    tests, crashed, unit, running, targets = [], {}, "", False, 0
     for line in output.split("\n"):
         if target := re.match(_CARGO_TARGET, line):
             unit, running, targets = f"{target[2]} {target[1]}" if target[1] else target[3], True, targets + 1
@@ -25,13 +26,15 @@ def read_cargo(output: str) -> SuiteReport | None:
             running = False  # what follows is the tests' own printing
         elif re.fullmatch(r"running \d+ tests?", line):
             running = True
+        elif running and re.match(_CARGO_CRASH, line):
+            crashed[unit] = line.strip()  # tests run in threads of one process, so none can be blamed
         elif running and (found := re.match(_CARGO_TEST, line)):
             # A documentation test is named by its line, which any fix above it moves.
             name = re.sub(r" \(line \d+\)", "", found[1])
             short = name.split(" - ")[0].split("::")[-1]
             message = messages.get(found[1].removesuffix(" - should panic"), "")[:MESSAGE_CHARACTERS]
             tests.append(Test(f"{unit}::{name}", outcomes[found[2]], short, f"{unit}::{name}", unit, message))
-    return SuiteReport("cargo", tuple(tests)) if targets else None
+    return SuiteReport("cargo", tuple(tests), crashed) if targets else None
 
 
 def _has_test_attribute(lines: list[str], at: int) -> bool:

@@ -48,7 +48,9 @@ def _install(checkout: Checkout, tools: str) -> tuple[str, str]:
         usual = _declared(checkout, "tool.uv.default-groups") or ["dev"]
         flags = "" if _declared(checkout, "tool.uv.conflicts") else " --all-extras"
         flags += f" --group {group}" if group and usual != "all" and group not in usual else ""
-        sync = _either("[ -f uv.lock ]", f"uv sync --inexact{flags}", f"uv pip install {targets or 'pytest'}")
+        # How an older commit installs is a guess, and its tests may need no install.
+        guess = f"uv pip install {targets} || true" if targets else "true"
+        sync = _either("[ -f uv.lock ]", f"uv sync --inexact{flags}", guess)
         return "uv", f"pip install uv && {sync} && uv pip install {tools}"
     if "poetry.lock" in checkout.files or _declared(checkout, "tool.poetry") is not None:
         return "Poetry", f"pip install uv {tools} && uv tool run poetry install --all-extras"

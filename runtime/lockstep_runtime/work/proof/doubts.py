@@ -85,8 +85,8 @@ def failing_command(results: Results) -> Iterator[str]:
 
 def no_failed_assertion(state: ProofState) -> Iterator[str]:
     if state.unloadable and not state.red:
-        files = named(state.unloadable)
-        yield f"Before the change, {files} did not import or compile, so no assertion was seen to fail."
+        what = f"{named(state.unloadable)} did not import or compile, or crashed"
+        yield f"Before the change, {what}, so no assertion was seen to fail."
 
 
 def absent(missing: Mapping[str, str]) -> Iterator[str]:

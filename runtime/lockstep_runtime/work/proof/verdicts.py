@@ -102,7 +102,7 @@ def why_not_green(state: ProofState, after: Results, missing: list[Test], failin
     if still := [each for each in ids["failed"] if each in state.red]:
         reason = f"{named(still)} still fails"
     elif broken:
-        reason = f"{named(broken)} does not import or compile"
+        reason = f"{named(broken)} does not import or compile, or it crashes"
     elif ids["failed"]:
         reason = f"{named(ids['failed'])} passed before the change and now fails"
     elif failing:
