@@ -61,6 +61,11 @@ def test_subtests_nest_and_a_file_that_does_not_load_is_no_test():
     assert list(report.broken) == ["test/gone.js"]
 
 
+def test_avas_test_is_named_as_in_its_source_so_that_a_rename_is_seen():
+    (test,) = read_tap("TAP version 13\nok 1 - parse \u203a keeps order\n1..1\n").tests
+    assert (test.id, test.name) == ("parse \u203a keeps order", "keeps order")
+
+
 @pytest.mark.parametrize("read", [read_tap, read_jest_json])
 def test_other_output_is_no_report(read):
     assert read("ok 1 - printed by a test\n{}\n") is None

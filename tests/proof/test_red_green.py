@@ -166,6 +166,12 @@ def test_names(name):
 """
 
 
+def test_a_package_under_src_needs_no_install(tmp_path):
+    files = {"src/calc/__init__.py": CALC["calc.py"], "tests/test_calc.py": CALC["tests/test_calc.py"]}
+    with bench(tmp_path, files) as b:
+        assert b.prove(REPRODUCER, {"src/calc/__init__.py": FIX["calc.py"]}).level == "strong"
+
+
 def test_a_reproducer_that_hangs_is_a_miss_and_the_run_goes_on(tmp_path, monkeypatch):
     with bench(tmp_path, CALC) as b:
         b.prover.baseline()

@@ -14,6 +14,7 @@ from lockstep_runtime.languages.reports import (
 
 _POINT = re.compile(r"(not )?ok\b *\d* *(?:- )?(.*?)(?: ?(?<!\\)# (?:(skip|todo)\b|time=).*)?", re.IGNORECASE)
 _SUBTEST = "# Subtest: "
+_AFTER_FILE = " \N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK} "  # in AVA's names
 
 
 @dataclass
@@ -36,7 +37,8 @@ def read_tap(output: str) -> SuiteReport | None:
         if not suites and re.search(r"(?m)^ *exitCode: [1-9]", message):
             broken[name] = message  # a file that Node could not load
         else:
-            tests.append(Test(prefix + name, outcome, name, prefix + without_parameters(name), "", message))
+            title = name.rpartition(_AFTER_FILE)[2]
+            tests.append(Test(prefix + name, outcome, title, prefix + without_parameters(name), "", message))
     finished = None if all(has_plan for _, has_plan in streams) else False
     return SuiteReport("tap", tuple(tests), broken, finished) if tests or broken else None
 

@@ -70,6 +70,8 @@ class PrivatePython:
                 first = installs.source_folders(seen, root, checkout, tracked)
                 lines = [f"import sys; sys.path.insert(0, {str(folder)!a})" for folder in first]
                 (site / "lockstep.pth").write_text("\n".join([*lines, _on_path(self.support), ""]))
+        if any(project.glob("src/*/__init__.py")):  # read last, so it serves only where nothing installed it
+            (_sites(self.folder)[0] / "zz-lockstep-src.pth").write_text(f"{_on_path(project / 'src')}\n")
 
     @property
     def readable(self) -> tuple[Path, ...]:
