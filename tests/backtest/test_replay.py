@@ -25,7 +25,7 @@ def test_a_history_ends_in_a_table_a_count_and_each_cause(repo, commits):
         [commits["add"][:10], "proposed", "strong"],
     ]
     assert "cause  `test` never ran the commit's tests: test_one\n" in result.stdout
-    assert "mend  Widen `test`" in result.stdout
+    assert "mend  Widen `test`" in result.stdout and result.stdout.count("mend  ") == 1
     assert "do not go from red to green: they pass without its source" in result.stdout
     assert "2 of 3 of your own fixes would have been proposed.\nSkipped" in result.stdout
     assert "[4/4]" in result.stderr and "\x1b" not in result.output
@@ -60,6 +60,13 @@ def test_commits_from_long_before_head_are_tried_only_by_name(repo, commits, mon
     printed, result = backtest(repo)
     assert (printed["cases"], "no commit of the last 5 years" in result.stderr) == ([], True)
     assert backtest(repo, "--commit", commits["add"])[0]["summary"]["proposed"] == 1
+
+
+def test_a_fix_for_a_test_that_failed_already_is_told_which_strategy_suits_it(repo):
+    commit(repo, checking("half", "half(4) == 2"))
+    mended = {"calc.py": f"{DOUBLES}def half(a):\n    return a // 2\n", **checking("tidy", "add(1, 0) == 1")}
+    (case,) = backtest(repo, "--commit", commit(repo, mended))[0]["cases"]
+    assert (case["status"], "one `tests-pass` stage" in case["mend"]) == ("failed", True)
 
 
 def test_ctrl_c_keeps_what_is_done(repo, commits, tmp_path):

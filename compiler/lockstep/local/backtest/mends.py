@@ -2,6 +2,7 @@
 
 import re
 
+FAILED_ALREADY = "Use a strategy with one `tests-pass` stage for tests that fail already."
 _BY_OUTPUT = (
     (
         r"No module named|command not found|: not found|Cannot find (module|package)|fixture '\w+' not found",
@@ -32,7 +33,7 @@ _BY_REASON = (
     (r"^the check `", "Correct the stage's `checks`, or drop the one that this commit does not meet."),
     (r"is flaky", "Mend the flaky test, or leave it out of `test`."),
     (r"passed before the change and now fails", "None: the commit broke a test, and lockstep refuses that."),
-    (r"was failing before", "Use a strategy with one `tests-pass` stage for tests that fail already."),
+    (r"was failing before", FAILED_ALREADY),
     (r"turns", "Raise `limits.turns` or `limits.idle-turns`."),
     (r"is left of the \$", "Raise `limits.budget-usd`."),
 )

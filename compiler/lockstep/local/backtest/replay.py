@@ -65,6 +65,9 @@ def _with_own_tests(case: Case, referee: Referee, fix: Fix, script: Script) -> C
             f"the fix needs what no stage may write: {'; '.join(refusals[:3])}. Without it, {case.reason}"
         )
         return replace(case, reason=reason, mend=mends.for_refusal(refusals[0]))
+    base = referee.run((), "on the parent")
+    if case.status != "succeeded" and set(turned(turn.red, turn.green)) <= set(base.ids("failed")):
+        return replace(case, mend=mends.FAILED_ALREADY)
     return replace(case, mend=mends.NEW_SETUP) if turn.needs_own_setup else case
 
 

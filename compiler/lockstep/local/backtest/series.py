@@ -69,6 +69,6 @@ def _tried(fix: Fix, project: Project, attempt: Callable[[Fix], Case]) -> Case:
         case = replace(case, status="blocked") if isinstance(error, Refused) else case
     # A live model's own failure is not the spec's, unless a limit cut it short.
     is_the_specs = case.resolved is None or case.status in ("exhausted", "over-budget", "timed-out")
-    if is_the_specs and case.status not in ("succeeded", "halted") and not case.mend:
+    if is_the_specs and case.status not in ("succeeded", "halted", "skipped") and not case.mend:
         return replace(case, mend=mends.for_miss(case.reason, case.output))
     return case
