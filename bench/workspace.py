@@ -16,7 +16,7 @@ from pathlib import Path
 from lockstep.scripted import ScriptedModel
 from lockstep.scripted.replay import commit_all
 
-LARGE, ROUNDS = 50_000, 3
+LARGE, ROUNDS = 50_000, 5
 FILES = {
     "lockstep.yml": "forge: github\ntest: sh tests/run.sh\nstrategies:\n  fix:\n    use: fix\n",
     "calc.sh": "add() { echo $(($1 - $2)); }\n",
