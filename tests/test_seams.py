@@ -30,8 +30,7 @@ def test_another_engine_gets_the_same_meter_and_proof(tmp_path, monkeypatch):
     files = iter([("tests/test_add.py", bug.REPRODUCER), ("calc.py", bug.FILES["calc.py"].replace("-", "+"))])
 
     def work(supplies, task):
-        supplies.meter.reserve(task.model, 100)
-        supplies.meter.settle(task.model, Tokens(input=100))
+        supplies.meter.settle(supplies.meter.reserve(task.model, 100), Tokens(input=100))
         path, text = next(files)
         task.call_tool("run", {"command": f"printf %s '{text}' > {path}"})
         return "Done."

@@ -32,6 +32,7 @@ COMMANDS = {
     "resume": "Answer a parked run and continue it.",
     "halt": "Stop every run, or let them start again.",
     "history": "List the ledger's records, or explain one.",
+    "recover": "Print the change in a hand-off that never reached the ledger.",
     "report": "Sum up endings, spend and proposals.",
     "inspect": "Show what a shared strategy could do.",
     "test": "Replay a strategy's cases offline.",
@@ -88,3 +89,15 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="lockstep", message="%(prog)s %(version)s")
 def main() -> None:
     """Run coding agents in CI, under ceilings that an organisation sets."""
+    from pathlib import Path
+
+    from lockstep.local import has_journals
+
+    # `recover` is given a journal's path, which recording would delete.
+    if click.get_current_context().invoked_subcommand != "recover" and has_journals(Path.cwd()):
+        from lockstep.commands.common.running import show_note
+        from lockstep.local.orphans import record_all
+        from lockstep_runtime.git import Git
+
+        for said in record_all(Git.around(Path.cwd())):
+            show_note(said)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lockstep_runtime.errors import BadInput, LockstepError
 from lockstep_runtime.job import Job, artifact, ci
-from lockstep_runtime.job.signals import interrupting
+from lockstep_runtime.job.signals import holding
 from lockstep_runtime.record import EXIT_ZERO, Status
 from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.text.log import log
@@ -23,7 +23,7 @@ def main(arguments: list[str]) -> int:
     try:
         if len(arguments) != 2 or arguments[0] not in JOBS:
             raise BadInput("usage: python -m lockstep_runtime work|write FOLDER")
-        job = ci.job_from(os.environ)
+        job = ci.job_from(os.environ, arguments[0])
         secrets = job.secrets
         log(f"run {job.run} of {job.plan.strategy}, under the policy {job.plan.policy}", secrets)
         status, reason, summary = JOBS[arguments[0]](job, Path(arguments[1]))
@@ -56,8 +56,14 @@ def _write(job: Job, folder: Path) -> tuple[Status, str, str]:
     from lockstep_runtime.write.admit.reading import artifact_limit
     from lockstep_runtime.write.job import write
     from lockstep_runtime.write.summary import step_summary
+    from lockstep_runtime.write.wording import FROM_THE_ARTIFACT
 
-    record = write(job, artifact.load(folder, artifact_limit(job.plan)))
+    try:
+        record = write(job, artifact.load(folder, artifact_limit(job.plan)))
+    except (LockstepError, OSError) as error:
+        raise LockstepError(
+            f"{error}. Run this job again: it does only what is left. {FROM_THE_ARTIFACT}"
+        ) from error
     return record.status, record.reason, step_summary(record)
 
 
@@ -67,5 +73,5 @@ JOBS = {"work": _work, "write": _write}
 if __name__ == "__main__":
     # In a container the checkout belongs to the runner's user, and git would refuse to open it.
     os.environ["GIT_CONFIG_PARAMETERS"] = "'safe.directory=*'"
-    with interrupting(CANCELLED, signal.SIGINT, signal.SIGTERM):
+    with holding(dict.fromkeys((signal.SIGINT, signal.SIGTERM), CANCELLED)):
         sys.exit(main(sys.argv[1:]))

@@ -102,6 +102,7 @@ class HandOff(Frozen, frozen=True, kw_only=True, forbid_unknown_fields=True):
     findings: tuple[Finding, ...] = ()
     tree: str | None = None  # the base's tree with `change` applied
     change: Change = ()
+    salvage: Change = ()  # in place of a change that may not travel: its part that may, for a person alone
     proof: Proof = Proof()
     tickets: tuple[NewTicket, ...] = ()
     labels: tuple[str, ...] = ()

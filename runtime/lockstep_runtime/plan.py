@@ -1,5 +1,6 @@
 """The plan: one strategy with every rule resolved. The compiler writes it; both jobs obey it."""
 
+import re
 from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
@@ -33,7 +34,7 @@ class Limit(Frozen, frozen=True):
     about: str
     floor: float  # the ceiling that no policy can raise; an int where the limit is a count
     zero: bool = False  # whether a run can work with 0
-    asked: bool = True  # False: a strategy that does not name it takes the ceiling, with no note
+    asked: bool = True  # False: where a strategy does not name it, a ceiling lowers it with no note
 
 
 class Limits(_Part, frozen=True):
@@ -52,6 +53,10 @@ class Limits(_Part, frozen=True):
         int, Limit("Size of the lines that one change adds and removes.", 4096, zero=True, asked=False)
     ] = 4096
     approval_hours: Annotated[float, Limit("How long a label counts as approval.", 24.0, asked=False)] = 24.0
+    memory_mb: Annotated[int, Limit("Memory of one command in the sandbox.", 1_048_576, asked=False)] = 16_384
+    processes: Annotated[int, Limit("Processes and threads of one command.", 65_536, asked=False)] = 8_192
+    disk_mb: Annotated[int, Limit("What one command may write to disk.", 1_048_576, asked=False)] = 20_480
+    output_mb: Annotated[int, Limit("What one command may print.", 4_096, asked=False)] = 256
 
 
 # By key, as a spec spells it.
@@ -90,6 +95,7 @@ class Provider(_Part, frozen=True):
     service_account: str | None = None  # Vertex, and Anthropic's federation
     federation_rule: str | None = None  # Anthropic's federation
     organization: str | None = None  # Anthropic's federation
+    workspace: str | None = None  # Anthropic: for a key or a rule that spans several
 
     @property
     def needs_id_token(self) -> bool:
@@ -164,6 +170,23 @@ class Identity(_Part, frozen=True):
     token_secret: str | None = None  # the secret that holds a bot account's token
 
 
+class Proposals(_Part, frozen=True):
+    """A project's conventions for what it is offered."""
+
+    base: str | None = None  # the default branch
+    branch_prefix: str = "lockstep/"
+    title: str = "{strategy}: {title}"
+    commit: str | None = None  # as the title
+    sign_off: bool | str = False  # True is the commit's author
+    template: str | None = None
+    labels: tuple[str, ...] = ()
+    reviewers: tuple[str, ...] = ()
+
+
+class EngineChoice(_Part, frozen=True):
+    kind: Literal["native", "smoke"] = "native"
+
+
 class PinnedRuntime(_Part, frozen=True):
     url: str
     sha256: str
@@ -196,7 +219,9 @@ class Plan(_Part, frozen=True, kw_only=True):
     models: dict[str, Model]  # every model that `model`, `fallback` or a stage names
     allow_models: tuple[str, ...] | None = None  # policy's `models`, for a run parked on another model
     provider: Provider = Provider()
+    engine: EngineChoice = EngineChoice()
     outputs: tuple[Output, ...]
+    proposals: Proposals = Proposals()
     labels: tuple[str, ...] = ()  # what the `labels` output may apply
     ticket_labels: tuple[str | int, ...] = ()  # names, or Forgejo's ids
     deny_tools: tuple[str, ...] = ()
@@ -219,6 +244,14 @@ class Plan(_Part, frozen=True, kw_only=True):
     @property
     def workflow(self) -> str:
         return f"lockstep-{self.strategy}.yml"
+
+    @property
+    def proposes(self) -> bool:
+        return self.mode == "live" and "pull-request" in self.outputs
+
+    def branch_for(self, run: str, ticket: int | None) -> str:
+        name = re.sub(r"[^A-Za-z0-9_-]", "-", run)
+        return f"{self.proposals.branch_prefix}{self.strategy}/{f'{ticket}-' if ticket else ''}{name}"
 
     @property
     def runs_tests(self) -> bool:

@@ -113,6 +113,7 @@ def waits(monkeypatch):
     """The seconds that the forge client would have slept in this process. It does not sleep."""
     asked = []
     monkeypatch.setattr("lockstep_runtime.forge.http.sleep", asked.append)
+    monkeypatch.setattr("lockstep_runtime.git.sleep", asked.append)
     return asked
 
 

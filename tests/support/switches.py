@@ -7,7 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 
-_NO_WALLS = "return process.launch(argv, cwd=[cwd.absolute()])"
+_NO_WALLS = "return self._launch(argv, cwd=[cwd.absolute()])"
 # A string becomes the function's whole body. A pair replaces one text by another inside the function.
 SWITCHES = {
     "triggers.approval.not_a_writer": "return []",
@@ -51,7 +51,7 @@ SWITCHES = {
     "work.proof.judge.Judge.green": "return replace(state, results=after)",
     "work.workspace.Workspace.pristine": "yield",
     "write.admit.evidence.problems": "return []",
-    "work.model.budget.Budget.reserve": "return model.output_tokens",
+    "work.model.budget.Budget.reserve": "return Reservation(model, max_tokens, 0.0, 0.0)",
     "work.allowance.grant": ("ledger.spent_on(today)", "0.0"),
     "work.model.meter.Meter._check_turns": "return None",
     "work.ending.Deadline.after": ("minutes * 60", "minutes * 60 + 3600"),

@@ -111,7 +111,12 @@ JUDGES: dict[str, Judge] = {
     **_each(_neutral, "models.*.", "context-tokens output-tokens"),
     # These decide who gets the code and the key.
     **_each(_doubtful, "provider.", "kind url secret region role project identity-provider"),
-    **_each(_doubtful, "provider.", "service-account federation-rule organization"),
+    **_each(_doubtful, "provider.", "service-account federation-rule organization workspace"),
+    # A branch's name decides which rules and workflows meet it, and a label can start other automation.
+    **_each(_doubtful, "proposals.", "base branch-prefix"),
+    "proposals.labels": _grants,
+    **_each(_neutral, "proposals.", "title commit sign-off template reviewers"),
+    "engine.kind": _doubtful,
     # These decide what runs with the network, what a stage may write, and what counts as proof.
     **_each(_doubtful, "project.", "build test score score-goal dir env test-files reports"),
     **_each(_unless_removed, "", "project.setup mcp.* jobs.services jobs.before jobs.identity"),

@@ -26,14 +26,21 @@ _INDENT = " " * 9
 @click.command("doctor")
 @click.option("--fix", is_flag=True, help="Create the missing labels. Nothing else is changed.")
 @click.option("--no-suite", is_flag=True, help="Do not run `setup` and the test suite.")
+@click.option(
+    "--smoke",
+    is_flag=True,
+    help="Then start a real run on the forge, with no model, and close what it opens.",
+)
 @json_option
-def command(fix: bool, no_suite: bool, as_json: bool) -> None:
+def command(fix: bool, no_suite: bool, smoke: bool, as_json: bool) -> None:
     """Find what would waste a paid run, and exit 1 on a problem.
 
     The forge is read with the token in LOCKSTEP_TOKEN or the forge's usual variable. Without one, what is
     set there is unknown. `setup` and the suite run on a copy of HEAD, as in a run, with no model.
     """
-    examined = examine(Git.around(Path.cwd()), os.environ, fix=fix, suite=not no_suite, note=show_note)
+    examined = examine(
+        Git.around(Path.cwd()), os.environ, fix=fix, suite=not no_suite, note=show_note, smoke=smoke
+    )
     findings = list(examined if as_json else _shown(examined))
     counts = Counter[str](found.status for found in findings)
     if as_json:

@@ -1,13 +1,12 @@
 """`lockstep history`: list the ledger's records, explain one, or print its diff."""
 
-import sys
 from datetime import date
 from pathlib import Path
 
 import click
 
 from lockstep.commands.common.ledger_options import local_option, since_option, warn
-from lockstep.commands.common.output import json_option, say, say_json
+from lockstep.commands.common.output import json_option, say, say_json, say_patch
 from lockstep.reporting.explain import explain, listing
 from lockstep.reporting.lookup import pick, read_history
 from lockstep.reporting.patch import patch_of
@@ -64,7 +63,7 @@ def command(
     ][-limit if limit else 0 :]
     records = [record for _, record in entries]
     if patched is not None:
-        _print_patch(patch_of(*pick(entries, patched)))
+        say_patch(patch_of(*pick(entries, patched)))
     elif explained is not None:
         _, record = pick(entries, explained)
         if as_json:
@@ -77,12 +76,3 @@ def command(
         say(listing(records))
     else:
         say(f"None of the {len(history.entries):,} runs matches." if history.entries else "No runs yet.")
-
-
-def _print_patch(patch: bytes) -> None:
-    """A pipe or a file gets the exact bytes. A terminal would obey the control characters in them."""
-    if sys.stdout.isatty():
-        text = patch.decode(errors="replace").replace("\r\n", "\n")
-        click.echo("".join(c if c.isprintable() or c in "\n\t" else "\ufffd" for c in text), nl=False)
-    else:
-        click.echo(patch, nl=False)

@@ -16,7 +16,11 @@ NEXT_STEPS = (
     "Write the workflow: lockstep compile",
     "Commit and push, and add the repository secret ANTHROPIC_API_KEY.",
     "Check the set-up, and create the label: lockstep doctor --fix",
+    "Try the whole path on the forge, at no cost: lockstep doctor --smoke",
     "Put the label ai-generated on a bug report.",
+)
+SETTING_STEP = (
+    'Turn on "Allow GitHub Actions to create and approve pull requests" under Settings, Actions, General.'
 )
 BOT_STEP = (
     "Proposals need a bot's token here: store one with write access as the secret LOCKSTEP_BOT_TOKEN, "
@@ -45,7 +49,11 @@ def command(forge: str | None, test: str | None, as_json: bool) -> None:
     content = found.text.encode(errors="replace")
     with (git.path / SPEC).open("xb") as file:
         file.write(content)
-    steps = NEXT_STEPS if found.forge == "github" else (BOT_STEP, *NEXT_STEPS)
+    steps = (
+        (*NEXT_STEPS[:3], SETTING_STEP, *NEXT_STEPS[3:])
+        if found.forge == "github"
+        else (BOT_STEP, *NEXT_STEPS)
+    )
     if as_json:
         facts = {"forge": found.forge, "toolchain": found.toolchain, "notes": found.notes}
         say_json({"path": SPEC, **facts, "spec": found.text, "next": steps})

@@ -14,7 +14,7 @@ from lockstep.diagnostics.excerpts import as_data, spaced_line
 from lockstep.files import Folder, find_root
 from lockstep.spec.policy import ALLOW_LISTS, Rules
 from lockstep.spec.request import shown
-from lockstep_runtime.plan import Plan
+from lockstep_runtime.plan import Plan, Proposals
 from lockstep_runtime.triggers import chosen
 
 _Row = tuple[str, str, str]
@@ -78,12 +78,18 @@ def _plan_rows(plan: Plan) -> Iterator[_Row]:
     on = chosen(plan.on)
     triggers = [f"{trigger.key} {each}" for trigger, values in on for each in values if each is not True]
     triggers += [trigger.key for trigger, values in on if values == (True,)]
+    usual = msgspec.to_builtins(Proposals())
     values = {
         "use": plan.source,
         "on": _words(triggers),
         "stages": " → ".join(stage.name for stage in plan.stages),
         "build": plan.project.build or "",
         "outputs": _words(plan.outputs),
+        **{
+            f"proposals.{key}": _words(value) if isinstance(value, tuple) else str(value)
+            for key, value in msgspec.to_builtins(plan.proposals).items()
+            if value != usual[key]
+        },
         "model": plan.model,
         "fallback": plan.fallback and _words(plan.fallback),
         "provider": plan.provider.kind,

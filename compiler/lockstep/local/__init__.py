@@ -1,1 +1,16 @@
 """What works on one checkout: its first spec, its generated files, its health, and runs on this machine."""
+
+import os
+from pathlib import Path
+
+JOURNALS = "lockstep-running"  # in the git folder
+
+
+def has_journals(start: Path) -> bool:
+    """Every command asks, so this starts no git."""
+    for folder in (start, *start.parents):
+        if (git := folder / ".git").is_file():  # a linked work tree, or a submodule
+            git = folder / os.fsdecode(git.read_bytes()).removeprefix("gitdir:").strip()
+        if git.is_dir():
+            return (git / JOURNALS).is_dir() and any((git / JOURNALS).iterdir())
+    return False

@@ -18,8 +18,9 @@ from lockstep_runtime.git import Git
 from lockstep_runtime.languages import STARTERS
 from lockstep_runtime.languages.language import Starter
 
-_KEY_ORDER = ("forge", "dir", "setup", "build", "test", "reports", "env", "before")
+_KEY_ORDER = ("forge", "dir", "setup", "build", "test", "reports", "env", "before", "proposals")
 _NOT_PROJECTS = ("test", "tests", "doc", "docs")
+_TEMPLATE = re.compile(r"(?i)(\.(github|gitea|forgejo)/|docs/)?pull_request_template\.(md|txt)")
 _HEADER = f"""\
 # yaml-language-server: $schema={SCHEMA}
 # After any edit, run `lockstep compile` and commit what it writes.
@@ -79,9 +80,21 @@ def draft(
             'name the command that runs its tests: lockstep init --test "make test"'
         )
     keys |= {"forge": forge} | ({"test": test} if test else {})
+    if conventions := _conventions(git, paths):
+        keys["proposals"] = conventions
     entries = {_entry_name(use): {"use": use} for use in ("fix", *uses)}
     spec = {key: keys[key] for key in _KEY_ORDER if key in keys} | {"strategies": entries}
     return Draft(forge, name, _HEADER + _as_yaml(spec), tuple(notes))
+
+
+def _conventions(git: Git, paths: list[PurePosixPath]) -> dict[str, Any]:
+    templates = [str(path) for path in sorted(paths) if _TEMPLATE.fullmatch(str(path))]
+    log = git.run("log", "-20", "--no-merges", "-z", "--format=%B", fine=(0, 128))  # there may be no commit
+    messages = log.decode(errors="replace").split("\0")[:-1]
+    people = [message for message in messages if "[bot]" not in message]  # Dependabot always signs off
+    signed = sum("\nSigned-off-by: " in message for message in people)
+    signs_off = PurePosixPath(".github/dco.yml") in paths or (signed >= 3 and signed >= 0.8 * len(people))
+    return ({"sign-off": True} if signs_off else {}) | ({"template": templates[0]} if templates else {})
 
 
 def _entry_name(use: str) -> str:

@@ -1,5 +1,6 @@
 """Both jobs' code, one after the other, on this machine."""
 
+import math
 import os
 import re
 import secrets
@@ -7,19 +8,22 @@ import signal
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
+from shlex import quote
 
 from msgspec.structs import replace
 
+from lockstep.local import orphans
 from lockstep_runtime.errors import BadInput, LockstepError
 from lockstep_runtime.forge import Forge, ForgeError, Ticket
 from lockstep_runtime.forge.connect import from_checkout
 from lockstep_runtime.forge.local import LocalForge
 from lockstep_runtime.formats import digest, encode
 from lockstep_runtime.git import Git, GitError, Remote
-from lockstep_runtime.handoff import HandOff
-from lockstep_runtime.job import Event, Job
-from lockstep_runtime.job.signals import interrupting
+from lockstep_runtime.handoff import FILE_NAME, HandOff
+from lockstep_runtime.job import Event, Job, artifact
+from lockstep_runtime.job.signals import holding
 from lockstep_runtime.ledger import Ledger, check_room, halt, origin_of
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.record import Record
@@ -29,8 +33,15 @@ from lockstep_runtime.work.model.conversation import Json
 from lockstep_runtime.work.state import Progress
 from lockstep_runtime.write.job import write
 
+STOPS = {
+    signal.SIGINT: "a person interrupted the run",
+    **dict.fromkeys((signal.SIGTERM, signal.SIGHUP), "the run was told to stop, or its terminal was closed"),
+}
 _HEADING_MARKS = re.compile(r"^#+(\s|$)|\s#+\s*$")
 _UNDERLINE = re.compile(r"\A(=+|--+) *$", re.MULTILINE)
+
+
+PATIENCE_SECONDS = 60  # for publishing, during which Ctrl-C has to wait
 
 
 @dataclass(frozen=True)
@@ -102,12 +113,14 @@ def local_job(git: Git, plan: Plan, options: RunOptions, note: Callable[[str], N
     found = Secrets.in_environment(os.environ, plan.project.setup_secrets)
     plan_digest = digest(encode(plan))
     if options.publish and forge and remote:
-        event = replace(event, default_branch=_default_branch(git, remote, event))
-        check_room(git, remote, plan.strategy)
+        event = replace(event, default_branch=_default_branch(git, remote, event, plan.proposals.base))
+        check_room(git, remote, plan.branch_for(run, None))
         _check_push(git, remote, run)
+        forge.api.unattended(PATIENCE_SECONDS)
+        remote = Remote(remote.url, remote.token, PATIENCE_SECONDS)
         return Job(plan, plan_digest, run, event, forge, git, remote, Ledger(git, remote), found)
-    check_room(git, None, plan.strategy)
-    unsent = LocalForge(_folder_of(git, run), forge)
+    check_room(git, None, plan.branch_for(run, None))
+    unsent = LocalForge(orphans.unsent_folder(git, run), forge)
     ledger = options.ledger or Ledger(git, None)
     watched = reachable_origin(git, note)
     return Job(plan, plan_digest, run, event, unsent, git, None, ledger, found, None, watched)
@@ -117,37 +130,19 @@ def run_job(
     job: Job, show: Callable[[Progress], None], bare: bool = False, transcript: Transcript | None = None
 ) -> Record:
     transcript = transcript or Transcript()
-    # `nohup` asks for a closed terminal to be ignored.
-    stops = (each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) != signal.SIG_IGN)
-    with interrupting("the run was told to stop, or its terminal was closed", *stops):
-        transcript.handoff = work(job, save=lambda _: None, show=show, bare=bare, hear=transcript.hear)
-        return _write(job, transcript.handoff)
-
-
-def _write(job: Job, handoff: HandOff) -> Record:
-    try:
-        # The hand-off crosses as bytes, so that the write job admits it exactly as it would in CI.
-        return write(job, encode(handoff))
-    except LockstepError as error:
-        if not handoff.change:
-            raise
-        patch = _rescue(job, handoff)
-        raise LockstepError(
-            f"the run's result could not be recorded: {error}\n"
-            f"It spent ${handoff.cost_usd:.2f}. Its change, which nothing has admitted, is in {patch}"
-        ) from error
-
-
-def _folder_of(git: Git, run: str) -> Path:
-    return Path(git.text("rev-parse", "--absolute-git-dir"), "lockstep", run)
-
-
-def _rescue(job: Job, handoff: HandOff) -> Path:
-    """In CI the write job can be run again from the artifact. Here the paid-for change would be lost."""
-    path = _folder_of(job.git, job.run) / "change.patch"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(job.git.patch(handoff.base, job.git.tree_with(handoff.base, handoff.change)))
-    return path
+    with holding(STOPS), orphans.journal(job) as journal:
+        save = partial(artifact.save, journal)
+        handoff = transcript.handoff = work(job, save=save, show=show, bare=bare, hear=transcript.hear)
+        try:
+            # The hand-off crosses as bytes, so that the write job admits it exactly as it would in CI.
+            return write(job, encode(handoff))
+        except (LockstepError, OSError) as error:
+            way = f" To get its change, run `lockstep recover {quote(str(journal / FILE_NAME))}`."
+            raise LockstepError(
+                f"the run's result could not be recorded: {error}\n"
+                f"It spent ${handoff.cost_usd:.2f}. The next lockstep command records it in this clone."
+                + (way if handoff.change or handoff.salvage else "")
+            ) from error
 
 
 def _with_ticket(
@@ -167,17 +162,20 @@ def _with_ticket(
     return replace(event, ticket=fetched, pull=forge.pull(ticket) if fetched.is_pull else None)
 
 
-def _default_branch(git: Git, remote: Remote, event: Event) -> str:
-    """The remote's default branch, which must hold HEAD, or the proposal would publish other commits too."""
+def _default_branch(git: Git, remote: Remote, event: Event, base: str | None) -> str:
+    """The branch that a proposal is for must hold HEAD, or it would publish other commits too."""
     listed = git.text("ls-remote", "--symref", remote.url, "HEAD", env=remote.env).split()
     if len(listed) < 5:
         raise BadInput("origin has no default branch yet; push one first")
-    branch, tip = listed[1].removeprefix("refs/heads/"), listed[3]
+    default = listed[1].removeprefix("refs/heads/")
+    branch, tip = base or default, git.remote_ref(remote, f"refs/heads/{base}") if base else listed[3]
+    if tip is None:
+        raise BadInput(f"`proposals.base` is {base}, and origin has no such branch")
     if event.pull is None and event.resumes is None:
         git.ensure_commit(remote, tip)
         if git.text("rev-list", "-1", event.head, "--not", tip):
             raise BadInput(f"HEAD has commits that origin's {branch} lacks; push them, or check out {branch}")
-    return branch
+    return default
 
 
 def _check_push(git: Git, remote: Remote, run: str) -> None:
@@ -195,4 +193,4 @@ def reachable_origin(git: Git, note: Callable[[str], None]) -> Remote | None:
     except halt.HaltError:
         note("origin cannot be reached, so only a halt in this clone can stop the run")
         return None
-    return origin
+    return origin and Remote(origin.url, patience=math.inf)  # the run's deadline ends the wait

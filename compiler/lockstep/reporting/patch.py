@@ -1,21 +1,32 @@
 """A run's change as a diff: the one that the ledger kept, or what its proposal's branch holds."""
 
-from lockstep_runtime.errors import LockstepError
-from lockstep_runtime.ledger import Ledger, change_path
+import re
+import zipfile
+from pathlib import Path
+
+from lockstep_runtime.errors import BadInput, LockstepError
+from lockstep_runtime.formats import decode
+from lockstep_runtime.git import Git
+from lockstep_runtime.handoff import FILE_NAME, HandOff
+from lockstep_runtime.ledger import Ledger, change_path, draft_path, origin_of
 from lockstep_runtime.record import Record
 from lockstep_runtime.text.log import inert_line
+from lockstep_runtime.write.admit.change import shape_problems
 
 MAX_COMMITS = 1000
 
 
 def patch_of(ledger: Ledger, record: Record) -> bytes:
-    if (kept := ledger.read(change_path(record.run))) is not None:
+    paths = [change_path(record.run), *[draft_path(record.run)] * (not record.branch)]
+    if kept := next(filter(None, map(ledger.read, paths)), None):
         return kept
     run = inert_line(record.run)
     if not record.branch:
         raise LockstepError(f"the ledger holds no diff for run {run} ({record.status})")
     tip = _tip(ledger, record)
     if tip is None:
+        if draft := ledger.read(draft_path(record.run)):
+            return draft
         where = f"; see pull request #{record.pull_request}" if record.pull_request else ""
         raise LockstepError(
             f"run {run} proposed the branch {inert_line(record.branch)}, which is gone{where}"
@@ -26,6 +37,27 @@ def patch_of(ledger: Ledger, record: Record) -> bytes:
         if parents and (tree == proven_tree(record) or parents == [record.head]):
             return ledger.git.patch(parents[0], commit)
     raise LockstepError(f"the branch {inert_line(record.branch)} no longer holds the commit of run {run}")
+
+
+def patch_in(git: Git, path: Path) -> tuple[HandOff, bytes]:
+    """From a hand-off's file, or the folder or zip file that holds it."""
+    try:
+        file = (
+            zipfile.Path(path, FILE_NAME)
+            if zipfile.is_zipfile(path)
+            else path / FILE_NAME
+            if path.is_dir()
+            else path
+        )
+        handoff = decode(file.read_bytes(), HandOff, str(path))
+    except (FileNotFoundError, KeyError, zipfile.BadZipFile) as error:
+        raise BadInput(f"{path} holds no readable {FILE_NAME}") from error
+    if not (change := handoff.change or handoff.salvage):
+        raise LockstepError(f"run {inert_line(handoff.run)} left no change")
+    if not re.fullmatch(r"[0-9a-f]{40,64}", handoff.base) or any(shape_problems(change)):
+        raise BadInput(f"{path} holds a change that no work job would make")
+    git.ensure_commit(origin_of(git), handoff.base)
+    return handoff, git.patch(handoff.base, git.tree_with(handoff.base, change))
 
 
 def proven_tree(record: Record) -> str | None:

@@ -40,6 +40,8 @@ def objections(request: Json) -> Iterator[str]:
     for block in prompt:
         if block.get("type") == "text" and not block["text"].strip():
             yield "text content blocks must contain non-whitespace text"
+        if block.get("type") == "tool_use" and not isinstance(block["input"], dict):
+            yield "tool_use.input: Input should be a valid dictionary"
         if block.get("type") == "thinking" and block["signature"] != signature(
             request["model"], block["thinking"]
         ):

@@ -10,7 +10,8 @@ from lockstep.scripted.billing import Billing
 from lockstep.scripted.rules import Json, objections, signature
 
 # What the model says: "thinking", "text", "tool" with "input" (or several, under "calls"), "stop_reason".
-# What goes wrong instead: "status" with "error" and "headers"; "wait" seconds; "drop" the stream midway.
+# What goes wrong instead: "status" with "error" and "headers"; "wait" seconds; "drop" the stream midway,
+# or "stall" it there for some seconds; "error" alone, as an event.
 # A function is called with the request, and returns one of those.
 Turn = Json | Callable[[Json], Json]
 
@@ -53,8 +54,14 @@ class ScriptedModel:
 
     def _serve(self, http: BaseHTTPRequestHandler) -> None:
         request = json.loads(http.rfile.read(int(http.headers["Content-Length"])))
-        self.requests.append(request)
         self.headers.append({name.lower(): value for name, value in http.headers.items()})
+        if http.path.partition("?")[0].endswith("/count_tokens"):  # free, so it takes no turn
+            http.send_response(200)
+            http.send_header("Content-Type", "application/json")
+            http.end_headers()
+            http.wfile.write(json.dumps({"input_tokens": self._billing.tokens(request)}).encode())
+            return
+        self.requests.append(request)
         turn = self._next_turn(request)
         if self._closing.wait(turn.get("wait", 0)):
             return
@@ -68,8 +75,11 @@ class ScriptedModel:
             http.wfile.write(json.dumps({"type": "error", "error": error | turn.get("error", {})}).encode())
             return
         events = list(self._events(request, turn))
-        for event in events[:2] if turn.get("drop") else events:
+        if "error" in turn:
+            events[1:] = [{"type": "error", "error": turn["error"]}]
+        for event in events[:2] if turn.get("drop") or "stall" in turn else events:
             http.wfile.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
+        self._closing.wait(turn.get("stall", 0))
 
     def _next_turn(self, request: Json) -> Json:
         if objection := next(objections(request), None):

@@ -30,6 +30,10 @@ def _is_false(value: object) -> bool:
     return isinstance(value, str) and shapes.FLAGS.get(value.lower()) is False
 
 
+def _is_flag(value: object) -> bool:
+    return isinstance(value, str) and value.lower() in shapes.FLAGS
+
+
 def _is_bare_word(value: object) -> bool:
     return isinstance(value, str) and value.strip().isalpha()
 
@@ -97,6 +101,7 @@ _PROVIDER = Table(
         "service-account": (w.SETTING, "vertex, anthropic: the account that the job acts as."),
         "federation-rule": (w.SETTING, "anthropic: the rule that trades the job's identity for a token."),
         "organization": (w.SETTING, "anthropic: the organisation of that rule."),
+        "workspace": (w.SETTING, "anthropic: the workspace, for a key or a rule that spans several."),
         "prices": (Named(w.MODEL, _PRICE), "Prices of models that lockstep does not know."),
     }
 )
@@ -138,6 +143,18 @@ _IDENTITY = Table(
         "token-secret": (w.SECRET, "The secret that holds a bot account's token."),
     }
 )
+_PROPOSALS = Table(
+    {
+        "base": (w.BRANCH, "The branch to work on and propose to, if not the default one."),
+        "branch-prefix": (w.BRANCH_PREFIX, "What a proposal's branch starts with."),
+        "title": (w.TITLE, "The pull request's title, with {title}, {strategy} and {ticket}."),
+        "commit": (w.TITLE, "The commit's subject, if it differs from the title."),
+        "sign-off": (Either(_is_flag, Flag(), w.PERSON), "Add Signed-off-by: true, or NAME <ADDRESS>."),
+        "template": (w.FOLDER, "The path of the pull request template to fill in."),
+        "labels": (Many(w.LABEL), "Labels for each pull request."),
+        "reviewers": (Many(w.REVIEWER), "Logins, or ORGANISATION/TEAM, to ask for a review."),
+    }
+)
 _RUNTIME: Keys = {"url": (w.URL, "Where the archive is."), "sha256": (w.SHA256, "The archive's digest.")}
 _TICKET_LABEL = Either(
     _is_table, Table({"id": (w.VERBATIM, "Its id on Forgejo.")}, required=("id",)), w.LABEL
@@ -163,6 +180,7 @@ _SURROUNDINGS: Keys = {
     "before": (Many(_STEP), "Pinned steps that start the work job, such as a toolchain."),
     "provider": (Either(_is_table, _PROVIDER, _PROVIDER_KIND), "Who serves the model."),
     "identity": (_IDENTITY, "Who the write job acts as, so that proposals start CI."),
+    "proposals": (_PROPOSALS, "The project's conventions for branches, commits and pull requests."),
 }
 _PREFERENCES: Keys = {
     "model": (w.MODEL, "The model."),

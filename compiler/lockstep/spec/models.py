@@ -16,7 +16,7 @@ UNKNOWN_CONTEXT_TOKENS = 200_000
 # For each kind: the keys that it needs, and those that it may have besides. Only `compatible` takes
 # an address, or `allow-providers: [anthropic]` would not say where the code is sent.
 _KEYS = {
-    "anthropic": ((), ("secret", "federation-rule", "organization", "service-account")),
+    "anthropic": ((), ("secret", "federation-rule", "organization", "service-account", "workspace")),
     "bedrock": (("region",), ("role",)),
     "vertex": (("region", "project"), ("identity-provider", "service-account")),
     "compatible": (("url",), ("secret",)),

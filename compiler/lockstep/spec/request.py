@@ -14,7 +14,7 @@ from lockstep.spec.reading import Node
 from lockstep.spec.strategy import INLINE, Strategy
 from lockstep_runtime.plan import LIMITS, Limits, Triggers
 
-_MERGED = ("limits", "env", "sandbox", "services", "mcp")
+_MERGED = ("limits", "env", "sandbox", "services", "mcp", "proposals")
 _UNSET = {f"limits.{key}": value for key, value in msgspec.to_builtins(Limits()).items()}
 _UNSET |= {"scan": "warn", "mode": "live", "network": "loopback"}
 # A strategy that is silent about the others takes their ceilings, so there is nothing to lower.

@@ -22,6 +22,7 @@ from lockstep_runtime.plan import (
     PinnedRuntime,
     Plan,
     Project,
+    Proposals,
     SandboxRules,
     Skill,
 )
@@ -135,6 +136,7 @@ def _plan(
         allow_models=tuple(sorted(rules["models"].value)) if "models" in rules else None,
         provider=models.provider_of(request),
         outputs=outputs,
+        proposals=_proposals(request) if "pull-request" in outputs else Proposals(),
         labels=tuple(dict.fromkeys(node.of("labels", ()))) if "labels" in outputs else (),
         ticket_labels=tuple(
             label for label in union("ticket-labels") if forge == "forgejo" or isinstance(label, str)
@@ -161,6 +163,13 @@ def _plan(
     return replace(plan, project=replace(plan.project, setup=None, setup_secrets=()))
 
 
+def _proposals(request: Request) -> Proposals:
+    node = request.node.get("proposals")
+    for label in node.each("labels") if node else ():  # one may start other automation, such as a merge
+        request.check_allowed("allow-outputs", "output", label, "labels")
+    return msgspec.convert(node.data if node else {}, Proposals)
+
+
 def _project(node: Node) -> Project:
     keys = ("setup", "build", "test", "score", "score-goal", "dir", "test-files", "reports")
     given: dict[str, Any] = {"test-files": TEST_FILES} | {key: node.of(key) for key in keys if node.get(key)}
@@ -181,7 +190,8 @@ def _check_labels(requests: Sequence[Request], plans: Mapping[str, Plan], forge:
         tables = [layer.node for layer in request.layers] + [request.entry]
         tables += [request.strategy.node] if request.strategy else []
         forced = [item for table in tables for item in table.each("ticket-labels")]
-        for item in forced + request.node.each("labels"):
+        proposals = request.node.get("proposals")
+        for item in forced + request.node.each("labels") + (proposals.each("labels") if proposals else []):
             if isinstance(item.value, str) and (started := starts.get(item.value.casefold())):
                 cause = f"{quoted(item.value)} starts `{started}`, and only a person may put such a label on"
                 request.error(item, cause, "remove it here, or change that trigger")

@@ -157,7 +157,39 @@ def _pinned(text: str) -> str:
     return text
 
 
+def _branch(text: str) -> str:
+    if not re.fullmatch(r"\w[\w+./-]*", text) or re.search(r"\.\.|/[/.]|\.lock(/|$)|[/.]$|^refs/", text):
+        raise Fault(f"{quoted(text)} cannot name a branch", "write the name alone, such as `develop`")
+    return text
+
+
+def _branch_prefix(text: str) -> str:
+    if not re.fullmatch(r"(\w[\w-]*/)*(\w[\w-]*)?", text) or text.startswith(("refs/", "lockstep/ledger/")):
+        raise Fault(f"{quoted(text)} cannot start a branch's name", "write one such as `bot/`")
+    return text
+
+
+def _title(text: str) -> str:
+    known = ("{title}", "{strategy}", "{ticket}")
+    for found in re.findall(r"\{\w*\}", _literal(_one_line(text))):
+        if found not in known:
+            raise Fault(f"{quoted(found)} stands for nothing", suggest(found, known))
+    if len(text) > 100:
+        raise Fault(f"this pattern has {len(text)} characters", "shorten it to 100")
+    return text
+
+
 TEXT = Text()
+BRANCH = Text(_branch)
+BRANCH_PREFIX = Text(_branch_prefix)
+TITLE = Text(_title)
+PERSON = Word(r"[^<>\n]+ <[^<>\s]+@[^<>\s]+>", "a name and an address", "write `true`, or NAME <ADDRESS>")
+REVIEWER = Word(
+    r"@?\w[\w.-]*(/\w[\w.-]*)?",
+    "a login or a team",
+    "write LOGIN or ORGANISATION/TEAM",
+    lambda text: text.removeprefix("@"),
+)
 VERBATIM = Text(verbatim=True)
 LINE = Text(_one_line)
 SCRIPT = Command()

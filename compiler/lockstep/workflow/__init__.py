@@ -20,15 +20,18 @@ _ATTRIBUTES = f"""{render.MARK} Do not edit.
 def files(plans: Mapping[str, Plan], folder: str | None = None) -> dict[str, bytes]:
     """Every generated file but the plans themselves, by its path in the repository."""
     made: dict[str, bytes] = {}
+    is_gitea = folder == GITEA_FOLDER
     for plan in plans.values():
         if plan.workflow == CHECK_WORKFLOW:
             raise BadInput(f"{CHECK_WORKFLOW} is lockstep's own; give the strategy `check` another name")
-        made[f"{folder or FOLDERS[plan.forge]}/{plan.workflow}"] = render.workflow(plan).encode()
+        made[f"{folder or FOLDERS[plan.forge]}/{plan.workflow}"] = render.workflow(plan, is_gitea).encode()
         if plan.jobs.runtime is None:
             made[archive.PATH] = archive.content()
     if plans:
         first = plans[min(plans)]
-        made[f"{folder or FOLDERS[first.forge]}/{CHECK_WORKFLOW}"] = render.check_workflow(first).encode()
+        made[f"{folder or FOLDERS[first.forge]}/{CHECK_WORKFLOW}"] = render.check_workflow(
+            first, is_gitea
+        ).encode()
         made[".lockstep/.gitattributes"] = _ATTRIBUTES.encode()
     return made
 

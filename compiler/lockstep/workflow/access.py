@@ -49,7 +49,7 @@ def work_secrets(plan: Plan) -> dict[str, str]:
 
 def identity(plan: Plan) -> Identity | None:
     """An identity only pushes and opens proposals, so a plan that makes none does not get its secret."""
-    return plan.jobs.identity if plan.mode == "live" and "pull-request" in plan.outputs else None
+    return plan.jobs.identity if plan.proposes else None
 
 
 def _has_tickets(plan: Plan) -> bool:

@@ -19,10 +19,11 @@ DEFAULT_RUNNER: dict[ForgeKind, str] = {"github": "ubuntu-24.04", "forgejo": "do
 SPARE_MINUTES = 15
 
 
-def workflow(plan: Plan) -> str:
+def workflow(plan: Plan, is_gitea: bool = False) -> str:
     return _render(
         "workflow.yml.j2",
         plan,
+        is_gitea,
         plan_path=plan_path(plan.strategy),
         plan_digest=formats.digest(formats.encode(plan)),
         rules=_rules(plan),
@@ -39,18 +40,20 @@ def workflow(plan: Plan) -> str:
     )
 
 
-def check_workflow(plan: Plan) -> str:
+def check_workflow(plan: Plan, is_gitea: bool = False) -> str:
     """One for the repository. It takes the forge, the runner and the runtime from any of its plans."""
-    return _render("check.yml.j2", plan)
+    return _render("check.yml.j2", plan, is_gitea)
 
 
-def _render(template: str, plan: Plan, **values: object) -> str:
+def _render(template: str, plan: Plan, is_gitea: bool, **values: object) -> str:
     pinned = plan.jobs.runtime
     url, sha256 = (pinned.url, pinned.sha256) if pinned else (f"./{archive.PATH}", archive.digest())
     return _templates().render_template(
         template,
         plan=plan,
         github=plan.forge == "github",
+        scoped=plan.forge == "github" or is_gitea,  # Forgejo warns of `permissions`, and ignores them
+        vendored=pinned is None,
         actions=pins.ACTIONS[plan.forge],
         runtime_url=url,
         runtime_digest=sha256,

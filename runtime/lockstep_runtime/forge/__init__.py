@@ -127,4 +127,7 @@ class Forge(Protocol):
     def review(self, pull: Pull, body: str, comments: Sequence[ReviewComment], key: str) -> None:
         """Submit a review that only comments. Nothing here can approve."""
 
+    def request_reviews(self, number: int, reviewers: Sequence[str]) -> None:
+        """Each is a login, or ORGANISATION/TEAM."""
+
     def dispatch(self, workflow: str, branch: str, inputs: Mapping[str, str]) -> None: ...

@@ -10,10 +10,23 @@ from lockstep_runtime.forge import Comment, ForgeError, Pull, PullRequestsOff, U
 from lockstep_runtime.forge.http import Params
 from lockstep_runtime.forge.payloads import Label, Review, User, comment_from, labels_from, parse, ticket_from
 from lockstep_runtime.forge.rest import LOOK_BACK, RestForge, fit_title, segment
+from lockstep_runtime.formats import Frozen
 from lockstep_runtime.handoff import ReviewComment
 
 AUTOMATIC_USER_ID = -2
 DRAFT_PREFIX = "WIP: "
+
+
+class CancelledRun(Frozen, frozen=True):
+    id: int
+    html_url: str | None = None
+    # Forgejo's names, then Gitea's.
+    workflow_id: str = ""
+    commit_sha: str = ""
+    started: datetime | None = None
+    path: str = ""
+    head_sha: str = ""
+    started_at: datetime | None = None
 
 
 class Forgejo(RestForge):
@@ -45,6 +58,12 @@ class Forgejo(RestForge):
                 raise
             shared = ()
         return [*super().labels(), *shared]
+
+    def cancelled_runs(self, workflow: str) -> list[CancelledRun]:
+        """The latest of them."""
+        reply = self.api.find(f"{self.path}/actions/runs", {"status": "cancelled", "limit": 50, "page": 1})
+        runs = parse(parse(reply or {}, dict[str, Any]).get("workflow_runs") or [], list[CancelledRun])
+        return [run for run in runs if workflow in (run.workflow_id, run.path.partition("@")[0])]
 
     @cached_property
     def _login(self) -> str | None:

@@ -50,7 +50,7 @@ class GitHub(RestForge):
         issue = super()._issue(number)
         # A transferred issue redirects just as one in a renamed repository does.
         home = "/".join(str(issue.get("repository_url")).split("/")[-2:])
-        if home.lower() != self.repo.lower() and home != self._repository.full_name:
+        if home.lower() != self.repo.lower() and home != self.repository.full_name:
             raise ForgeError(f"#{number} was transferred to {home}", 301)
         return issue
 
@@ -72,7 +72,7 @@ class GitHub(RestForge):
         self.api.send("DELETE", f"{self.path}/issues/{number}/labels/{segment(label.name)}", repeatable=True)
 
     def _pulls_from(self, branch: str, base_branch: str) -> Iterable[Any]:
-        owner = self._repository.full_name.partition("/")[0]
+        owner = self.repository.full_name.partition("/")[0]
         return self.api.pages(f"{self.path}/pulls", {"state": "all", "head": f"{owner}:{branch}"})
 
     def _create_pull(self, fields: dict[str, str], draft: bool) -> Any:

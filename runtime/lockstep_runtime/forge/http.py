@@ -11,12 +11,12 @@ import httpx2
 
 from lockstep_runtime.errors import BadInput
 from lockstep_runtime.forge import ForgeError, RateLimited, Unanswered
+from lockstep_runtime.patience import BRIEF_SECONDS, pauses
 from lockstep_runtime.plan import ForgeKind
 
 T = TypeVar("T")
 Params = Mapping[str, str | int]
 
-BACKOFF_SECONDS = (0.5, 2.0, 6.0)
 MAX_REDIRECTS = 5
 MAX_PAGES = 1000
 _PAGE_SIZE: dict[ForgeKind, Params] = {"github": {"per_page": 100}, "forgejo": {"limit": 50}}
@@ -41,6 +41,8 @@ class Api:
         self.kind = kind
         self.url = url.rstrip("/")
         self.patience = patience
+        self._outage = BRIEF_SECONDS
+        self._replies: dict[tuple[str, str | None], httpx2.Response] | None = None
         self._origin = _origin(self.url)
         if self._origin is None:
             raise BadInput(f"{url!r} is not the address of a forge's API: write it as https://HOST/PATH")
@@ -49,6 +51,11 @@ class Api:
             headers={**_HEADERS[kind], "User-Agent": "lockstep", **authorization},
             timeout=httpx2.Timeout(timeout, connect=min(timeout, 10)),
         )
+
+    def unattended(self, seconds: float) -> None:
+        """For a run: faults are waited out for `seconds`, and a question is repeated at no cost."""
+        self.patience = self._outage = seconds
+        self._replies = {}
 
     def get(self, path: str, params: Params | None = None) -> Any:
         return _json(self.request("GET", path, params=params))
@@ -81,6 +88,8 @@ class Api:
             elif self.kind == "forgejo" and fresh and not reply.links:
                 # Several of Forgejo's lists send no links, and a short page need not be the last.
                 query = {**query, "page": page + 1}
+            elif self._replies is not None and fresh and len(items) == int(query.get("per_page", 0)):
+                query = {**query, "page": page + 1}  # a full page is "not modified" when another follows it
             else:
                 return
         raise ForgeError(f"GET {path} has more than {MAX_PAGES} pages")
@@ -91,7 +100,7 @@ class Api:
 
     def once(self, look: Callable[[], T | None], write: Callable[[], T]) -> T:
         """What `look` finds, else what `write` makes. No write is repeated without looking first."""
-        waits = iter(BACKOFF_SECONDS)
+        waits = pauses(self._outage)
         while (found := look()) is None:
             try:
                 return write()
@@ -119,11 +128,11 @@ class Api:
     ) -> httpx2.Response:
         """A successful reply, or ForgeError."""
         url = httpx2.URL(self.url + path).copy_merge_params(params or {})
-        backoff = iter(BACKOFF_SECONDS if repeatable or method == "GET" else ())
+        backoff = pauses(self._outage if repeatable or method == "GET" else 0)
         patience = self.patience
         while True:
             try:
-                return self._exchange(method, url, body, {"Accept": accept} if accept else {})
+                return self._remembering(method, url, body, accept)
             except RateLimited as limit:  # refused before any effect, so even a write can be sent again
                 patience -= limit.seconds
                 if patience < 0:
@@ -133,6 +142,20 @@ class Api:
                 if (wait := next(backoff, None)) is None:
                     raise
                 sleep(wait)
+
+    def _remembering(self, method: str, url: httpx2.URL, body: object, accept: str | None) -> httpx2.Response:
+        """GitHub does not count an answer of "not modified" against the rate limit."""
+        headers = {"Accept": accept} if accept else {}
+        if self._replies is None or method != "GET":
+            return self._exchange(method, url, body, headers)
+        if earlier := self._replies.get((str(url), accept)):
+            headers["If-None-Match"] = earlier.headers["ETag"]
+        reply = self._exchange(method, url, body, headers)
+        if earlier and reply.status_code == 304:
+            return earlier
+        if "ETag" in reply.headers:
+            self._replies[str(url), accept] = reply
+        return reply
 
     def _exchange(
         self, method: str, url: httpx2.URL, body: object, headers: Mapping[str, str]
@@ -161,7 +184,7 @@ class Api:
                 )
             if redirects == MAX_REDIRECTS:
                 raise ForgeError(f"{call} was redirected more than {MAX_REDIRECTS} times")
-        if not reply.is_success:
+        if not (reply.is_success or (reply.status_code == 304 and "If-None-Match" in headers)):
             raise _failure(call, reply)
         return reply
 

@@ -80,6 +80,9 @@ class LocalForge:
         if self._save("review", f"{pull.number} {key}", "\n\n".join([body, *inline])):
             self.reviewed.append((pull.number, body, tuple(comments)))
 
+    def request_reviews(self, number: int, reviewers: Sequence[str]) -> None:
+        self._save("reviewers", str(number), f"Ask for a review by {', '.join(reviewers)}.")
+
     def dispatch(self, workflow: str, branch: str, inputs: Mapping[str, str]) -> None:
         self.dispatched.append((workflow, branch, dict(inputs)))
 

@@ -47,6 +47,8 @@ class Repository(Frozen, frozen=True):
     id: int = 0
     full_name: str = ""
     html_url: str = ""
+    archived: bool = False
+    has_pull_requests: bool = True
 
 
 class _Issue(Post, frozen=True, kw_only=True):
@@ -131,7 +133,7 @@ def pull_from(json: object) -> Pull:
     head, base = pull.head, pull.base
     # Once the branch is deleted, Forgejo keeps its name in the label alone.
     branch = (head.label or "") if head.ref == f"refs/pull/{pull.number}/head" else head.ref
-    same_repository = head.repo is not None and head.repo == base.repo
+    same_repository = bool(head.repo and base.repo) and _named(head.repo) == _named(base.repo)
     # Any reader can push to Forgejo's refs/for/, which makes a pull request with no branch and no fork.
     branchless = not branch or pull.flow != 0
     return Pull(
@@ -147,6 +149,10 @@ def pull_from(json: object) -> Pull:
         is_open=pull.state == "open",
         merged=bool(pull.merged or pull.merged_at),
     )
+
+
+def _named(repository: Repository | None) -> tuple[int, str, str] | None:
+    return repository and (repository.id, repository.full_name, repository.html_url)
 
 
 def comment_from(json: object, *, position_is_line: bool = False) -> Comment:

@@ -98,7 +98,7 @@ class RestForge(ABC):
         return sorted([*bodies, *self._inline_comments(number, reviews)], key=lambda comment: comment.created)
 
     def branch_url(self, branch: str) -> str:
-        home = f"{self._web_url.rstrip('/')}/{self.repo}" if self._web_url else self._repository.html_url
+        home = f"{self._web_url.rstrip('/')}/{self.repo}" if self._web_url else self.repository.html_url
         return f"{home}/{self._branch_page}/{quote(branch)}"
 
     def comment(self, number: int, body: str, key: str) -> None:
@@ -176,12 +176,19 @@ class RestForge(ABC):
             lambda: self.api.send("POST", path, {**fields, "comments": self._review_lines(pull, comments)}),
         )
 
+    def request_reviews(self, number: int, reviewers: Sequence[str]) -> None:
+        fields = {
+            "reviewers": [name for name in reviewers if "/" not in name],
+            "team_reviewers": [name.partition("/")[2] for name in reviewers if "/" in name],
+        }
+        self.api.send("POST", f"{self.path}/pulls/{number}/requested_reviewers", fields, repeatable=True)
+
     def dispatch(self, workflow: str, branch: str, inputs: Mapping[str, str]) -> None:
         path = f"{self.path}/actions/workflows/{segment(workflow.rpartition('/')[2])}/dispatches"
         self.api.send("POST", path, {"ref": branch, "inputs": dict(inputs)}, repeatable=True)
 
     @cached_property
-    def _repository(self) -> Repository:
+    def repository(self) -> Repository:
         """Under its present name, which `repo` may no longer be."""
         return parse(self.api.get(self.path), Repository)
 

@@ -3,15 +3,18 @@
 import base64
 import io
 import os
+import re
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from time import sleep
 from typing import NamedTuple
 
 from lockstep_runtime.errors import BadInput, LockstepError
 from lockstep_runtime.git import trees
 from lockstep_runtime.handoff import Change, File
+from lockstep_runtime.patience import pauses
 
 TIMEOUT_SECONDS = 600
 TRANSFER_SECONDS = 120
@@ -27,10 +30,23 @@ PUSH_ALONE = ("push", "--no-follow-tags", "--no-signed", "--recurse-submodules=n
 # A git hook that calls us sets these, and they would aim our commands at its repository.
 _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
 _SETTINGS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "gc.auto=0")
+_DECLINED = re.compile(
+    r"\[remote rejected\].*(declined|protected|refusing|rule|permi|denied)|(error:|HTTP) 403"
+)
+_PASSING = re.compile(
+    r"(error:|HTTP) (408|429|5\d\d)|Internal Server Error|resolve host|to connect|Connection re|timed out"
+    r"|Empty reply|early EOF|unexpected disconnect|Recv failure|recv error|SSL_read|transfer closed"
+)
+# How many commits people may have added to a branch, for one of ours still to be found on it.
+LOOK_BACK = 100
 
 
 class GitError(LockstepError):
     """A git command failed. The message ends with what git said."""
+
+
+class Declined(GitError):
+    """The forge received a push, and a rule turned it down."""
 
 
 class TreeEntry(NamedTuple):
@@ -45,6 +61,7 @@ class Remote:
 
     url: str
     token: str | None = field(default=None, repr=False)
+    patience: float = field(default=0.0, compare=False)  # seconds for which an outage is waited out
 
     @property
     def env(self) -> dict[str, str]:
@@ -108,9 +125,12 @@ class Git:
 
     def remote_ref(self, remote: Remote, ref: str) -> str | None:
         """Where `ref` points on the remote. None means absent; an unreachable remote raises."""
-        listed = self.run("ls-remote", remote.url, ref, env=remote.env, timeout=60)
+        return self.remote_refs(remote, ref).get(ref)
+
+    def remote_refs(self, remote: Remote, *refs: str) -> dict[str, str]:
+        listed = self._ask(remote, 60, "ls-remote", remote.url, *refs)
         rows = (line.split("\t") for line in os.fsdecode(listed).splitlines())
-        return next((commit for commit, name in rows if name == ref), None)
+        return {name: commit for commit, name in rows if name in refs}
 
     def ensure_commit(self, remote: Remote | None, commit: str) -> None:
         """Fetch `commit` if it is missing, without making a full clone shallow."""
@@ -119,7 +139,9 @@ class Git:
         if remote is None:
             raise GitError(f"this repository does not hold commit {commit}, and has no remote")
         depth = ["--depth=1"] if self.is_shallow() else []
-        self.run("fetch", "--no-tags", "--no-write-fetch-head", *depth, remote.url, commit, env=remote.env)
+        self._ask(
+            remote, TIMEOUT_SECONDS, "fetch", "--no-tags", "--no-write-fetch-head", *depth, remote.url, commit
+        )
 
     def is_shallow(self) -> bool:
         return self.text("rev-parse", "--is-shallow-repository") == "true"
@@ -127,10 +149,30 @@ class Git:
     def fetch(self, remote: Remote, refspec: str, *flags: str) -> None:
         """Fetch one ref and change nothing else, whatever the user's settings ask for."""
         alone = ("--no-tags", "--no-prune", "--no-recurse-submodules", "--no-write-fetch-head", "--refmap=")
-        self.run("fetch", "-q", *alone, *flags, remote.url, refspec, env=remote.env, timeout=TRANSFER_SECONDS)
+        self._ask(remote, TRANSFER_SECONDS, "fetch", "-q", *alone, *flags, remote.url, refspec)
 
     def push(self, remote: Remote, refspec: str, *flags: str) -> None:
-        self.run(*PUSH_ALONE, "-q", *flags, remote.url, refspec, env=remote.env, timeout=TRANSFER_SECONDS)
+        self._ask(remote, TRANSFER_SECONDS, *PUSH_ALONE, "-q", *flags, remote.url, refspec)
+
+    def _ask(self, remote: Remote, timeout: float, *args: str) -> bytes:
+        """A command that talks to `remote`, and does no harm if it is repeated."""
+        waits = pauses(remote.patience)
+        while True:
+            try:
+                return self.run(*args, env=remote.env, timeout=timeout)
+            except GitError as error:
+                if args[0] == "push" and _DECLINED.search(str(error)):
+                    raise Declined(str(error)) from error
+                if not _PASSING.search(str(error)) or (wait := next(waits, None)) is None:
+                    raise
+                sleep(wait)
+
+    def recent(self, remote: Remote | None, ref: str, tip: str) -> list[tuple[str, str, list[str]]]:
+        """The last commits of `ref`, which is at `tip`: each with its tree and its parents."""
+        if remote:
+            self.fetch(remote, ref, *([f"--depth={LOOK_BACK}"] if self.is_shallow() else []))
+        listed = self.text("rev-list", f"-{10 * LOOK_BACK}", "--no-commit-header", "--format=%H %T %P", tip)
+        return [(commit, tree, parents) for commit, tree, *parents in map(str.split, listed.splitlines())]
 
     def tip(self, remote: Remote | None, ref: str) -> str | None:
         """Where `ref` points on the remote, or with none in this repository."""
@@ -196,3 +238,7 @@ class Git:
         flags = ("-r", "-p", "--text", "--unified=0", "--irreversible-delete")
         diff = self.run("diff-tree", *flags, old, new)
         return sum(len(line) for line in io.BytesIO(diff) if line.startswith((b"+", b"-")))
+
+
+# Gives the forge's signed twin of a commit, held in this repository too, or None if it will make none.
+Notary = Callable[[Git, str], str | None]

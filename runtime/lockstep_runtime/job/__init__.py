@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from lockstep_runtime.forge import Forge, Pull, Ticket
 from lockstep_runtime.formats import Frozen
-from lockstep_runtime.git import Git, Remote
+from lockstep_runtime.git import Git, Notary, Remote
 from lockstep_runtime.ledger import Ledger
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.rules.secrets import Secrets
@@ -38,3 +38,11 @@ class Job:
     url: str | None = None  # this run's page on the forge
     watched: Remote | None = None  # with no `remote`: one whose halt a laptop's run obeys all the same
     proposer: Forge | None = None  # an app or a bot that opens the pull request in place of `forge`
+    notary: Notary | None = None
+    refusal: str | None = None  # why this job may do no more than leave a record
+    never_began: bool = False  # the forge says that the work job skipped its own step, so nothing was spent
+
+    @property
+    def target(self) -> str:
+        """The branch that a proposal is for."""
+        return self.plan.proposals.base or self.event.default_branch

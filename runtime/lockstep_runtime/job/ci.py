@@ -8,9 +8,11 @@ from lockstep_runtime.errors import BadInput, Refused
 from lockstep_runtime.forge import Forge
 from lockstep_runtime.forge.connect import connect
 from lockstep_runtime.forge.payloads import User
+from lockstep_runtime.forge.rest import RestForge
+from lockstep_runtime.forge.signing import GitHubNotary
 from lockstep_runtime.formats import Frozen
 from lockstep_runtime.git import Git, Remote
-from lockstep_runtime.job import Event, Job
+from lockstep_runtime.job import Event, Job, smoke
 from lockstep_runtime.ledger import Ledger
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.rules.secrets import Secrets
@@ -18,6 +20,8 @@ from lockstep_runtime.triggers import TRIGGERS
 from lockstep_runtime.triggers.trigger import Delivery
 
 Environment = Mapping[str, str]
+# For one call. The job has 15 minutes, and can be run again.
+WRITE_PATIENCE_SECONDS = 240
 
 
 class _Repository(Frozen, frozen=True):
@@ -29,30 +33,40 @@ class _Payload(Frozen, frozen=True):
     repository: _Repository | None = None
 
 
-def job_from(env: Environment) -> Job:
+def job_from(env: Environment, role: str = "write") -> Job:
     checkout = Path(_need(env, "GITHUB_WORKSPACE"))
-    plan, digest = _pinned_plan(checkout, env)
+    plan, digest, refusal = _pinned_plan(checkout, env)
     site, repo = _need(env, "GITHUB_SERVER_URL").rstrip("/"), _need(env, "GITHUB_REPOSITORY")
     api_url, token = _need(env, "GITHUB_API_URL"), _need(env, "LOCKSTEP_TOKEN")
-    git = Git(checkout)
+    patience = plan.limits.minutes * 60 if role == "work" else WRITE_PATIENCE_SECONDS
 
-    forge = connect(plan.forge, api_url, repo, token, site)
+    def reach(token: str) -> tuple[RestForge, Remote]:
+        forge = connect(plan.forge, api_url, repo, token, site)
+        forge.api.unattended(patience)
+        return forge, Remote(f"{site}/{repo}.git", token, patience)
+
+    git, (forge, remote) = Git(checkout), reach(token)
     # An app or a bot only proposes. A label that it applied would start runs, and count as an approval.
     proposer_token = env.get("LOCKSTEP_PROPOSER_TOKEN", "").strip()
-
+    proposer, proposer_remote = reach(proposer_token) if proposer_token else (None, remote)
+    notary = GitHubNotary(forge, remote) if plan.forge == "github" else None
     page = _need(env, "GITHUB_RUN_ID" if plan.forge == "github" else "GITHUB_RUN_NUMBER")
+    event = _event(plan, forge, git.text("rev-parse", "HEAD"), env)
     return Job(
-        plan=plan,
+        plan=smoke.plan_for(plan) if smoke.is_asked(event) else plan,
         plan_digest=digest,
         run=_need(env, "GITHUB_RUN_ID"),  # a re-run keeps it, and so does nothing twice
-        event=_event(plan, forge, git.text("rev-parse", "HEAD"), env),
+        event=event,
         forge=forge,
         git=git,
-        remote=Remote(f"{site}/{repo}.git", proposer_token or token),
-        ledger=Ledger(git, Remote(f"{site}/{repo}.git", token)),
+        remote=proposer_remote,
+        ledger=Ledger(git, remote, notary),
         secrets=Secrets.in_environment(env, plan.project.setup_secrets),
         url=f"{site}/{repo}/actions/runs/{page}",
-        proposer=connect(plan.forge, api_url, repo, proposer_token, site) if proposer_token else None,
+        proposer=proposer,
+        notary=notary,
+        refusal=refusal,
+        never_began=env.get("LOCKSTEP_WORK_STEP") == "skipped",
     )
 
 
@@ -62,15 +76,23 @@ def _need(env: Environment, name: str) -> str:
     raise BadInput(f"{name} is not set. Generated workflows call this; elsewhere, use `lockstep run`")
 
 
-def _pinned_plan(checkout: Path, env: Environment) -> tuple[Plan, str]:
+def _pinned_plan(checkout: Path, env: Environment) -> tuple[Plan, str, str | None]:
+    """Another plan than the pinned one serves only to record why the run was refused."""
     name = _need(env, "LOCKSTEP_PLAN")
     mend = "run `lockstep compile` and commit all that it writes"
     if not (checkout / name).is_file():
         raise Refused(f"{name} is missing; {mend}")
     data = (checkout / name).read_bytes()
-    if (digest := formats.digest(data)) != _need(env, "LOCKSTEP_PLAN_SHA256"):
-        raise Refused(f"{name} is not the plan that this workflow pins; {mend}")
-    return formats.decode(data, Plan, name), digest
+    digest, refusal = formats.digest(data), None
+    if digest != _need(env, "LOCKSTEP_PLAN_SHA256"):
+        refusal = (
+            f"{name} is not the plan that this workflow pins. If a pull request changes the plan, "
+            f"merge that change first; otherwise {mend}"
+        )
+    try:
+        return formats.decode(data, Plan, name), digest, refusal
+    except BadInput as error:
+        raise Refused(refusal) if refusal else error from error
 
 
 def _event(plan: Plan, forge: Forge, head: str, env: Environment) -> Event:

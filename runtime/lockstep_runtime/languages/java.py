@@ -1,13 +1,28 @@
 """Java and Kotlin, with Maven or Gradle. Both write JUnit XML."""
 
-from lockstep_runtime.languages.language import Clue, Language, Starter
+import re
+from collections.abc import Iterator
+from typing import Any
 
-_JDK = [
-    {
-        "uses": "actions/setup-java@be666c2fcd27ec809703dec50e508c2fdc7f6654",
-        "with": {"distribution": "temurin", "java-version": 21},
-    }
-]
+from lockstep_runtime.languages.language import Checkout, Clue, Language, Starter
+
+_SETUP_JAVA = "actions/setup-java@be666c2fcd27ec809703dec50e508c2fdc7f6654"
+_USUAL = 21
+# Gradle wants the very version of its toolchain. Any later JDK can compile for an earlier release.
+_TOOLCHAIN = re.compile(r"(?:JavaLanguageVersion\.of|jvmToolchain)\(\s*(\d+)")
+_RELEASE = re.compile(r"<(?:maven\.compiler\.(?:release|source)|java\.version|release)>(\d+)<")
+
+
+def _jdk(version: int = _USUAL) -> list[dict[str, Any]]:
+    return [{"uses": _SETUP_JAVA, "with": {"distribution": "temurin", "java-version": version}}]
+
+
+def _declared_jdk(checkout: Checkout) -> Iterator[Clue]:
+    pinned = re.search(
+        r"(?:1\.)?(\d+)", checkout.text(".java-version").rpartition("64-")[2]
+    ) or _TOOLCHAIN.search(checkout.text("build.gradle") + checkout.text("build.gradle.kts"))
+    releases = map(int, _RELEASE.findall(checkout.text("pom.xml")))
+    yield Clue(spec={"before": _jdk(int(pinned[1]) if pinned else max([_USUAL, *releases]))})
 
 
 def _maven(program: str) -> dict[str, str]:
@@ -29,8 +44,11 @@ MAVEN = Language(
         name="Maven",
         marks=("pom.xml",),
         sources=(".java", ".kt"),
-        spec={**_maven("mvn"), "reports": "**/target/surefire-reports/TEST-*.xml", "before": _JDK},
-        examine=lambda checkout: [Clue(spec=_maven("./mvnw"))] if "mvnw" in checkout.files else [],
+        spec={**_maven("mvn"), "reports": "**/target/surefire-reports/TEST-*.xml", "before": _jdk()},
+        examine=lambda checkout: [
+            *_declared_jdk(checkout),
+            *[Clue(spec=_maven("./mvnw"))] * ("mvnw" in checkout.files),
+        ],
     ),
     runner_config=("pom.xml", ".mvn/", "mvnw", "junit-platform.properties"),
     variables="JAVA_HOME",
@@ -47,8 +65,11 @@ GRADLE = Language(
         name="Gradle",
         marks=("settings.gradle", "settings.gradle.kts", "build.gradle", "build.gradle.kts"),
         sources=(".java", ".kt"),
-        spec={**_gradle("gradle"), "reports": "**/build/test-results/**/TEST-*.xml", "before": _JDK},
-        examine=lambda checkout: [Clue(spec=_gradle("./gradlew"))] if "gradlew" in checkout.files else [],
+        spec={**_gradle("gradle"), "reports": "**/build/test-results/**/TEST-*.xml", "before": _jdk()},
+        examine=lambda checkout: [
+            *_declared_jdk(checkout),
+            *[Clue(spec=_gradle("./gradlew"))] * ("gradlew" in checkout.files),
+        ],
     ),
     test_files=("**/src/*Test/", "**/src/testFixtures/"),
     runner_config=("*.gradle", "*.gradle.kts", "gradle.properties", "gradlew"),

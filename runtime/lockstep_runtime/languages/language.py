@@ -84,6 +84,7 @@ class Installation(Frozen, frozen=True):
     checkout: Path  # the job's own, of which `root` is a copy
     env: Mapping[str, str]
     run: Callable[[list[str]], tuple[int | None, str]]  # in `project`; gives the exit code and the output
+    inherits: bool = True  # whether the project may use packages that the machine has already
 
 
 class Environment(Protocol):

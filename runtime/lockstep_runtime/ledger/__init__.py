@@ -8,15 +8,18 @@ import time
 import uuid
 from collections.abc import Callable, Mapping
 from datetime import UTC, date
+from itertools import accumulate
 
 from lockstep_runtime.errors import BadInput, LockstepError, Refused
 from lockstep_runtime.formats import decode, digest, encode
-from lockstep_runtime.git import Git, GitError, Remote
+from lockstep_runtime.git import Declined, Git, GitError, Notary, Remote
 from lockstep_runtime.handoff import File
 from lockstep_runtime.record import Record
 
 BRANCH = "lockstep/ledger"
 REF = f"refs/heads/{BRANCH}"
+# Takes the records for as long as a rule refuses pushes to the branch. No such rule reaches this far.
+SPARE_REF = "refs/lockstep/ledger"
 ORIGIN = Remote("origin")
 
 # Losing a race means that another writer landed, so it is worth many tries. Any other failure is not.
@@ -30,6 +33,10 @@ _UNSAFE_PATH = re.compile(r"(^|/)(\.|/|$|git~)|[\x00-\x1f\x7f\\]", re.IGNORECASE
 
 class LedgerError(LockstepError):
     """The ledger could not be fetched or written."""
+
+
+class LedgerDeclined(LedgerError):
+    """The forge takes these files on no ref."""
 
 
 def safe_name(text: str) -> str:
@@ -57,14 +64,18 @@ def change_path(run: str) -> str:
     return f"changes/{safe_name(run)}.patch"
 
 
-def check_room(git: Git, remote: Remote | None, strategy: str) -> None:
+def draft_path(run: str) -> str:
+    """Where the diff is kept from the moment at which the run is begun."""
+    return f"drafts/{safe_name(run)}.patch"
+
+
+def check_room(git: Git, remote: Remote | None, branch: str) -> None:
     """Git cannot hold a branch `a` beside `a/b`. Ask before a run is paid for that could not be recorded."""
-    for ref in ("refs/heads/lockstep", f"refs/heads/lockstep/{strategy}"):
-        if git.tip(remote, ref):
-            name = ref.removeprefix("refs/heads/")
-            raise Refused(
-                f"the branch `{name}` is in the way of lockstep's own, `{name}/…`; rename or delete it"
-            )
+    folders = accumulate(branch.split("/")[:-1], "{}/{}".format)
+    refs = [f"refs/heads/{folder}" for folder in dict.fromkeys(["lockstep", *folders])]
+    for ref in git.remote_refs(remote, *refs) if remote else filter(git.resolve, refs):
+        name = ref.removeprefix("refs/heads/")
+        raise Refused(f"the branch `{name}` is in the way of lockstep's own, `{name}/…`; rename or delete it")
 
 
 def origin_of(git: Git) -> Remote | None:
@@ -80,9 +91,11 @@ def ledgers_of(git: Git) -> list["Ledger"]:
 class Ledger:
     """The remote's ledger, or with no remote the local branch. Reads see it as it was at `refresh`."""
 
-    def __init__(self, git: Git, remote: Remote | None) -> None:
+    def __init__(self, git: Git, remote: Remote | None, notary: Notary | None = None) -> None:
         self.git = git
         self.remote = remote
+        self._notary = notary
+        self._heads: dict[str, str] = {}  # by ref
         self._tip: str | None = None
         self._loaded = False
 
@@ -94,8 +107,20 @@ class Ledger:
         return self._tip
 
     def refresh(self) -> None:
-        self._tip = self._fetch(self.remote) if self.remote else self.git.resolve(REF)
-        self._loaded = True
+        if self.remote:
+            self._heads = self._fetch(self.remote)
+        else:
+            self._heads = {REF: tip} if (tip := self.git.resolve(REF)) else {}
+        self._tip, self._loaded = self._joined(), True
+
+    def _joined(self) -> str | None:
+        """The branch, with the files that only the spare ref has."""
+        branch, spare = self._heads.get(REF), self._heads.get(SPARE_REF)
+        if not (branch and spare):
+            return branch or spare
+        held = self.git.files(branch)
+        more = tuple(file for file in self.git.change_between(branch, spare) if file.path not in held)
+        return self.git.commit(self.git.tree_with(branch, more), [branch], "Join")
 
     def use_last_fetched(self) -> bool:
         """Read, without the network, what an earlier fetch left. False if there is nothing."""
@@ -193,37 +218,52 @@ class Ledger:
         while files := missing():
             if races >= MAX_RACES or failures >= MAX_FAILURES:
                 raise LedgerError(f"the branch {BRANCH} could not be written: {cause}") from cause
-            parent = self.tip
-            commit = self._commit(parent, files, message)
+            heads, tree = self._heads, self._tree_with(files)
             try:
-                self._swap(parent, commit)
+                self._swap(tree, f"{message} [skip ci]\n")
+            except Declined as error:
+                raise LedgerDeclined(f"the branch {BRANCH} could not be written: {error}") from error
             except GitError as error:
                 cause = error
             else:
-                self._tip = commit
                 return
             time.sleep(random.uniform(0.5, 1 + min(races, 8) + 2 * failures) * PAUSE_SECONDS)
             self.refresh()
-            if self.tip == parent:
+            if self._heads == heads:
                 failures += 1
             else:
                 races += 1
 
-    def _commit(self, parent: str | None, files: Mapping[str, bytes], message: str) -> str:
-        base = parent or self.git.text("mktree")
+    def _tree_with(self, files: Mapping[str, bytes]) -> str:
+        base = self.tip or self.git.text("mktree")
         tree = self.git.tree_with(base, tuple(File(path, "100644", data) for path, data in files.items()))
         # Git would let a folder take the place of a file.
         if lost := self.git.text("diff-tree", "-r", "--name-only", "--diff-filter=a", base, tree):
             raise LedgerError(f"the ledger already holds {lost}, and nothing in it is ever replaced")
-        return self.git.commit(tree, [parent] if parent else [], f"{message} [skip ci]\n")
+        return tree
 
-    def _swap(self, old: str | None, new: str) -> None:
-        if self.remote:
-            self.git.push(self.remote, f"{new}:{REF}")
+    def _swap(self, tree: str, message: str) -> None:
+        git, old, spare = self.git, self._heads.get(REF), self._heads.get(SPARE_REF)
+        ref, new = REF, git.commit(tree, filter(None, [old]), message)
+        if self.remote is None:
+            git.run("update-ref", REF, new, old or "")
         else:
-            self.git.run("update-ref", REF, new, old or "")
+            with contextlib.suppress(LockstepError):  # an unsigned record is better than none
+                new = (self._notary and self._notary(git, new)) or new
+            try:
+                git.push(self.remote, f"{new}:{REF}")
+            except Declined:
+                if git.remote_ref(self.remote, REF) != old:  # a protected branch words a lost race so too
+                    raise GitError("another writer came first") from None
+                ref, new = SPARE_REF, git.commit(tree, filter(None, [spare or old]), message)
+                git.push(self.remote, f"{new}:{SPARE_REF}")
+            if spare and ref == REF:  # the branch now has all that it held
+                with contextlib.suppress(GitError):
+                    git.push(self.remote, f":{SPARE_REF}", f"--force-with-lease={SPARE_REF}:{spare}")
+                    self._heads = {}
+        self._heads, self._tip = self._heads | {ref: new}, new
 
-    def _fetch(self, remote: Remote) -> str | None:
+    def _fetch(self, remote: Remote) -> dict[str, str]:
         try:
             return self._fetch_once(remote)
         except GitError:
@@ -233,16 +273,19 @@ class Ledger:
         except GitError as error:
             raise LedgerError(f"the branch {BRANCH} could not be fetched: {error}") from error
 
-    def _fetch_once(self, remote: Remote) -> str | None:
-        git, copy = self.git, _copy_of(remote)
-        tip = git.remote_ref(remote, REF)
-        if tip is None or tip == (had := git.resolve(copy)):
+    def _fetch_once(self, remote: Remote) -> dict[str, str]:
+        listed = self.git.remote_refs(remote, REF, SPARE_REF)
+        return {ref: self._fetch_ref(remote, ref, tip) for ref, tip in listed.items()}
+
+    def _fetch_ref(self, remote: Remote, ref: str, tip: str) -> str:
+        git, copy = self.git, _copy_of(remote, ref)
+        if tip == (had := git.resolve(copy)):
             return tip
         # Only a clone that is shallow already is spared the history.
         shallow = had is None and git.is_shallow()
         # A ref of its own, because two fetches into one ref fail each other.
         arriving = f"refs/lockstep/arriving/{uuid.uuid4().hex}"
-        git.fetch(remote, f"{REF}:{arriving}", *(["--depth=1"] if shallow else []))
+        git.fetch(remote, f"{ref}:{arriving}", *(["--depth=1"] if shallow else []))
         tip = git.text("rev-parse", arriving)
         with contextlib.suppress(GitError):  # whoever holds the lock is writing as good a copy
             git.run("update-ref", copy, tip)
@@ -251,11 +294,11 @@ class Ledger:
         return tip
 
 
-def _copy_of(remote: Remote) -> str:
+def _copy_of(remote: Remote, ref: str = REF) -> str:
     """Where the last fetch is kept. For origin, that is where `git clone` and `git fetch` put it."""
-    if remote == ORIGIN:
+    if remote == ORIGIN and ref == REF:
         return f"refs/remotes/origin/{BRANCH}"
-    return f"refs/lockstep/fetched/{digest(os.fsencode(remote.url))[:16]}"
+    return f"refs/lockstep/fetched/{digest(os.fsencode(remote.url))[:16]}{'' if ref == REF else '-spare'}"
 
 
 def _claim_path(key: str) -> str:

@@ -15,6 +15,7 @@ from lockstep_runtime.plan import Plan, Project, Write
 PLAIN_MODES = ("100644", "100755")
 # Changed files travel whole, however small the patch is.
 MAX_CONTENT_BYTES = 16 * 1024 * 1024
+MAX_KEPT_FILES = 1_000
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 # The short names under which Windows also opens a long or dotted one, such as GIT~1 or GITHUB~1.
@@ -85,6 +86,11 @@ def change_problems(plan: Plan, writes: tuple[Write, ...], change: Change) -> li
         elif file.mode is not None and file.mode not in PLAIN_MODES:
             problems.append(f"{file.path} is not a plain file: symlinks and submodules are refused")
     return problems + size_problems(plan, change)
+
+
+def can_travel(change: Change) -> bool:
+    """Whether it could be kept for a person, though it may be too large to propose."""
+    return len(change) <= MAX_KEPT_FILES and sum(len(file.content) for file in change) <= MAX_CONTENT_BYTES
 
 
 def size_problems(plan: Plan, change: Change) -> list[str]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from lockstep_runtime.git import Git
+from lockstep_runtime.handoff import File
 
 # Shorter values are placeholders; masking them would shred ordinary text.
 MIN_LENGTH = 8
@@ -65,6 +66,20 @@ class Secrets:
         had = set(self._all_in(old))
         names = (name for name in dict.fromkeys(self._all_in(new)) if name not in had)
         return next((n for n in names if not all(_is_in(git, base, v) for v in self._values[n])), None)
+
+    def leaking(self, files: Iterable[File], git: Git, base: str) -> dict[File, str]:
+        """Those of `files` that gain a secret over `base`, each with its name."""
+        suspects = [file for file in files if self.found_in(file.published)]
+        before = git.blobs(f"{base}:{file.path}".replace("\n", " ") for file in suspects)
+        return {
+            file: name
+            for file, old in zip(suspects, before, strict=True)
+            if (
+                name := self.gained(
+                    File(file.path, file.mode, old).published if old else b"", file.published, git, base
+                )
+            )
+        }
 
     def _all_in(self, data: bytes) -> Iterator[str]:
         unwrapped = data.translate(None, _FILLER)

@@ -13,10 +13,17 @@ from lockstep_runtime.triggers import BY_KIND
 from lockstep_runtime.triggers.approval import Approval, Repeated
 
 
-def approve(job: Job) -> Approval:
-    """Raises Refused with every reason against the run, so that none hides another."""
+def approve(job: Job, worked_on: str | None = None) -> Approval:
+    """Raises Refused with every reason against the run, so that none hides another.
+
+    `worked_on` is the commit that the work job says it began from.
+    """
+    if job.refusal:
+        raise Refused(job.refusal)
     approval, reasons = BY_KIND[job.event.kind].weigh(job)
     approval = _with_context(job, approval)
+    if job.plan.proposals.base and job.event.kind != "local" and not (approval.pull or approval.parked):
+        approval = replace(approval, base=_on_base_branch(job, worked_on))
     reasons += _pull_problems(job, approval)
     # A write job that is run again finishes what it was approved to begin, though time has passed.
     if approval.key is None or job.ledger.holder(approval.key) != job.run:
@@ -42,6 +49,16 @@ def _with_context(job: Job, approval: Approval) -> Approval:
         attempt=max(attempt_of(ticket.labels if ticket else ()), grant.attempt if grant else 0),
         chain=grant.chain if grant else (),
     )
+
+
+def _on_base_branch(job: Job, worked_on: str | None) -> str:
+    """Its tip, or the commit of it that was the tip when the work began."""
+    ref = f"refs/heads/{job.target}"
+    if (tip := job.git.tip(job.remote, ref)) is None:
+        raise Refused(f"`proposals.base` is {job.target}, and the repository has no such branch")
+    if worked_on in (None, tip):
+        return tip
+    return next((commit for commit, *_ in job.git.recent(job.remote, ref, tip) if commit == worked_on), tip)
 
 
 def _pull_problems(job: Job, approval: Approval) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from lockstep_runtime.forge import ForgeError
 from lockstep_runtime.forge.labels import folded
 from lockstep_runtime.forge.payloads import Label
 from lockstep_runtime.formats import Frozen
@@ -29,7 +30,8 @@ class _Changes(Frozen, frozen=True):
 def starts_attempts(plan: Plan) -> bool:
     """Whether the write job may file a next attempt, whose run it must start itself."""
     changes = any(stage.write != "none" for stage in plan.stages)
-    return bool(plan.mode == "live" and plan.on.label and "ticket" in plan.outputs and changes)
+    files = plan.mode == "live" and "ticket" in plan.outputs and plan.limits.attempts > 0
+    return bool(plan.on.label and files and changes)
 
 
 def _listeners(plan: Plan) -> Iterator[Listener]:
@@ -110,7 +112,12 @@ def withdrawn(job: Job, approval: Approval) -> str | None:
     label = job.plan.on.label
     if approval.label_event is None or approval.number is None or label is None:
         return None
-    events = label_history.history(job.forge, approval.number, label)
+    try:
+        events = label_history.history(job.forge, approval.number, label)
+    except ForgeError as error:
+        if error.status not in (404, 410):
+            raise
+        return f"#{approval.number} was deleted, or moved out of this token's sight"
     since = next((events[at:] for at, event in enumerate(events) if event.id == approval.label_event), None)
     if since is None:
         return f"the label {label} is gone from the ticket's history"

@@ -35,7 +35,11 @@ def grant(plan: Plan, ledger: Ledger, parked: Parked | None, budget: Budget, tod
     limits = plan.limits
     spent = ledger.spent_on(today)
     if spent >= limits.daily_usd:
-        raise Ended("over-budget", f"the daily budget of ${limits.daily_usd:g} is used: ${spent:.2f} so far")
+        assumed = sum(record.unmeasured_usd for record in ledger.records(today))
+        said = f", of which ${assumed:.2f} is assumed for calls whose bill never arrived" if assumed else ""
+        raise Ended(
+            "over-budget", f"the daily budget of ${limits.daily_usd:g} is used: ${spent:.2f} so far{said}"
+        )
     budget.allowance_usd, budget.limit = min(
         (
             limits.budget_usd - (parked.record.unmeasured_usd if parked else 0),

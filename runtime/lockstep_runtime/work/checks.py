@@ -1,5 +1,6 @@
 """Whether a stage is done. The runtime decides, from the workspace's real diff."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from lockstep_runtime.git import Git
@@ -7,6 +8,7 @@ from lockstep_runtime.handoff import Change
 from lockstep_runtime.plan import Plan, Stage
 from lockstep_runtime.rules.paths import change_problems, is_test_side, patch_problems, size_problems
 from lockstep_runtime.rules.secrets import MASK, mask_problem
+from lockstep_runtime.work import oversize
 from lockstep_runtime.work.proof import Miss, Prover
 from lockstep_runtime.work.state import Announce, State
 from lockstep_runtime.work.workspace import Workspace
@@ -22,10 +24,12 @@ class Checker:
     state: State
     revises: bool
     announce: Announce
+    checkpoint: Callable[[], None] = lambda: None
 
     def look(self) -> None:
         """Before a check, since an engine need not change files through our tools."""
         self.state.look(self.workspace.snapshot())
+        self.checkpoint()
 
     def check(self, stage: Stage) -> Miss | None:
         state = self.state
@@ -53,7 +57,9 @@ class Checker:
 def diff_problems(plan: Plan, stage: Stage, workspace: Workspace, state: State) -> list[str]:
     own = workspace.git.change_between(state.stage_start, state.tree)
     whole = workspace.git.change_between(workspace.base_tree, state.tree)
-    problems = change_problems(plan, (stage.write,), own) + too_large(plan, workspace, state.tree, whole)
+    excess = too_large(plan, workspace, state.tree, whole)
+    problems = [oversize.culprits(workspace, whole), *excess] if excess else []
+    problems += change_problems(plan, (stage.write,), own)
     problems += _late_test_edits(plan, stage, own) + _written_masks(workspace.git, state.stage_start, own)
     problems += workspace.problems(own)
     return list(dict.fromkeys(filter(None, [*problems, workspace.unstorable])))

@@ -9,12 +9,13 @@ from functools import partial
 from lockstep_runtime.errors import LockstepError, Refused
 from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Job
-from lockstep_runtime.ledger import check_room, halt
+from lockstep_runtime.job.signals import interruptible
+from lockstep_runtime.ledger import halt
 from lockstep_runtime.record import Status
 from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.triggers.gate import approve
 from lockstep_runtime.triggers.label import withdrawn
-from lockstep_runtime.work import allowance, prompts, stages
+from lockstep_runtime.work import allowance, preflight, prompts, stages
 from lockstep_runtime.work.checks import Checker
 from lockstep_runtime.work.ending import Deadline, Ended
 from lockstep_runtime.work.engines import open_engine
@@ -40,7 +41,7 @@ def work(
     opener: OpenEngine = open_engine,
     afterwards: Callable[[HandOff, Workspace, Prover], None] = lambda *_: None,
 ) -> HandOff:
-    """`save` is called before every model call too, so that a job that is killed leaves a true account.
+    """`save` is called before each model call, command and check too, so that a killed job leaves its work.
 
     A backtest brings an engine of its own, and runs more tests `afterwards`, while the workspace stands.
     """
@@ -49,18 +50,31 @@ def work(
     def checkpoint() -> None:
         save(packer.pack("errored", UNFINISHED))
 
-    checkpoint()
     with contextlib.ExitStack() as cleanup:
+        ending: tuple[Status, str] = "succeeded", ""
         try:
+            checkpoint()
             announce = announcer(packer.state, job.secrets, show)
-            _run(job, _approved(job), packer, cleanup, checkpoint, announce, hear, bare, opener)
-            handoff = packer.pack("succeeded", "")
+            with interruptible():
+                _run(job, _approved(job), packer, cleanup, checkpoint, announce, hear, bare, opener)
         except (Exception, KeyboardInterrupt) as error:
-            handoff = packer.pack(*_ending(error))
-        save(handoff)
+            ending = _ending(error)
+        handoff = packer.pack(*ending)
+        is_saved = _saved(save, handoff)
         if packer.work:
             afterwards(handoff, *packer.work[1:])
+    if not is_saved:  # the workspace is gone now, which may have made room
+        _saved(save, handoff)
     return handoff
+
+
+def _saved(save: Callable[[HandOff], None], handoff: HandOff) -> bool:
+    """If it cannot be, the last checkpoint stands."""
+    try:
+        save(handoff)
+    except OSError:
+        return False
+    return True
 
 
 def _ending(error: BaseException) -> tuple[Status, str]:
@@ -71,7 +85,7 @@ def _ending(error: BaseException) -> tuple[Status, str]:
             return "blocked", str(error)
         case KeyboardInterrupt():
             return "halted", str(error) or "a person interrupted the run"
-        case LockstepError():
+        case LockstepError() | OSError():
             return "errored", str(error)
         case _:
             return "errored", f"{type(error).__name__}: {error}"
@@ -102,9 +116,7 @@ def _run(
 ) -> None:
     """Builds each part with what it uses, the cheapest refusals first, and then runs the stages."""
     state, parked, packer.base = packer.state, approval.parked, approval.base
-    check_room(job.git, job.remote, job.plan.strategy)
-    if job.plan.outputs == ("review",) and approval.pull is None:
-        raise Refused(f"{job.plan.strategy} only writes reviews, and this run is not about a pull request")
+    preflight.check(job, approval)
     plan = allowance.carry_on(job.plan, parked, state) if parked else job.plan
     deadline = Deadline.after(plan.limits.minutes)
     allowance.grant(plan, job.ledger, parked, state.budget, packer.started.date())
@@ -134,7 +146,7 @@ def _run(
         workspace.prepare(trusted=job.event.head if approval.pull else None)
         announce("checking the base")
         prover.baseline()
-    checker = Checker(plan, workspace, prover, state, approval.revises, announce)
+    checker = Checker(plan, workspace, prover, state, approval.revises, announce, checkpoint)
     if parked:
         stages.restore(parked, checker)
 
@@ -143,5 +155,5 @@ def _run(
     for server in plan.mcp:
         announce(f"starting the MCP server {server.name}")
         tools |= cleanup.enter_context(servers.started(server, workspace, deadline, prover, screen))
-    toolbox = Toolbox(tools, plan, workspace, state, screen, announce)
+    toolbox = Toolbox(tools, plan, workspace, state, screen, announce, checkpoint)
     stages.run_stages(approval, prompts.subject(approval, diff, job.secrets), engine, toolbox, checker, meter)

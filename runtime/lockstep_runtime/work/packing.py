@@ -7,12 +7,14 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from lockstep_runtime.handoff import Account, Change, File, HandOff, Pause
+from lockstep_runtime.errors import LockstepError
+from lockstep_runtime.handoff import Account, Change, HandOff, Pause
 from lockstep_runtime.job import Job
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.record import Finding, Status
 from lockstep_runtime.rules.secrets import Secrets
-from lockstep_runtime.text.cutting import cut_middle
+from lockstep_runtime.text.cutting import cut_middle, named
+from lockstep_runtime.work import oversize
 from lockstep_runtime.work.checks import too_large
 from lockstep_runtime.work.proof import Prover
 from lockstep_runtime.work.state import State
@@ -67,18 +69,27 @@ class Packer:
             proof=prover.proof(),
             findings=(*handoff.findings, *prover.findings()),
         )
+        try:
+            state.catch_up()
+        except (OSError, LockstepError):  # a full disk takes no snapshot
+            state.look(state.last_tree)
+        git, base = workspace.git, workspace.base_tree
         if self._last is None or self._last[0] != state.tree:
-            change = workspace.git.change_between(workspace.base_tree, state.tree)
+            change = git.change_between(base, state.tree)
             self._last = state.tree, change, too_large(plan, workspace, state.tree, change)
         _, change, excess = self._last
-
         files = [*change, *(file for stage in state.finished for file in stage.change)]
-        if leaked := _gained_secret(workspace, files, self.job.secrets):
-            reason = f"the change holds the secret {leaked}, so it is thrown away"
-            return _noting(replace(handoff, status="blocked", reason=reason), "secret.in_change", leaked)
+        if (leaking := self.job.secrets.leaking(files, git, base)) or excess:
+            rest = oversize.trimmed(plan.limits, workspace, tuple(f for f in change if f not in leaking))
+            handoff = replace(handoff, salvage=rest)
+        if leaking:
+            file, name = next(iter(leaking.items()))
+            reason = f"the change holds the secret {name}, so {file.path} is thrown away"
+            return _noting(replace(handoff, status="blocked", reason=reason), "secret.in_change", name)
         if excess:
-            return _noting(handoff, "change.too_large", excess[0])
-
+            left_out = sorted({file.path for file in change} - {file.path for file in handoff.salvage})
+            lacks = f"; the kept diff lacks {named(left_out)}" if left_out else ""
+            return _noting(handoff, "change.too_large", excess[0] + lacks)
         if handoff.status == "parked":
             finished, model = tuple(state.finished), state.models[state.model]
             handoff = replace(handoff, pause=Pause(state.question, state.notes, finished, plan.limits, model))
@@ -95,17 +106,6 @@ def _accounts(state: State) -> tuple[Account, ...]:
     lead = [done for before, done in pairs if done.change != before][-1:]
     in_order = [*lead, *(done for done in state.finished if done not in lead and done.summary)]
     return tuple(Account(done.name, done.summary) for done in in_order)
-
-
-def _gained_secret(workspace: Workspace, files: list[File], secrets: Secrets) -> str | None:
-    git, base = workspace.git, workspace.base_tree
-    for file in (file for file in files if secrets.found_in(file.published)):
-        old = git.run("cat-file", "blob", f"{base}:{file.path}", fine=(0, 128))
-        if name := secrets.gained(
-            replace(file, content=old).published if old else b"", file.published, git, base
-        ):
-            return name
-    return None
 
 
 def _noting(handoff: HandOff, finding: str, text: str) -> HandOff:

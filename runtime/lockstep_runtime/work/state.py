@@ -34,7 +34,7 @@ class State:
     review: list[ReviewComment] = field(default_factory=list)
     findings: dict[tuple[str, str], Finding] = field(default_factory=dict)
     idle_turns: int = 0
-    _tree: str = ""
+    last_tree: str = ""  # as of the last snapshot
     _seen_trees: set[str] = field(default_factory=set)
     _snapshot: Callable[[], str] | None = None
 
@@ -42,7 +42,7 @@ class State:
     def tree(self) -> str:
         """The workspace's tree after the last tool call."""
         self.catch_up()
-        return self._tree
+        return self.last_tree
 
     def note(self, *findings: Finding) -> None:
         """Findings of one kind in one place are counted, not repeated."""
@@ -56,16 +56,15 @@ class State:
         if tree not in self._seen_trees:
             self.idle_turns = 0
         self._seen_trees.add(tree)
-        self._tree, self._snapshot = tree, None
+        self.last_tree, self._snapshot = tree, None
 
     def look_later(self, snapshot: Callable[[], str]) -> None:
         """So that a reply with a hundred edits costs one snapshot."""
         self._snapshot = snapshot
 
     def catch_up(self) -> None:
-        if snapshot := self._snapshot:
-            self._snapshot = None
-            self.look(snapshot())
+        if self._snapshot:
+            self.look(self._snapshot())
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import contextlib
 from lockstep_runtime.errors import LockstepError
 from lockstep_runtime.job import Job
 from lockstep_runtime.record import Record
-from lockstep_runtime.write import recording
+from lockstep_runtime.write import cancelled, recording
 from lockstep_runtime.write.admit import admit
 from lockstep_runtime.write.publish import publish
 from lockstep_runtime.write.verdict import rerun_can_help
@@ -24,10 +24,11 @@ def write(job: Job, artifact: bytes | None) -> Record:
     record = recording.draft(job, verdict, begun)
     if verdict.error and rerun_can_help(job, verdict.error):
         with contextlib.suppress(LockstepError):
-            recording.begin(job, record)
+            recording.begin(job, verdict, record)
         raise verdict.error
     if job.plan.mode == "live":
-        recording.begin(job, record)
-        record = publish(job, verdict, record)
-    recording.save(job, verdict, record)
+        record = publish(job, verdict, recording.begin(job, verdict, record))
+    record = recording.save(job, verdict, record)
+    with contextlib.suppress(LockstepError):
+        cancelled.record_earlier(job)
     return record

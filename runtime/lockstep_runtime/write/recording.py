@@ -8,11 +8,12 @@ from lockstep_runtime.forge import Ticket
 from lockstep_runtime.formats import decode, encode
 from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Job
-from lockstep_runtime.ledger import begun_path, change_path, parking
+from lockstep_runtime.ledger import LedgerDeclined, begun_path, change_path, draft_path, parking
 from lockstep_runtime.record import DECIDED, Finding, Record, Tokens
 from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.write.bounds import NAME, SENTENCE, SUMMARY, bounded_text
 from lockstep_runtime.write.verdict import Verdict, allows_model
+from lockstep_runtime.write.wording import NOT_KEPT
 
 UNFINISHED = "the write job did not finish; run that job again"
 RECORDED_SUMMARY = 2_000
@@ -25,14 +26,33 @@ def begun(job: Job) -> Record | None:
     return None if data is None else decode(data, Record, begun_path(job.run))
 
 
-def begin(job: Job, record: Record) -> None:
-    """Stands for the run until its record does, so that the spend counts even if this job dies."""
-    unfinished = replace(record, status="errored", decided=False, reason=UNFINISHED, kept_change=False)
-    job.ledger.add({begun_path(job.run): encode(unfinished)}, f"Begin to write {job.run}")
+def begin(job: Job, verdict: Verdict, record: Record) -> Record:
+    """Stands for the run until its record does, so that spend and change outlast this job."""
+    unfinished = replace(record, status="errored", decided=False, reason=UNFINISHED)
+    files = {draft_path(job.run): verdict.kept.patch} if verdict.kept and record.kept_change else {}
+    try:
+        job.ledger.add(files | {begun_path(job.run): encode(unfinished)}, f"Begin to write {job.run}")
+    except LedgerDeclined as error:
+        if not files:
+            raise
+        return begin(job, verdict, _without_change(job, record, error))
+    return record
 
 
-def save(job: Job, verdict: Verdict, record: Record) -> None:
-    job.ledger.save(record, _kept(job, verdict, record))
+def save(job: Job, verdict: Verdict, record: Record) -> Record:
+    try:
+        job.ledger.save(record, _kept(job, verdict, record))
+    except LedgerDeclined as error:
+        if not record.kept_change:
+            raise
+        return save(job, verdict, _without_change(job, record, error))
+    return record
+
+
+def _without_change(job: Job, record: Record, error: LedgerDeclined) -> Record:
+    """A push rule, such as a scan for secrets, can refuse the diff on every ref."""
+    finding = Finding(NOT_KEPT, "error", text=bounded_text(str(error), SENTENCE, job.secrets))
+    return replace(record, kept_change=False, findings=(*record.findings, finding))
 
 
 def draft(job: Job, verdict: Verdict, begun: Record | None) -> Record:
@@ -45,6 +65,7 @@ def draft(job: Job, verdict: Verdict, begun: Record | None) -> Record:
     pause = trusted.pause if trusted and status == "parked" else None
     named = own is not None and allows_model(plan, approval, own.model)
     refusal = (Finding("write.refused", "error"),) if approval and handoff and not verdict.is_admitted else ()
+    unknown_usd = 0.0 if job.never_began and handoff is None else plan.limits.budget_usd
     return Record(
         run=job.run,
         strategy=plan.strategy,
@@ -56,7 +77,7 @@ def draft(job: Job, verdict: Verdict, begun: Record | None) -> Record:
         started=begun.started if begun else _started(job, own),
         seconds=own.seconds if own else 0.0,
         approved=bounded_text(approval.how, NAME, job.secrets) if approval and not verdict.outrun else None,
-        head=approval.base if approval else job.event.head,
+        head=verdict.kept.base if verdict.kept else approval.base if approval else job.event.head,
         plan=job.plan_digest,
         policy=plan.policy,
         mode=plan.mode,
@@ -70,8 +91,8 @@ def draft(job: Job, verdict: Verdict, begun: Record | None) -> Record:
         resumes=parked.run if parked else None,
         # A hand-off that shows less than was carried has not counted it, so all of its cost is new.
         carried_usd=parked.cost_usd if parked and own and own.cost_usd >= parked.cost_usd else 0.0,
-        unmeasured_usd=(own.unmeasured_usd + _replaced_usd(begun, own)) if own else plan.limits.budget_usd,
-        kept_change=bool(verdict.admitted and verdict.admitted.change),
+        unmeasured_usd=(own.unmeasured_usd + _replaced_usd(begun, own)) if own else unknown_usd,
+        kept_change=verdict.kept is not None,
         summary=bounded_text(trusted.summary, RECORDED_SUMMARY, job.secrets) if trusted else "",
         question=bounded_text(pause.question, SUMMARY, job.secrets) if pause else "",
         findings=(*(own.findings if own else ()), *refusal),
@@ -90,14 +111,17 @@ def _started(job: Job, handoff: HandOff | None) -> datetime:
     """The daily budget goes by this time, so one that this run cannot have had is not believed."""
     now = datetime.now(UTC)
     earliest = now - timedelta(minutes=job.plan.limits.minutes) - SLACK
-    return handoff.started.astimezone(UTC) if handoff and earliest <= handoff.started <= now else now
+    is_believed = (
+        handoff and (job.event.kind == "local" or earliest <= handoff.started) and handoff.started <= now
+    )
+    return handoff.started.astimezone(UTC) if handoff and is_believed else now
 
 
 def _kept(job: Job, verdict: Verdict, record: Record) -> dict[str, bytes]:
     """What the ledger keeps beside the record."""
     handoff, approval, files = verdict.admitted, verdict.approval, {}
-    if handoff and record.kept_change:
-        files[change_path(job.run)] = job.git.patch(record.head, str(handoff.tree))
+    if verdict.kept and record.kept_change:
+        files[change_path(job.run)] = verdict.kept.patch
     if handoff and handoff.pause and approval and record.status == "parked":
         files |= parking.files(
             parking.Parked(

@@ -17,6 +17,12 @@ _PASSING = (None, 401, 408, 429)
 
 
 @dataclass(frozen=True)
+class Kept:
+    base: str
+    patch: bytes
+
+
+@dataclass(frozen=True)
 class Verdict:
     status: Status
     reason: str
@@ -26,6 +32,7 @@ class Verdict:
     quiet: bool = False  # another run answers for the ticket
     outrun: bool = False  # another run claimed the approval first
     error: LockstepError | None = None  # what kept the checks from being made
+    kept: Kept | None = None  # the change, for the ledger to hold unless a branch does
 
     @property
     def admitted(self) -> HandOff | None:

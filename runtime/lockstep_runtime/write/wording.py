@@ -9,6 +9,8 @@ from lockstep_runtime.triggers.approval import OUR_MARKER
 from lockstep_runtime.write import inert
 
 SHOWN = 10
+NOT_KEPT = "write.change_not_kept"
+FROM_THE_ARTIFACT = "To get its change, download the run's artifact `handoff` and run `lockstep recover handoff.json` in a clone."
 SIGNATURE = f"{OUR_MARKER}run -->"
 
 ENDINGS: dict[Status, str] = {
@@ -72,8 +74,9 @@ def approver(record: Record) -> str | None:
 def facts(record: Record) -> str:
     """Who, what it cost, and where to look."""
     minutes, seconds = divmod(round(record.seconds), 60)
+    assumed = record.unmeasured_usd
     spent = [
-        dollars(record.cost_usd),
+        dollars(record.cost_usd) + (f" measured, up to {dollars(assumed)} assumed" if assumed else ""),
         counted(record.turns, "turn"),
         f"{minutes} min {seconds} s" if minutes else f"{seconds} s",
         inert.code(record.model),
@@ -93,5 +96,6 @@ def footer(record: Record) -> str:
 
 def kept_change(record: Record) -> str | None:
     if not record.kept_change:
-        return None
+        is_lost = not record.branch and any(finding.id == NOT_KEPT for finding in record.findings)
+        return FROM_THE_ARTIFACT if is_lost else None
     return f"Its change was not proposed. To see it, run `lockstep history --patch {record.run}` in a clone."

@@ -38,7 +38,8 @@ def list_pulls(request):
 @route("POST", REPO + "/pulls", "pull-requests")
 def create_pull(request):
     repo, fields = request.repo, request.json
-    if request.login == AUTOMATIC and not repo.actions_may_open_pulls:
+    may_open = repo.actions_may_open_pulls and repo.settings.get("organization-may-open-pulls", True)
+    if request.login == AUTOMATIC and not may_open:
         raise Rejected(403, "GitHub Actions is not permitted to create or approve pull requests.")
     owner, _, branch = fields["head"].rpartition(":")
     source = request.hub.repo_named(f"{owner}/{repo.name}") if owner else repo
@@ -90,6 +91,14 @@ def merge(request):
         closed.state, closed.updated = "closed", pull.merged_at
     repo.follow_branches()
     return {"sha": commit.decode().strip(), "merged": True, "message": "Pull Request successfully merged"}
+
+
+@route("POST", PULL + "/requested_reviewers", "pull-requests")
+def request_reviewers(request):
+    if not all(request.repo.has_role(login, "triage") for login in request.json["reviewers"]):
+        raise Rejected(422, "Reviews may only be requested from collaborators.")
+    request.issue.pull.reviewers += [*request.json["reviewers"], *request.json["team_reviewers"]]
+    return Reply(201, shapes.pull(request.hub, request.repo, request.issue, whole=False))
 
 
 @route("GET", PULL + "/reviews", "pull-requests")

@@ -75,6 +75,8 @@ class Request:
     def issue(self):
         number = self.args.get("issue_number") or self.args["pull_number"]
         issue = found(self.repo.issues.get(int(number)))
+        if issue.is_gone:
+            raise Rejected(410, "This issue was deleted")
         if "pull_number" in self.args:
             found(issue.pull)
         return issue

@@ -6,12 +6,16 @@ import secrets
 import threading
 import time
 import traceback
+import zlib
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 from support.fake_github import openapi, smart_http
 from support.fake_github.routing import ROUTES, Rejected, Request, found
 from support.fake_github.state import AUTOMATIC, Repo, Token
 from support.wire import Reply, Server
+
+CALLS_AN_HOUR = 1000
 
 
 class FakeGitHub:
@@ -27,6 +31,7 @@ class FakeGitHub:
         self.ids = itertools.count(1000)
         self.skew = timedelta()  # added to the clock that stamps things
         self.max_page = 100
+        self.counted = Counter()  # the automatic tokens' calls, by repository
         self.lock = threading.RLock()
         self._quota = None
 
@@ -78,7 +83,7 @@ class FakeGitHub:
             if smart_http.is_git(call):
                 return smart_http.serve(self, call, self._token(call))
             with self.lock:
-                return self._api(call)
+                return self._metered(call)
         except Rejected as rejection:
             return rejection.reply
         except Exception:
@@ -93,9 +98,24 @@ class FakeGitHub:
             raise Rejected(401, "Bad credentials", headers={"WWW-Authenticate": 'Basic realm="GitHub"'})
         return self.tokens[value]
 
-    def _api(self, call):
+    def _metered(self, call):
+        """An answer of "not modified" is free. Every other counts, against a job's 1,000 an hour."""
         token = self._token(call)
         self._spend_quota()
+        if token.login == AUTOMATIC and self.counted[token.repo] >= CALLS_AN_HOUR:
+            headers = {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": int(time.time()) + 3600}
+            raise Rejected(403, "API rate limit exceeded for installation", headers=headers)
+        self.counted[token.repo] += token.login == AUTOMATIC
+        reply = self._api(call, token)
+        if call.method == "GET" and reply.status == 200:
+            tag = f'W/"{zlib.crc32(repr(reply.body).encode())}"'
+            if call.headers.get("if-none-match") == tag:
+                self.counted[token.repo] -= token.login == AUTOMATIC
+                return Reply(304, b"", {"ETag": tag})
+            reply.headers["ETag"] = tag
+        return reply
+
+    def _api(self, call, token):
         matches = ((route, args) for route in ROUTES if (args := route.match(call)) is not None)
         route, args = next(matches, (None, None))
         if route is None:

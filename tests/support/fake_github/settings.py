@@ -1,7 +1,8 @@
 """Routes for what an administrator sets. A test puts it in `repo.settings`:
 
 `secrets`, `variables`, `runners` and their `organization-` twins, each a dict by name (a runner's value is
-its status, then its labels); `permissions`; `rules`, a list of types by branch glob; `signatures`.
+its status, then its labels); `permissions` and `selected-actions`, with their twins too; `rules`, a list of
+types or whole rules by branch glob; `bypass`, the logins that they spare; `push-protection`, a forbidden text.
 """
 
 from fnmatch import fnmatchcase
@@ -49,12 +50,43 @@ def permissions(request):
 def rules(request):
     held = request.repo.settings.get("rules", {})
     kinds = [kind for glob in held if fnmatchcase(request.args["branch"], glob) for kind in held[glob]]
-    return request.page(kinds, lambda kind: {"type": kind, "ruleset_id": 1})
+    return request.page(
+        kinds, lambda kind: {"ruleset_id": 1} | (kind if isinstance(kind, dict) else {"type": kind})
+    )
 
 
-@route("GET", REPO + "/branches/{branch}/protection/required_signatures", "administration")
-def signatures(request):
-    found(request.repo.has_role(request.login, "admin") or None)
-    if "signatures" not in request.repo.settings:
-        raise Rejected(404, "Branch not protected")
-    return {"url": request.hub.url + request.call.path, "enabled": request.repo.settings["signatures"]}
+@route("GET", REPO + "/rulesets/{ruleset_id}")
+def ruleset(request):
+    may = request.login in request.repo.settings.get("bypass", ())
+    facts = {"id": 1, "name": "rules", "source": request.repo.full_name, "enforcement": "active"}
+    return facts | {"current_user_can_bypass": "always" if may else "never"}
+
+
+@route("GET", REPO + "/actions/permissions/selected-actions", "administration", role="admin")
+def selected_actions(request):
+    return request.repo.settings.get("selected-actions", {})
+
+
+def _of_the_organisation(request, key, default):
+    repo = found(next((repo for repo in request.hub.repos if repo.owner == request.args["org"]), None))
+    if not repo.has_role(request.login, "admin"):
+        raise Rejected(403, "You must be an org admin")
+    return repo.settings.get(f"organization-{key}", default)
+
+
+@route("GET", "/orgs/{org}/actions/permissions")
+def organisation_permissions(request):
+    return _of_the_organisation(
+        request, "permissions", {"enabled_repositories": "all", "allowed_actions": "all"}
+    )
+
+
+@route("GET", "/orgs/{org}/actions/permissions/selected-actions")
+def organisation_actions(request):
+    return _of_the_organisation(request, "selected-actions", {})
+
+
+@route("GET", "/orgs/{org}/actions/permissions/workflow")
+def organisation_workflows(request):
+    allowed = _of_the_organisation(request, "may-open-pulls", True)
+    return {"default_workflow_permissions": "read", "can_approve_pull_request_reviews": allowed}

@@ -65,6 +65,7 @@ def repository(hub, repo):
         "archived": repo.archived,
         "fork": repo.fork,
         "has_issues": True,
+        "has_pull_requests": repo.has_pull_requests,
     }
 
 

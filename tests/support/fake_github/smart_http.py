@@ -5,16 +5,39 @@ import subprocess
 from urllib.parse import urlsplit
 
 from support.fake_github.routing import found
-from support.fake_github.state import GIT_ENV
+from support.fake_github.state import GIT_ENV, SEAL
 from support.wire import Reply
 
 _GIT = re.compile(r"/([^/]+/[^/]+?)(?:\.git)?/(info/refs|git-upload-pack|git-receive-pack)")
-_NO_WORKFLOWS = """#!/bin/sh
+# Rulesets cover branches alone, and push rules every ref. A token without the `workflows` permission may
+# push a workflow file only as some branch has it already, and a new branch is compared with the default one.
+_PRE_RECEIVE = r"""#!/bin/bash
+refuse() { echo "GH013: Repository rule violations found for $ref. $1" >&2; exit 1; }
 while read -r old new ref; do
-  if [ -n "$(git log --format=%H "$new" --not --all -- .github/workflows 2>/dev/null)" ]; then
-    echo 'refusing to allow a token to create or update workflow files without `workflows` permission' >&2
-    exit 1
-  fi
+  [[ $new =~ ^0+$ ]] && continue
+  if [[ $FORBIDDEN_TEXT ]] && git grep -qF "$FORBIDDEN_TEXT" "$new"; then refuse "Push cannot contain secrets"; fi
+  [[ $ref == refs/heads/* ]] || continue
+  [[ $old =~ ^0+$ ]] && old=
+  while read -r glob kind; do
+    [[ $glob && ${ref#refs/heads/} == $glob ]] || continue
+    case $kind in
+      creation) [[ $old ]] || refuse "Cannot create ref due to creations being restricted." ;;
+      update | pull_request | required_status_checks) refuse "Cannot update this protected ref." ;;
+      required_signatures)
+        for commit in $(git rev-list "$new" --not --branches); do
+          git cat-file commit "$commit" | grep -q "^gpgsig $SEAL" || refuse "Commits must have verified signatures."
+        done ;;
+    esac
+  done <<<"$RULES"
+  [[ $MAY_WRITE_WORKFLOWS ]] && continue
+  before=${old:-$(git rev-parse -q --verify HEAD || git hash-object -t tree /dev/null)}
+  for path in $(git diff --name-only --diff-filter=AM "$before" "$new" -- .github/workflows); do
+    held=$(git for-each-ref --format="%(objectname):$path" refs/heads | git cat-file --batch-check)
+    if [[ $held != *$(git rev-parse "$new:$path")* ]]; then
+      echo "refusing to allow a GitHub App to create or update workflow \`$path\` without \`workflows\` permission" >&2
+      exit 1
+    fi
+  done
 done
 """
 
@@ -33,9 +56,16 @@ def serve(hub, call, token):
         return Reply(403, denied.encode(), {"Content-Type": "text/plain"})
     settings = ["uploadpack.allowAnySHA1InWant=true", "uploadpack.allowFilter=true"]
     settings += ["receive.hideRefs=refs/pull", "receive.autogc=false"]
-    if pushing and not token.allows("workflows", "write"):
+    rules = {} if token.login in repo.settings.get("bypass", ()) else repo.settings.get("rules", {})
+    if pushing:
         settings.append(f"core.hooksPath={_hooks(hub)}")
     cgi = {
+        "RULES": "\n".join(
+            f"{glob} {kind}" for glob in rules for kind in rules[glob] if isinstance(kind, str)
+        ),
+        "SEAL": SEAL,
+        "FORBIDDEN_TEXT": repo.settings.get("push-protection", ""),
+        "MAY_WRITE_WORKFLOWS": "1" * token.allows("workflows", "write"),
         "GIT_PROJECT_ROOT": str(repo.folder.parent),
         "GIT_HTTP_EXPORT_ALL": "1",
         "GIT_PROTOCOL": call.headers.get("git-protocol", ""),
@@ -61,6 +91,6 @@ def _hooks(hub):
     with hub.lock:
         if not hook.exists():
             hook.parent.mkdir()
-            hook.write_text(_NO_WORKFLOWS)
+            hook.write_text(_PRE_RECEIVE)
             hook.chmod(0o755)
     return hook.parent

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 AUTOMATIC = "github-actions[bot]"
+SEAL = "made-up-signature-of-github"
 ROLES = ("read", "triage", "write", "maintain", "admin")
 GIT_ENV = {
     "PATH": os.environ.get("PATH", os.defpath),
@@ -55,6 +56,7 @@ class Proposal:
     head: str = ""
     base_commit: str = ""
     merged_at: str | None = None
+    reviewers: list = field(default_factory=list)
     reviews: list = field(default_factory=list)
     comments: list = field(default_factory=list)
 
@@ -69,6 +71,7 @@ class Issue:
     created: str
     updated: str
     state: str = "open"
+    is_gone: bool = False  # deleted, or transferred to where the token cannot see
     labels: list = field(default_factory=list)
     comments: list = field(default_factory=list)
     events: list = field(default_factory=list)
@@ -90,6 +93,7 @@ class Repo:
     fork: bool = False
     actions_may_open_pulls: bool = True
     has_drafts: bool = True
+    has_pull_requests: bool = True
     personal: bool = False  # its owner is a person, not an organisation
     settings: dict = field(default_factory=dict)  # see settings.py
 
@@ -101,9 +105,11 @@ class Repo:
         held = "write" if login.endswith("[bot]") else self.roles.get(login, "read")
         return ROLES.index(held) >= ROLES.index(role)
 
-    def git(self, *args, env=None):
+    def git(self, *args, env=None, stdin=b""):
         """Its output as bytes, or None if it failed."""
-        done = subprocess.run(["git", *args], cwd=self.folder, capture_output=True, env=GIT_ENV | (env or {}))
+        done = subprocess.run(
+            ["git", *args], cwd=self.folder, input=stdin, capture_output=True, env=GIT_ENV | (env or {})
+        )
         return None if done.returncode else done.stdout
 
     def resolve(self, revision):

@@ -1,6 +1,7 @@
 """Printing that the commands share. Logic never prints."""
 
 import os
+import sys
 
 import click
 
@@ -20,3 +21,12 @@ def say_json(value: object) -> None:
 
 def show_error(error: Exception) -> None:
     say(f"{click.style('error', fg='red', bold=True)}: {error}", err=True)
+
+
+def say_patch(patch: bytes) -> None:
+    """A pipe or a file gets the exact bytes. A terminal would obey the control characters in them."""
+    if sys.stdout.isatty():
+        text = patch.decode(errors="replace").replace("\r\n", "\n")
+        click.echo("".join(c if c.isprintable() or c in "\n\t" else "\ufffd" for c in text), nl=False)
+    else:
+        click.echo(patch, nl=False)

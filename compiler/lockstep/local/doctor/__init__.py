@@ -9,19 +9,26 @@ from lockstep import build
 from lockstep.diagnostics import Fault, SpecError, listed
 from lockstep.diagnostics.excerpts import excerpts
 from lockstep.files import Folder
-from lockstep.local.doctor import branches, local, settings, trial
+from lockstep.local.doctor import branches, local, settings, smoking, trial
 from lockstep.local.doctor.findings import Diagnosis, LocalRepo
 from lockstep.local.doctor.remote import RemoteRepo, reach
 from lockstep.spec.remote import offline
 from lockstep_runtime.errors import BadInput, LockstepError
 from lockstep_runtime.forge import ForgeError, RateLimited, Unanswered
 from lockstep_runtime.git import Git, GitError
+from lockstep_runtime.ledger import LedgerError
 
 _AS_TOLD = "do what each of these says"
 
 
 def examine(
-    git: Git, env: Mapping[str, str], *, fix: bool, suite: bool, note: Callable[[str], None]
+    git: Git,
+    env: Mapping[str, str],
+    *,
+    fix: bool,
+    suite: bool,
+    note: Callable[[str], None],
+    smoke: bool = False,
 ) -> Iterator[Diagnosis]:
     files = Folder(git.path)
     try:
@@ -47,16 +54,20 @@ def examine(
         }
     )
     yield from _on_the_forge(checkout, fix)
+    yield from _named({"model-key": trial.model_key(checkout)})
     skipped = [Diagnosis("unknown", "`setup` and the suite were not tried", "leave out --no-suite")]
     tried = suite or not any(plan.runs_commands for plan in checkout.plans)
     yield from _named(
         {"sandbox": trial.sandbox(checkout), "suite": trial.suite(checkout, note) if tried else skipped}
     )
+    if smoke:
+        yield from _named({"smoke": smoking.run(checkout, note)})
 
 
 def _on_the_forge(checkout: LocalRepo, fix: bool) -> Iterator[Diagnosis]:
     checks: dict[str, Callable[[RemoteRepo], Iterable[Diagnosis]]] = {
         "default-branch": branches.default_branch,
+        "base-branch": branches.base_branches,
         "actions": settings.actions,
         "secrets": settings.secrets,
         "labels": partial(settings.labels, fix=fix),
@@ -67,13 +78,13 @@ def _on_the_forge(checkout: LocalRepo, fix: bool) -> Iterator[Diagnosis]:
         "branch-rules": branches.branch_rules,
     }
     if checkout.kind == "github":
-        checks["pull-requests"] = settings.pull_requests
+        checks |= {"pull-requests": settings.pull_requests, "organisation": settings.organisation}
     else:
         checks["protection"] = branches.protection
     try:
         site = reach(checkout)
     except LockstepError as error:
-        for name in checks:
+        for name in (name for name in checks if name != "base-branch"):
             yield Diagnosis("unknown", "the forge was not read", _remedy(error), str(error), name)
     else:
         yield from _named({name: check(site) for name, check in checks.items()})
@@ -84,7 +95,7 @@ def _named(checks: Mapping[str, Iterable[Diagnosis]]) -> Iterator[Diagnosis]:
     for name, findings in checks.items():
         try:
             yield from (replace(found, check=name) for found in findings)
-        except (ForgeError, GitError) as error:
+        except (ForgeError, GitError, LedgerError) as error:
             yield Diagnosis("unknown", "this could not be read", _remedy(error), str(error), name)
         except (SpecError, Fault) as error:
             yield replace(_failure(error), check=name)

@@ -39,7 +39,7 @@ class LocalRepo:
 
     @property
     def proposing(self) -> list[Plan]:
-        return [plan for plan in self.plans if plan.mode == "live" and "pull-request" in plan.outputs]
+        return [plan for plan in self.plans if plan.proposes]
 
     @property
     def trigger_labels(self) -> list[str]:

@@ -3,18 +3,22 @@
 import re
 from collections import ChainMap
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import Any
 
 from lockstep.diagnostics import listed
-from lockstep.local.doctor.findings import Diagnosis
+from lockstep.local.doctor.findings import Diagnosis, Status
 from lockstep.local.doctor.remote import Listing, RemoteRepo
 from lockstep.workflow import access
 from lockstep.workflow.render import DEFAULT_RUNNER
 from lockstep_runtime.forge import ForgeError
 from lockstep_runtime.forge.github import ALLOW_PULL_REQUESTS
 from lockstep_runtime.forge.labels import folded
+from lockstep_runtime.forge.payloads import parse
 from lockstep_runtime.ledger import halt
 from lockstep_runtime.triggers import listeners
 
+_MAY_PROPOSE = "can_approve_pull_request_reviews"
 _HOSTED = re.compile(r"ubuntu-(latest|slim|\d\d\.04)(-arm)?")
 
 
@@ -37,15 +41,62 @@ def actions(site: RemoteRepo) -> Iterator[Diagnosis]:
         message = "the server is Gitea, which never reads .forgejo/workflows"
         yield Diagnosis("problem", message, "write `forge: gitea` in the spec")
     rules = site.get("/actions/permissions") if checkout.kind == "github" else {}
-    allow = "allow actions/* and astral-sh/setup-uv under Settings, Actions, General"
     if not rules.get("enabled", repository.has_actions):
         yield Diagnosis("problem", "Actions is turned off", "turn it on in the repository's settings")
-    elif rules.get("allowed_actions") == "local_only":
-        yield Diagnosis("problem", "only the owner's own actions may run", allow)
-    elif rules.get("allowed_actions") == "selected":
-        yield Diagnosis("warning", "only selected actions may run", allow)
     else:
-        yield Diagnosis("ok", "Actions is turned on")
+        yield _forbidden_actions(site, site.forge.path, rules, "repository") or Diagnosis(
+            "ok", "Actions is turned on"
+        )
+
+
+def organisation(site: RemoteRepo) -> Iterator[Diagnosis]:
+    """What GitHub's organisation forbids, whatever the repository's own settings say."""
+    if not site.in_organisation:
+        return
+    owner, get = f"/orgs/{site.repository.owner.login}", site.forge.api.get
+    rules = parse(get(f"{owner}/actions/permissions"), dict[str, Any])
+    needs_setting = not all(plan.jobs.identity for plan in site.checkout.proposing)
+    if rules.get("enabled_repositories") == "none":
+        yield Diagnosis("problem", "the organisation has turned Actions off", "turn it on in its settings")
+    elif forbidden := _forbidden_actions(site, owner, rules, "organisation"):
+        yield forbidden
+    elif needs_setting and not parse(get(f"{owner}/actions/permissions/workflow"), dict[str, Any]).get(
+        _MAY_PROPOSE
+    ):
+        yield Diagnosis(
+            "problem", "the organisation does not let Actions open pull requests", ALLOW_PULL_REQUESTS
+        )
+    else:
+        yield Diagnosis("ok", "the organisation's Actions policies allow these workflows")
+
+
+def _forbidden_actions(site: RemoteRepo, path: str, rules: dict[str, Any], whose: str) -> Diagnosis | None:
+    if rules.get("allowed_actions", "all") == "all":
+        return None
+    is_selected = rules["allowed_actions"] == "selected"
+    allowed = parse(
+        site.forge.api.get(f"{path}/actions/permissions/selected-actions") if is_selected else {},
+        dict[str, Any],
+    )
+    patterns = [f"{site.repository.owner.login}/*", *(allowed.get("patterns_allowed") or ())]
+    patterns += ["actions/*", "github/*"] * bool(allowed.get("github_owned_allowed"))
+
+    def is_allowed(action: str) -> bool:
+        hits = [each for each in patterns if fnmatchcase(action.lower(), each.strip().lstrip("!").lower())]
+        return bool(hits) and not any(each.strip().startswith("!") for each in hits)
+
+    workflows = (
+        text.decode()
+        for name, text in site.checkout.generated.items()
+        if name.endswith(".yml") and "/workflows/" in name
+    )
+    used = {action for text in workflows for action in re.findall(r'(?m)^ +(?:- )?uses: "?([^\s"]+)', text)}
+    if not (missing := sorted(action.partition("@")[0] + "@*" for action in used if not is_allowed(action))):
+        return None
+    # No API says who is a verified creator.
+    status: Status = "warning" if allowed.get("verified_allowed") else "problem"
+    mend = f"allow them under the {whose}'s Settings, Actions, General"
+    return Diagnosis(status, f"the {whose} does not list the actions {listed(missing)}", mend)
 
 
 def secrets(site: RemoteRepo) -> Iterator[Diagnosis]:
@@ -85,7 +136,7 @@ def labels(site: RemoteRepo, fix: bool) -> Iterator[Diagnosis]:
 def pull_requests(site: RemoteRepo) -> Iterator[Diagnosis]:
     if all(plan.jobs.identity for plan in site.checkout.proposing):
         return
-    if site.get("/actions/permissions/workflow").get("can_approve_pull_request_reviews"):
+    if site.get("/actions/permissions/workflow").get(_MAY_PROPOSE):
         yield Diagnosis("ok", "Actions may open pull requests")
     else:
         yield Diagnosis("problem", "Actions may not open pull requests", ALLOW_PULL_REQUESTS)

@@ -7,11 +7,12 @@ from msgspec.structs import replace
 
 from lockstep.diagnostics import listed
 from lockstep.local.doctor.findings import Diagnosis, LocalRepo, Status
-from lockstep_runtime.errors import Refused
+from lockstep_runtime.errors import LockstepError, Refused
 from lockstep_runtime.formats import encode
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.work.ending import Deadline, Ended
+from lockstep_runtime.work.model.connect import try_key
 from lockstep_runtime.work.proof import Prover
 from lockstep_runtime.work.sandbox import BACK_ENDS, Walls, open_sandbox
 from lockstep_runtime.work.workspace import open_workspace
@@ -21,6 +22,29 @@ _NO_LOOPBACK = (
     "Landlock has no loopback: if the tests open a port, set `sandbox: {network: host}`, or use a runner "
     f"where bubblewrap works and check with {_CHOICE}=bubblewrap"
 )
+
+
+def model_key(checkout: LocalRepo) -> Iterator[Diagnosis]:
+    """This shell's key. No API gives out the one that the forge holds."""
+    mend = "export the key here to try it, or use --smoke, which tries the one that the forge holds"
+    for plan in {(plan.provider, plan.model): plan for plan in checkout.plans}.values():
+        if (secret := plan.provider.secret) is None or not checkout.env.get(secret, "").strip():
+            yield Diagnosis("unknown", "the model key was not tried", mend)
+            continue
+        try:
+            is_tried = try_key(plan, checkout.env, Secrets.in_environment(checkout.env))
+        except Refused as refusal:
+            fix = "check the key and the model; a key that spans workspaces needs `provider: {workspace: ID}`"
+            yield Diagnosis("problem", str(refusal), fix)
+        except LockstepError as error:
+            yield Diagnosis("unknown", str(error), "check the network and the provider's address")
+        else:
+            good = Diagnosis("ok", f"this shell's {secret} may call {plan.model}")
+            yield (
+                good
+                if is_tried
+                else Diagnosis("unknown", "the provider has no free call", "try `lockstep run`")
+            )
 
 
 def sandbox(checkout: LocalRepo) -> Iterator[Diagnosis]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from lockstep_runtime.languages.language import Checkout, Clue
 
+_SETUP_NODE = "actions/setup-node@820762786026740c76f36085b0efc47a31fe5020"
 _REPORTERS = (
     "--test-reporter=spec --test-reporter-destination=stdout "
     "--test-reporter=junit --test-reporter-destination=junit.xml"
@@ -33,6 +34,10 @@ _FILES_READ = 200
 def examine(checkout: Checkout) -> Iterator[Clue]:
     manager, setup = _install(checkout)
     yield Clue(name=f"Node with {manager}", spec={"setup": setup})
+    if version := _version(checkout):
+        yield Clue(
+            spec={"before": [{"uses": _SETUP_NODE, "with": version | {"package-manager-cache": False}}]}
+        )
 
     members = _members(checkout)
     scripts = _scripts(checkout, "")
@@ -61,6 +66,15 @@ def examine(checkout: Checkout) -> Iterator[Clue]:
         globs = sorted({re.sub(r"[^/]+/$", "*/", folder) + "junit.xml" for folder in writers})
         reports = globs[0] if len(globs) == 1 else globs
         yield Clue(spec={"reports": reports, "env": {"NODE_OPTIONS": _REPORTERS}})
+
+
+def _version(checkout: Checkout) -> dict[str, Any] | None:
+    files = [name for name in (".nvmrc", ".node-version") if checkout.text(name).strip()]
+    files += [".tool-versions"] * bool(re.search(r"(?m)^node(js)?\s", checkout.text(".tool-versions")))
+    files += ["package.json"] * any(
+        checkout.value("package.json", key) for key in ("volta.node", "engines.node")
+    )
+    return {"node-version-file": f"{{dir}}{files[0]}"} if files else None
 
 
 def _install(checkout: Checkout) -> tuple[str, str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from lockstep_runtime.languages.language import Checkout, Clue
 
+_SETUP_PYTHON = "actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97"
 _NAMES = ("test", "tests", "testing", "dev")  # of an extra or a group, the likeliest first
 _REQUIREMENTS = (
     *(r"requirements[-_/]test(s|ing)?\.txt", r"tests?[-_/]requirements\.txt"),
@@ -31,10 +32,29 @@ def examine(checkout: Checkout) -> Iterator[Clue]:
     tools += [tool for needs in builds.values() for tool in needs]
     manager, setup = _install(checkout, shlex.join(dict.fromkeys(tools)))
     yield Clue(name=f"Python with {manager}", spec={"setup": setup})
+    if version := _version(checkout):
+        yield Clue(spec={"before": [{"uses": _SETUP_PYTHON, "with": version}]})
     if builds:
         yield Clue(spec={"build": " && ".join(builds)})
     elif re.search("maturin|mesonpy|scikit_build", str(_declared(checkout, "build-system.build-backend"))):
         yield Clue(note=_OTHER_BACKEND)
+
+
+def _version(checkout: Checkout) -> dict[str, str] | None:
+    """A file's name where the action can read it, so that the spec need not follow each bump."""
+    if checkout.text(".python-version").strip():
+        return {"python-version-file": "{dir}.python-version"}
+    if re.search(r"(?m)^python\s", checkout.text(".tool-versions")):
+        return {"python-version-file": "{dir}.tool-versions"}
+    # A runner's own Python may be as old as 3.10, and as new as 3.14.
+    wanted = str(
+        _declared(checkout, "project.requires-python")
+        or _declared(checkout, "tool.poetry.dependencies.python")
+    )
+    lowest = re.search(r"(?:>=?|[~=]=|[~^])\s*3\.(\d+)", wanted)
+    if lowest and (int(lowest[1]) > 10 or re.search(r"<=?\s*3|==|~(=\s*3\.\d+\.|\s*3)", wanted)):
+        return {"python-version": f"3.{max(int(lowest[1]), 8)}"}
+    return None
 
 
 def _declared(checkout: Checkout, key: str) -> Any:

@@ -1,4 +1,4 @@
-"""A private virtualenv for the project. It sees, and never changes, the packages of PATH's `python`."""
+"""A private virtualenv for the project. It may see, and never changes, the packages of PATH's `python`."""
 
 import configparser
 import shlex
@@ -82,7 +82,7 @@ def create(installation: Installation, plugin: str) -> PrivatePython:
     venv, support = installation.folder / "venv", installation.folder / "support"
     _write_support(support, plugin)
     found, is_ours = _make_venv(venv, installation)
-    inherited = () if is_ours else tuple(map(Path, found.sites))
+    inherited = () if is_ours or not installation.inherits else tuple(map(Path, found.sites))
     site = _sites(venv)[0]
     hooks = venv / "inherited"
     installs.copy_hooks(inherited, hooks, installation.checkout, installation.root, Path(found.prefix))

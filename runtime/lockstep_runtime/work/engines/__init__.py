@@ -6,10 +6,11 @@ from contextlib import AbstractContextManager
 from lockstep_runtime.work.engines.engine import Engine, Supplies
 
 # Named and not imported: an SDK takes seconds to load, and a run needs one engine at most.
-ENGINES = {"native": "lockstep_runtime.work.engines.native"}
+ENGINES = {"native": "lockstep_runtime.work.engines.native", "smoke": "lockstep_runtime.work.engines.smoke"}
 
 
-def open_engine(supplies: Supplies, name: str = "native") -> AbstractContextManager[Engine]:
+def open_engine(supplies: Supplies) -> AbstractContextManager[Engine]:
     """This comes before `setup`, so that a missing key is found before a long install."""
+    name = supplies.plan.engine.kind
     opened: AbstractContextManager[Engine] = importlib.import_module(ENGINES[name]).open_engine(supplies)
     return opened

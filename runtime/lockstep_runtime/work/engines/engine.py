@@ -36,7 +36,7 @@ class Task:
     subject: str  # the same in every stage
     instructions: Callable[[], str]  # they say what is done so far, so ask again for a new conversation
     tools: list[Json]
-    call_tool: Callable[[str, Json], tuple[str, bool]]  # gives the result, and whether it is an error
+    call_tool: Callable[[str, object], tuple[str, bool]]  # gives the result, and whether it is an error
     advice: Callable[[], str | None]  # to pass on when turns or time are nearly up
 
 

@@ -8,16 +8,16 @@ from lockstep_runtime.record import Finding
 from lockstep_runtime.work.ending import Ended
 from lockstep_runtime.work.engines.engine import Engine, Supplies, Task
 from lockstep_runtime.work.model.call import Caller, StartOver
+from lockstep_runtime.work.model.connect import open_wire
 from lockstep_runtime.work.model.conversation import Conversation, text_block, tool_result
-from lockstep_runtime.work.model.providers import client_for
 
 CUT_OFF = "Your reply reached the output limit. Go on in smaller steps, such as edits instead of whole files."
 
 
 @contextmanager
 def open_engine(supplies: Supplies) -> Iterator[Engine]:
-    with client_for(supplies.plan.provider, os.environ, supplies.workspace.secrets) as client:
-        yield _Loop(Caller(client, supplies.meter, supplies.plan.fallback), supplies)
+    with open_wire(supplies.plan.provider, os.environ, supplies.workspace.secrets) as wire:
+        yield _Loop(Caller(wire, supplies.meter, supplies.plan.fallback, supplies.announce), supplies)
 
 
 class _Loop:
@@ -47,6 +47,8 @@ class _Loop:
                 self._on_reply(reply.content, reply.stop_reason)
                 if reply.stop_reason == "model_context_window_exceeded":
                     raise caller.context_full(conversation)
+                if reply.stop_reason == "refusal":
+                    caller.fall_back("it refused the task")
             except StartOver:
                 self._start()
                 continue

@@ -54,7 +54,9 @@ class Conversation:
         self._counted_tokens = billed.input + billed.cache_read + billed.cache_write + billed.output
         self._uncounted_bytes = 0
         if content:
-            self._add("assistant", content)
+            # The API refuses to be sent a call whose input is no object, though a model can write one.
+            mended = (b | {"input": {}} if not isinstance(b.get("input", {}), dict) else b for b in content)
+            self._add("assistant", list(mended))
 
     def _add(self, role: str, content: list[Json]) -> None:
         self._messages.append({"role": role, "content": content})

@@ -9,14 +9,11 @@ import httpx2
 
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.rules.secrets import Secrets
+from lockstep_runtime.work import in_ci
 
 C = TypeVar("C", anthropic.Anthropic, anthropic.AnthropicBedrock, anthropic.AnthropicVertex)
 
 SIGN_IN_SECONDS = 20
-
-
-def in_ci(env: Mapping[str, str]) -> bool:
-    return "true" in (env.get("GITHUB_ACTIONS"), env.get("FORGEJO_ACTIONS"))
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,17 @@
 """The meter. Every model call, from any engine, is let through here before, and settled here after."""
 
+import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.plan import Limits
 from lockstep_runtime.record import Tokens
 from lockstep_runtime.work.ending import Deadline, Ended
+from lockstep_runtime.work.model.budget import Reservation
 from lockstep_runtime.work.state import State
+
+NOTHING = Tokens()
 
 
 @dataclass(frozen=True)
@@ -17,31 +21,47 @@ class Meter:
     deadline: Deadline
     why_stop: Callable[[], str | None]  # a halt, or an approval that was withdrawn
     checkpoint: Callable[[], None]  # saves the hand-off
+    _turn: threading.Condition = field(default_factory=threading.Condition)
 
     @property
     def turns_left(self) -> int:
         self.state.catch_up()
         return min(self.limits.turns - self.state.turns, self.limits.idle_turns - self.state.idle_turns)
 
-    def reserve(self, model: str, most_prompt_tokens: int) -> int:
-        """Allow one call, or end the run. Returns the most output tokens that the call may ask for."""
+    def reserve(self, model: str, most_prompt_tokens: int, max_tokens: int | None = None) -> Reservation:
+        """Allow one call, or end the run. One that others in flight leave no room for waits for them."""
+        with self._turn:
+            self.checkpoint()  # the question about the halt may take long
         self.check_switch()
-        self._check_turns()
-        if model not in self.state.models:
+        if (prices := self.state.models.get(model)) is None:
             raise Refused(f"the plan has no model {model}")
-        max_tokens = self.state.budget.reserve(self.state.models[model], most_prompt_tokens)
-        self.checkpoint()  # while the worst case is held, so that a job killed in the call counts it
-        return max_tokens
+        budget, wanted = self.state.budget, min(max_tokens or prices.output_tokens, prices.output_tokens)
+        with self._turn:
+            while budget.in_flight and not (
+                len(budget.in_flight) < self.turns_left and budget.covers(prices, most_prompt_tokens, wanted)
+            ):
+                self._turn.wait(self.deadline.left())
+            self._check_turns()
+            held = budget.reserve(prices, most_prompt_tokens, wanted)
+            try:
+                self.checkpoint()  # while the worst case is held, so that a job killed in the call counts it
+            except BaseException:
+                self.release(held)
+                raise
+        return held
 
-    def settle(self, model: str, billed: Tokens) -> None:
+    def settle(self, held: Reservation, billed: Tokens, assumed_usd: float = 0.0) -> None:
         """The call was answered, and is a turn."""
-        self.state.budget.settle(self.state.models[model], billed)
-        self.state.turns += 1
-        self.state.idle_turns += 1
+        with self._turn:
+            self.state.turns += 1
+            self.state.idle_turns += 1
+            self.release(held, billed, assumed_usd)
 
-    def release(self, model: str) -> None:
-        """The call is known to have cost nothing."""
-        self.state.budget.settle(self.state.models[model], Tokens())
+    def release(self, held: Reservation, billed: Tokens = NOTHING, assumed_usd: float = 0.0) -> None:
+        """The call failed, and is no turn."""
+        with self._turn:
+            self.state.budget.settle(held, billed, assumed_usd)
+            self._turn.notify_all()
 
     def check_switch(self) -> None:
         """It waits under the deadline, so it checks that too."""

@@ -10,9 +10,9 @@ from anthropic.lib.credentials import AccessToken, TokenCache, WorkloadIdentityC
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.plan import Provider
 from lockstep_runtime.rules.secrets import Secrets
-from lockstep_runtime.work.model.identity import Issuer, in_ci, issuer_of, signed_in
-
-Client = anthropic.Anthropic | anthropic.AnthropicBedrock | anthropic.AnthropicVertex
+from lockstep_runtime.work import in_ci
+from lockstep_runtime.work.model.identity import Issuer, issuer_of, signed_in
+from lockstep_runtime.work.model.messages import Client
 
 KEY = "ANTHROPIC_API_KEY"
 ANTHROPIC_URL = "https://api.anthropic.com"  # and the audience of the identity token that it takes
@@ -31,7 +31,9 @@ def client_for(provider: Provider, env: Mapping[str, str], secrets: Secrets) -> 
         # Given no key at all, the SDK would look for one on this machine and send it.
         unsigned = {"Authorization": anthropic.omit, "X-Api-Key": anthropic.omit}
         return anthropic.Anthropic(api_key="none", base_url=url, max_retries=0, default_headers=unsigned)  # type: ignore[arg-type]
-    return anthropic.Anthropic(api_key=_key(provider, env, secrets), base_url=url, max_retries=0)
+    headers = {"anthropic-workspace-id": provider.workspace} if provider.workspace else None
+    key = _key(provider, env, secrets)
+    return anthropic.Anthropic(api_key=key, base_url=url, max_retries=0, default_headers=headers)
 
 
 def _key(provider: Provider, env: Mapping[str, str], secrets: Secrets) -> str:
@@ -56,6 +58,7 @@ def _federated_client(provider: Provider, url: str, issuer: Issuer, secrets: Sec
         federation_rule_id=provider.federation_rule or "",
         organization_id=provider.organization or "",
         service_account_id=provider.service_account,
+        workspace_id=provider.workspace,
     )
     tokens = TokenCache(exchange.for_base_url(url))
 

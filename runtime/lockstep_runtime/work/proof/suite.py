@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from lockstep_runtime.errors import Refused
 from lockstep_runtime.languages import RUNNERS
 from lockstep_runtime.languages.junit import read_junit
 from lockstep_runtime.languages.language import SuiteRun
@@ -26,12 +27,15 @@ HANG_FACTOR, HANG_SECONDS = 10, 120.0
 
 
 class Hung(Exception):
-    def __init__(self, seconds: float, output: str) -> None:
+    """The suite was stopped, so it says nothing of any test."""
+
+    def __init__(self, result: Result) -> None:
         reason = (
-            f"the tests were stopped after {seconds:.0f} seconds, far longer than they take on the base. "
+            f"the tests were stopped after {result.seconds:.0f} seconds, far longer than they take on the base. "
             "A test that shows a hang has to fail by a time limit of its own"
         )
-        self.miss = Miss(reason, tail(output, 60))
+        reason = f"the test command was stopped: {result.capped}" if result.capped else reason
+        self.miss = Miss(reason, tail(result.output, 60))
 
 
 class Suite:
@@ -87,8 +91,10 @@ class Suite:
             script = '(eval "$LOCKSTEP_TEST") 2>&1 | tee "$LOCKSTEP_LOG"; exit "${PIPESTATUS[0]}"'
             env |= {"LOCKSTEP_TEST": command, "LOCKSTEP_LOG": str(workspace.scratch / _LOG)}
             result = self._execute(script, env, self._patience(tree))
-            if result.exit_code is None:
-                self._hangs[tree] = Hung(result.seconds, result.output)
+            if result.capped and tree == workspace.base_tree:
+                raise Refused(f"the suite cannot run on the base: {result.capped}, or raise that limit")
+            if result.exit_code is None or result.capped:
+                self._hangs[tree] = Hung(result)
                 raise self._hangs[tree]
             report = self._read(failed=result.exit_code != 0)
         output = result.output

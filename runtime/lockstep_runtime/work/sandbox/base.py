@@ -2,7 +2,7 @@
 
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from lockstep_runtime.work.sandbox import process, toolchain
@@ -37,7 +37,8 @@ class Sandbox(ABC):
     def run(self, command: str, *, cwd: Path, env: Mapping[str, str], timeout: float) -> Result:
         if "\0" in command:
             return Result(126, "the command holds a NUL character", 0.0)
-        return process.collect(self.argv(command, cwd=cwd, env=env), env={}, timeout=timeout)
+        argv = self.argv(command, cwd=cwd, env=env)
+        return process.collect(argv, env={}, timeout=timeout, output_mb=self.walls.limits.output_mb)
 
     def argv(self, command: str, *, cwd: Path, env: Mapping[str, str]) -> list[str]:
         """Starts `command` inside the walls, whatever folder and environment it is itself started with."""
@@ -51,6 +52,11 @@ class Sandbox(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Undo whatever opening the sandbox did."""
+
+    def _launch(self, argv: list[str], **options: Iterable[object]) -> list[str]:
+        limits = self.walls.limits
+        caps = (limits.memory_mb, limits.processes, limits.disk_mb)
+        return process.launch(argv, cap=caps, counted=self.walls.roots, **options)
 
     def _view(self) -> View:
         return view_of(self.walls, self._job_env)
@@ -70,4 +76,4 @@ class Bare(Sandbox):
         return View(read=(), write=(Path("/"),), links={})
 
     def _confine(self, argv: list[str], cwd: Path) -> list[str]:
-        return process.launch(argv, cwd=[cwd.absolute()])
+        return self._launch(argv, cwd=[cwd.absolute()])

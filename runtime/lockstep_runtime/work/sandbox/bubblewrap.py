@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from lockstep_runtime.work.sandbox import process
 from lockstep_runtime.work.sandbox.base import Sandbox, Unusable
 from lockstep_runtime.work.sandbox.launcher import rules
 from lockstep_runtime.work.sandbox.view import Walls
@@ -40,7 +39,7 @@ class Bubblewrap(Sandbox):
         options += ["--proc", "/proc", "--remount-ro", "/", "--chdir", str(cwd.resolve())]
         if os.geteuid() == 0:
             options += ["--remount-ro", "/proc"]  # root owns the kernel's files even with no capability
-        return process.launch(
+        return self._launch(
             [self._program, *options, "--", *argv],
             cwd=["/"],
             guard=[self.name],

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from lockstep_runtime.work.sandbox import ownership, process
+from lockstep_runtime.work.sandbox import ownership
 from lockstep_runtime.work.sandbox.base import Sandbox, Unusable
 from lockstep_runtime.work.sandbox.launcher import folder_access, rules, syscalls
 from lockstep_runtime.work.sandbox.view import Walls
@@ -65,7 +65,7 @@ class Landlock(Sandbox):
         view = self._view()
         if self._user:
             self._adopt_new_roots(self._user)
-        return process.launch(
+        return self._launch(
             argv,
             cwd=[cwd.absolute()],
             guard=[self.name],

@@ -1,5 +1,6 @@
 """Runs one process tree to its end, and keeps a bounded part of what it prints."""
 
+import math
 import os
 import selectors
 import subprocess
@@ -9,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lockstep_runtime.work.sandbox.launcher import PASSED
+from lockstep_runtime.work.sandbox.launcher import CAPPED, CAPPED_CODE, PASSED
 
 HEAD_BYTES = 256 * 1024
 TAIL_BYTES = 768 * 1024
@@ -23,6 +24,13 @@ class Result:
     exit_code: int | None  # None: it timed out
     output: str
     seconds: float
+
+    @property
+    def capped(self) -> str | None:
+        """Why the command was stopped, if it passed a cap."""
+        last = self.output.rstrip().rpartition("\n")[2]
+        is_capped = self.exit_code == CAPPED_CODE and last.startswith(CAPPED)
+        return last.removeprefix(CAPPED) if is_capped else None
 
 
 def run_process(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], timeout: float) -> Result:
@@ -38,7 +46,9 @@ def launch(argv: Sequence[str], **options: Iterable[object]) -> list[str]:
     return [*python, f"runtime={os.getpid()}", *pairs, "--", *argv]
 
 
-def collect(argv: Sequence[str], *, env: Mapping[str, str], timeout: float) -> Result:
+def collect(
+    argv: Sequence[str], *, env: Mapping[str, str], timeout: float, output_mb: float = math.inf
+) -> Result:
     """Runs a command line that `launch` made."""
     started = time.monotonic()
     try:
@@ -56,11 +66,14 @@ def collect(argv: Sequence[str], *, env: Mapping[str, str], timeout: float) -> R
     output = _Output()
     with launcher:
         try:
-            in_time = _drain(launcher, output, started + timeout)
+            in_time = _drain(launcher, output, started + timeout, output_mb * 2**20)
         finally:
             launcher.terminate()  # it ends every process below it first
             if not _drain(launcher, output, time.monotonic() + _GRACE_SECONDS):
                 launcher.kill()
+    if not in_time and output.size > output_mb * 2**20:
+        why = f"it printed more than {output_mb:,} MB (`limits.output-mb`). Have it print less"
+        return Result(CAPPED_CODE, f"{output.text()}\n{CAPPED}{why}\n", time.monotonic() - started)
     return Result(launcher.returncode if in_time else None, output.text(), time.monotonic() - started)
 
 
@@ -68,6 +81,10 @@ class _Output:
     def __init__(self) -> None:
         self._kept = bytearray()
         self._dropped = 0
+
+    @property
+    def size(self) -> int:
+        return len(self._kept) + self._dropped
 
     def add(self, data: bytes) -> None:
         self._kept += data
@@ -85,12 +102,14 @@ class _Output:
         return kept.decode(errors="replace")
 
 
-def _drain(launcher: "subprocess.Popen[bytes]", output: _Output, deadline: float) -> bool:
-    """Reads until the launcher has ended (true) or the deadline has come."""
+def _drain(
+    launcher: "subprocess.Popen[bytes]", output: _Output, deadline: float, most: float = math.inf
+) -> bool:
+    """Reads until the launcher has ended (true), the deadline has come, or there are `most` bytes."""
     assert launcher.stdout
     with selectors.DefaultSelector() as selector:
         selector.register(launcher.stdout, selectors.EVENT_READ)
-        while (left := deadline - time.monotonic()) > 0:
+        while (left := deadline - time.monotonic()) > 0 and output.size <= most:
             ended = launcher.poll() is not None
             if not selector.select(0 if ended else min(left, 0.5)):
                 if ended:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from shlex import join
 
+from lockstep_runtime.plan import Limits
 from lockstep_runtime.work.sandbox.base import Sandbox, Unusable
 from lockstep_runtime.work.sandbox.view import Walls
 
@@ -67,7 +68,9 @@ def _probe(back_end: type[Sandbox], walls: Walls, env: Mapping[str, str], stack:
 
     python = Path(sys.executable).resolve()
     needs = (*walls.read, python, *Path(sys.base_prefix).glob("lib*"))
-    sandbox = stack.enter_context(closing(back_end(replace(walls, write=(inside,), read=needs), env)))
+    sandbox = stack.enter_context(
+        closing(back_end(replace(walls, write=(inside,), read=needs, limits=Limits()), env))
+    )
     facts = (canary, port, folder.name, os.getpid(), Path("/proc/self/ns/pid").readlink(), sandbox.network)
     command = join([str(python), "-I", "-S", "-c", _PROBE, *map(str, facts)])
     libraries = {name: value for name, value in env.items() if name == "LD_LIBRARY_PATH"}

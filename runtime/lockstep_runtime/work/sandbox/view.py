@@ -5,10 +5,10 @@ import os
 import stat
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from lockstep_runtime.plan import Network
+from lockstep_runtime.plan import Limits, Network
 from lockstep_runtime.work.sandbox import toolchain
 
 _SYSTEM = """
@@ -32,6 +32,7 @@ class Walls:
     network: Network
     # Left out even where a system folder or the toolchain surrounds it: a checkout in /usr/src/app.
     hide: tuple[Path, ...] = ()
+    limits: Limits = field(default_factory=Limits)
 
     @property
     def roots(self) -> tuple[Path, ...]:

@@ -1,7 +1,7 @@
 """The one function through which every tool call passes, and the rules that it applies."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +25,7 @@ class Toolbox:
     state: State
     screen: Screen
     announce: Announce
+    checkpoint: Callable[[], None]
 
     def definitions(self, stage: Stage) -> list[Json]:
         return [
@@ -36,8 +37,10 @@ class Toolbox:
             for name in self._offered(stage)
         ]
 
-    def dispatch(self, stage: Stage, name: str, given: Json) -> tuple[str, bool]:
+    def dispatch(self, stage: Stage, name: str, given: object) -> tuple[str, bool]:
         """The result as the model may see it, and whether it is an error."""
+        if not isinstance(given, dict):
+            return "The input must be a JSON object, with the tool's arguments as its keys.", True
         arguments = dict(given)
         action = f"{name} {next(iter(arguments.values()), '')}".strip()
         self.state.actions.append(self.screen.secrets.redact(action)[:200])
@@ -45,6 +48,11 @@ class Toolbox:
         if name not in self._offered(stage):
             self.state.note(Finding("tool.denied", where=stage.name, text=name[:100]))
             return f"{name[:100]} is not allowed in this stage.", True
+        if name not in (*READING_TOOLS, *EDITING_TOOLS, *OUTPUT_TOOLS):
+            self.checkpoint()  # it may take long, and the job may be killed meanwhile
+        # Before the call, which a signal may cut short. The suite's runs leave the files as they were.
+        if name not in (*READING_TOOLS, *OUTPUT_TOOLS, "run_tests"):
+            self.state.look_later(self.workspace.snapshot)
         try:
             if name in (*READING_TOOLS, *EDITING_TOOLS) and isinstance(arguments.get("path"), str):
                 arguments["path"] = self._permitted_path(stage, name, arguments["path"])
@@ -52,8 +60,6 @@ class Toolbox:
         except (ToolError, GitError, OSError, ValueError) as error:
             said = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
             result = self.screen.result(said, name), True
-        if name not in (*READING_TOOLS, *OUTPUT_TOOLS):
-            self.state.look_later(self.workspace.snapshot)
         return result
 
     def _offered(self, stage: Stage) -> list[str]:

@@ -18,7 +18,11 @@ def run_command(workspace: Workspace, prover: Prover, command: str, seconds: int
     """Run a bash command in the project's folder, for at most `seconds`. Nothing stays running after it.
     Files that it changes count as your changes. Long output keeps its head and its tail."""
     timeout = prover.spare_seconds(seconds)
+    before = workspace.snapshot()
     result = workspace.run(command, timeout)
+    if workspace.is_wiped:
+        workspace.reset(before)
+        return "That deleted the whole repository, so its files are back as they were before the command."
     ending = (
         f"Stopped after {timeout:.0f} s." if result.exit_code is None else f"Exit code {result.exit_code}."
     )

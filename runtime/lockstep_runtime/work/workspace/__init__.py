@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from lockstep_runtime.errors import Refused
@@ -14,6 +15,7 @@ from lockstep_runtime.languages.language import Environment, Installation
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.rules.paths import change_problems
 from lockstep_runtime.rules.secrets import Secrets
+from lockstep_runtime.work import in_ci
 from lockstep_runtime.work.ending import Deadline
 from lockstep_runtime.work.sandbox import Result, Sandbox, Walls, open_sandbox
 from lockstep_runtime.work.sandbox.process import run_process
@@ -68,7 +70,7 @@ class Workspace:
         self._commit = source.text("rev-parse", "--verify", f"{base}^{{commit}}")
         self.git = export(source, self._commit, folder / "git", self.root)
         self.base_tree = self.git.text("rev-parse", "HEAD^{tree}")
-        self._tracker = Tracker(self.git, self.root, self.base_tree, plan.limits)
+        self._tracker = Tracker(self.git, self.root, self.base_tree)
         self.base_paths = list(self._tracker.base)
         self._languages = toolchains.used_by(self.base_paths)
         reports = (os.path.normpath(f"/{plan.project.dir}/{glob}") for glob in plan.project.reports)
@@ -149,7 +151,13 @@ class Workspace:
             result = run_process(argv, cwd=self.project, env=plain, timeout=self._deadline.left())
             return result.exit_code, result.output
 
-        installation = Installation(self._folder, self.root, self.project, self._checkout, plain, run)
+        # What a runner happens to have is no part of the project, unless the spec put it there.
+        jobs = self._plan.jobs
+        is_prepared = jobs.container or any("run" in step for step in jobs.before) or not project.setup
+        inherits = bool(is_prepared) or not in_ci(self._job_env)
+        installation = Installation(
+            self._folder, self.root, self.project, self._checkout, plain, run, inherits
+        )
         private = [each.environment(installation) for each in self._languages if each.environment]
         if project.setup:
             with self._open_sandbox((), path):
@@ -206,6 +214,30 @@ class Workspace:
             self._tracker.wrote(file.path)
         self._restored = change
 
+    @property
+    def is_wiped(self) -> bool:
+        """Whether all is gone that `rm -rf *` would take."""
+        had = any(not path.startswith(".") for path in self.base_paths)
+        return had and (self.root.is_symlink() or not any(self.root.glob("[!.]*")))
+
+    def reset(self, tree: str) -> None:
+        """Make the workspace what `setup` left plus `tree`, whatever has become of it."""
+        if self.root.is_symlink() or not self.root.is_dir():
+            folders.remove(self.root)
+            self.root.mkdir()
+        self._files.put_back()
+        self._lay(self.git.change_between(self.base_tree, tree))
+
+    def is_deliberate(self, path: str) -> bool:
+        return self._tracker.is_deliberate(path)
+
+    def new_folder_of(self, path: str) -> str | None:
+        """The outermost one above `path` that the base lacks, with a slash."""
+        return next((f"{each}/" for each in folders.above(path) if each not in self._tracker.folders), None)
+
+    def size_of(self, path: str) -> int:
+        return (self.root / path).lstat().st_size if os.path.lexists(self.root / path) else 0
+
     def wrote(self, path: Path) -> None:
         """A file tool wrote or deleted `path`, so it belongs to the change even if git ignores it."""
         relative = Path(os.path.relpath(self.root / path, self.root))
@@ -225,7 +257,7 @@ class Workspace:
         self._files.forget_changes()
         self._scratch.forget_changes()
         result = self.sandbox.run(command, cwd=self.project, env={**self.env, **(env or {})}, timeout=seconds)
-        return Result(result.exit_code, self.secrets.redact(result.output), result.seconds)
+        return replace(result, output=self.secrets.redact(result.output))
 
     def argv(self, command: str, env: Mapping[str, str]) -> list[str]:
         """For a process that stays, such as a server."""
@@ -290,7 +322,8 @@ class Workspace:
 
     @contextmanager
     def _open_sandbox(self, read: tuple[Path, ...], path: str) -> Iterator[Sandbox]:
-        walls = Walls((self.root, self.scratch), read, self._plan.sandbox.network, hide=(self._checkout,))
+        plan = self._plan
+        walls = Walls((self.root, self.scratch), read, plan.sandbox.network, (self._checkout,), plan.limits)
         # The sandbox shows what PATH's programs need. Commands themselves keep the PATH that they had.
         path = ":".join([path, *toolchains.named_program_folders(self._plan)])
         with open_sandbox(walls, {**self._job_env, "PATH": path}, bare=self._bare) as sandbox:

@@ -85,13 +85,16 @@ class Original:
             self._bring_back(changed)
             yield
         finally:
-            used = self.changed()
-            folders.remove(*(self._root / path for path in used))
-            self._bring_back(used)
+            self.put_back()
             for path, place in moved.items():
                 folders.remove(self._root / path)
                 folders.move(place, self._root / path)
             self._changed = set(changed)
+
+    def put_back(self) -> None:
+        used = self.changed()
+        folders.remove(*(self._root / path for path in used))
+        self._bring_back(used)
 
     def _bring_back(self, paths: list[str]) -> None:
         """None of `paths` exists, and nothing else differs from the original."""

@@ -13,8 +13,7 @@ from pathspec import GitIgnoreSpec
 
 from lockstep_runtime.git import LINK, SUBMODULE, Git, GitError
 from lockstep_runtime.handoff import File
-from lockstep_runtime.plan import Limits
-from lockstep_runtime.rules.paths import MAX_CONTENT_BYTES, matches
+from lockstep_runtime.rules.paths import MAX_CONTENT_BYTES, MAX_KEPT_FILES, matches
 from lockstep_runtime.work.workspace import folders
 from lockstep_runtime.work.workspace.attributes import Attributes
 
@@ -28,6 +27,7 @@ class Entry(NamedTuple):
 
     mode: str
     digest: bytes
+    size: int
 
 
 class Tracker:
@@ -36,8 +36,8 @@ class Tracker:
     Each method is given the outermost paths that have changed since `setup`, and looks at no other.
     """
 
-    def __init__(self, git: Git, root: Path, base_tree: str, limits: Limits) -> None:
-        self._git, self._root, self._base_tree, self._limits = git, root, base_tree, limits
+    def __init__(self, git: Git, root: Path, base_tree: str) -> None:
+        self._git, self._root, self._base_tree = git, root, base_tree
         self.base = git.files(base_tree)
         self._in_order = sorted(self.base)
         parents = {path.rpartition("/")[0] for path in self.base} - {""}
@@ -58,6 +58,10 @@ class Tracker:
     def submodule_of(self, path: str) -> str | None:
         way = (*folders.above(path), path)
         return next((each for each in way if each in self.base and self.base[each].mode == SUBMODULE), None)
+
+    def is_deliberate(self, path: str) -> bool:
+        """Whether the base has it, or a file tool wrote it."""
+        return path in self.base or path in self._written
 
     def wrote(self, path: str) -> None:
         self._written.add(path)
@@ -89,8 +93,12 @@ class Tracker:
 
     def _files(self, differences: dict[str, Entry | None]) -> Iterator[File]:
         # Far past a limit, the change is cut off: it will be refused anyway, and need not fill our memory.
+        # What is cut is large, or came from a command.
         room = _MOST_BYTES
-        for path, entry in sorted(differences.items())[: 2 * self._limits.files + 1]:
+        sizes = {path: entry.size if entry else 0 for path, entry in differences.items()}
+        first = sorted(sizes, key=lambda path: (not self.is_deliberate(path), sizes[path], path))
+        for path in sorted(first[: MAX_KEPT_FILES + 1], key=lambda path: (sizes[path], path)):
+            entry = differences[path]
             content = b"" if entry is None else self._content(path, entry.mode, room)
             room -= len(content)
             yield File(path, entry.mode if entry else None, content)
@@ -196,8 +204,7 @@ class Tracker:
 
 def _entry_of(mode: str, content: bytes, size: int | None = None) -> Entry:
     """A file too large to be carried is known by its start and its size."""
-    known = b"%d\0" % (len(content) if size is None else size) + content[:_MOST_BYTES]
-    return Entry(mode, hashlib.sha256(known).digest())
+    return Entry(mode, hashlib.sha256(content[:_MOST_BYTES]).digest(), len(content) if size is None else size)
 
 
 def _stamp(status: os.stat_result) -> tuple[int, ...]:

@@ -11,7 +11,7 @@ from lockstep_runtime.record import Record, Status
 from lockstep_runtime.triggers.approval import Repeated
 from lockstep_runtime.triggers.gate import approve
 from lockstep_runtime.triggers.label import withdrawn
-from lockstep_runtime.write.admit import reading, rules
+from lockstep_runtime.write.admit import keeping, reading, rules
 from lockstep_runtime.write.verdict import Verdict
 
 
@@ -22,10 +22,11 @@ def admit(job: Job, artifact: bytes | None, begun: Record | None) -> Verdict:
     except BadInput as error:
         handoff, unread = None, str(error)
     try:
-        return _claimed(job, _judge(job, handoff, unread, begun))
+        verdict = _claimed(job, _judge(job, handoff, unread, begun))
     except LockstepError as error:
         reason = f"the write job could not check the run: {error}"
-        return Verdict("errored", reason, handoff=handoff, error=error)
+        verdict = Verdict("errored", reason, handoff=handoff, error=error)
+    return replace(verdict, kept=keeping.kept(job, handoff, verdict.admitted))
 
 
 def _judge(job: Job, handoff: HandOff | None, unread: str, begun: Record | None) -> Verdict:
@@ -35,7 +36,7 @@ def _judge(job: Job, handoff: HandOff | None, unread: str, begun: Record | None)
     if reason := halt.disabled(os.environ) or halt.halted(job.git, job.remote):
         endings.append(("halted", reason))
     try:
-        approval = approve(job)
+        approval = approve(job, handoff and handoff.base)
     except Refused as refusal:
         endings.append(("blocked", str(refusal)))
         quiet = isinstance(refusal, Repeated)

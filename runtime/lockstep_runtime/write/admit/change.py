@@ -19,7 +19,7 @@ def rebuild(job: Job, base: str, writes: tuple[Write, ...], claimed: Change) -> 
     if not claimed:
         return git.text("rev-parse", f"{base}^{{tree}}"), (), []
     # Git sees no path before the rules have.
-    problems = paths.size_problems(job.plan, claimed) or list(_shape_problems(claimed))
+    problems = paths.size_problems(job.plan, claimed) or list(shape_problems(claimed))
     if problems := problems or paths.change_problems(job.plan, writes, claimed):
         return "", (), problems
     try:
@@ -50,7 +50,7 @@ def _path(file: File) -> str:
     return file.path
 
 
-def _shape_problems(change: Change) -> Iterator[str]:
+def shape_problems(change: Change) -> Iterator[str]:
     seen: set[str] = set()
     written = {file.path.casefold() for file in change if file.mode}
     if any(len(file.path) > MAX_PATH for file in change):

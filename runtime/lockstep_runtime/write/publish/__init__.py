@@ -61,9 +61,10 @@ def _tell_refusal(job: Job, record: Record) -> Record:
     """Anyone may be able to cause this, so a ticket hears each reason once, and nothing of a hand-off."""
     if record.ticket is None or "comment" not in job.plan.outputs:
         return record
-    body = wording.paragraphs(wording.ending(record), wording.footer(record))
+    body = wording.paragraphs(wording.ending(record), wording.kept_change(record), wording.footer(record))
+    about = job.run if record.kept_change else digest(record.reason.encode())
     try:
-        job.forge.comment(record.ticket, body, f"{record.strategy}:refused:{digest(record.reason.encode())}")
+        job.forge.comment(record.ticket, body, f"{record.strategy}:refused:{about}")
     except LockstepError as error:
         if rerun_can_help(job, error):
             raise

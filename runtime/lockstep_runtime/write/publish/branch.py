@@ -1,59 +1,77 @@
 """The proposal's commit and branch, made with plumbing. The change is never checked out."""
 
-import re
-
 from lockstep_runtime.errors import Refused
-from lockstep_runtime.git import AUTHOR, Git, GitError, Remote
+from lockstep_runtime.git import AUTHOR, Declined, GitError
 from lockstep_runtime.job import Job
 from lockstep_runtime.record import Record
 from lockstep_runtime.triggers.approval import Approval
 
-# How many commits people may have added to our branch, for a re-run still to find its own.
-LOOK_BACK = 100
-# What git prints when the forge received the push and a rule turned it down.
-_DECLINED = re.compile(r"\[remote rejected\].*(declined|protected|refusing|rule|permi|denied)|error: 403")
+WORKFLOWS = ".github/workflows/"
 
 
 def name_for(job: Job, approval: Approval) -> str:
     if approval.revises and approval.pull and job.remote:
         return approval.pull.branch
-    run = re.sub(r"[^A-Za-z0-9_-]", "-", job.run)
-    return f"lockstep/{job.plan.strategy}/{f'{approval.number}-' if approval.number else ''}{run}"
+    return job.plan.branch_for(job.run, approval.number)
 
 
-def commit(job: Job, record: Record, tree: str, message: str) -> str:
-    """The same commit every time, so that a write job that is run again knows its own."""
-    moment = f"@{int(record.started.timestamp())} +0000"
-    dated = {**AUTHOR, "GIT_AUTHOR_DATE": moment, "GIT_COMMITTER_DATE": moment}
-    return job.git.commit(tree, [record.head], message, dated)
-
-
-def put(job: Job, branch: str, new: str, old: str | None) -> None:
-    """Move `branch` from `old` (None: it must not exist) to `new`. Never by force."""
-    ref = f"refs/heads/{branch}"
-    tip = job.git.tip(job.remote, ref)
-    if tip == new or (tip not in (None, old) and _contains(job.git, job.remote, ref, str(tip), new)):
-        return
-    if tip != old:
+def put(job: Job, record: Record, branch: str, tree: str, message: str, old: str | None) -> str:
+    """Give `branch`, which is at `old` or must not exist, a commit with `tree`. Never by force."""
+    git, ref = job.git, f"refs/heads/{branch}"
+    if (tip := git.tip(job.remote, ref)) != old:
+        # A write job that is run again may be looking at its own commit, signed at another time.
+        for commit, held, parents in git.recent(job.remote, ref, tip) if tip else ():
+            if (held, parents) == (tree, [record.head]):
+                return commit
         raise Refused(
             f"the branch {branch} changed while the run was working, so the proof is not about it any more"
             if old
             else f"the branch {branch} exists already, and holds other work"
         )
+    new = _commit(job, record, tree, [record.head], message)
+    try:
+        try:
+            _move(job, ref, new)
+        except Declined as error:
+            if "create or update workflow" not in str(error):
+                raise
+            _move(job, ref, _with_todays_workflows(job, record, new, message))
+    except Declined as error:
+        raise Refused(f"the forge declined the branch {branch} ({error})") from error
+    return new
+
+
+def _commit(job: Job, record: Record, tree: str, parents: list[str], message: str) -> str:
+    moment = f"@{int(record.started.timestamp())} +0000"
+    dated = {**AUTHOR, "GIT_AUTHOR_DATE": moment, "GIT_COMMITTER_DATE": moment}
+    commit = job.git.commit(tree, parents, message, dated)
+    return (job.notary and job.notary(job.git, commit)) or commit
+
+
+def _move(job: Job, ref: str, new: str) -> None:
     if job.remote is None:
         job.git.run("update-ref", ref, new, "")
         return
     try:
         job.git.push(job.remote, f"{new}:{ref}")
-    except GitError as error:
-        if job.git.remote_ref(job.remote, ref) == new:
-            return  # only the reply was lost
-        if _DECLINED.search(str(error)):
-            raise Refused(f"the forge declined the branch {branch} ({error})") from error
-        raise
+    except GitError:
+        if job.git.remote_ref(job.remote, ref) != new:  # else only the reply was lost
+            raise
 
 
-def _contains(git: Git, remote: Remote | None, ref: str, tip: str, ours: str) -> bool:
-    if remote:
-        git.fetch(remote, ref, *([f"--depth={LOOK_BACK}"] if git.is_shallow() else []))
-    return ours in git.text("rev-list", f"--max-count={LOOK_BACK}", tip).split()
+def _with_todays_workflows(job: Job, record: Record, proven: str, message: str) -> str:
+    """GitHub takes a new branch whose workflow files are out of date for one that changes them."""
+    git = job.git
+    tip = git.tip(job.remote, f"refs/heads/{job.target}") or record.head
+    git.ensure_commit(job.remote, tip)
+    ours, theirs = git.change_between(record.head, proven), git.change_between(record.head, tip)
+    trailers = message.rpartition("\n\n")[2]
+    merged = git.tree_with(tip, ours)
+    if {file.path for file in ours}.isdisjoint(file.path for file in theirs) and (
+        git.change_between(tip, merged) == ours
+    ):
+        said = f"Merge {job.target}, whose workflows changed during the run\n\n{trailers}"
+        return _commit(job, record, merged, [proven, tip], said)
+    # Both sides touch one file, and merging that is for a person.
+    tree = git.tree_with(proven, tuple(file for file in theirs if file.path.startswith(WORKFLOWS)))
+    return _commit(job, record, tree, [proven], f"Take the workflows of {job.target}\n\n{trailers}")

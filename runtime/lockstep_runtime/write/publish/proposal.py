@@ -9,7 +9,7 @@ from lockstep_runtime.text.cutting import counted, cut, named
 from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.write import inert, wording
 from lockstep_runtime.write.bounds import SUMMARY, bounded_text
-from lockstep_runtime.write.publish import tickets
+from lockstep_runtime.write.publish import conventions, tickets
 from lockstep_runtime.write.wording import bullets, paragraphs
 
 SHOWN_FILES = 20
@@ -20,14 +20,15 @@ UNDESCRIBED = "The model did not describe its last changes. The files and the pr
 _SHOWN_ELSEWHERE = ("proof.tests_changed",)
 
 
-def title(job: Job, approval: Approval, handoff: HandOff) -> str:
+def title(job: Job, approval: Approval, handoff: HandOff, pattern: str | None = None) -> str:
     first_line = _said(handoff).strip().partition("\n")[0].lstrip("# ").rstrip(".")
     about = tickets.original(approval)[0] if approval.ticket else first_line
     if approval.revises:
         about = "address the review comments"
     if not approval.ticket and len(about.split()) < TITLE_WORDS:
         about = f"change {named([file.path for file in handoff.change], 3)}"
-    return inert.plain(f"{job.plan.strategy}: {bounded_text(about, 300, job.secrets) or 'proposed change'}")
+    about = bounded_text(about, 300, job.secrets) or "proposed change"
+    return conventions.title(pattern or job.plan.proposals.title, job.plan.strategy, about, approval.number)
 
 
 def commit_message(job: Job, approval: Approval, handoff: HandOff) -> str:
@@ -37,7 +38,8 @@ def commit_message(job: Job, approval: Approval, handoff: HandOff) -> str:
     wrapper = textwrap.TextWrapper(72, "> ", "> ", break_long_words=False, break_on_hyphens=False)
     quoted = "\n>\n".join(wrapper.fill(part) for part in said if part)
     ticket = f"Ticket: #{approval.number}\n" if approval.number else ""
-    return paragraphs(title(job, approval, handoff), quoted, f"{ticket}Lockstep-Run: {job.run}\n")
+    subject = title(job, approval, handoff, job.plan.proposals.commit)
+    return paragraphs(subject, quoted, f"{ticket}Lockstep-Run: {job.run}\n{conventions.sign_off(job)}")
 
 
 def _said(handoff: HandOff) -> str:
@@ -47,7 +49,8 @@ def _said(handoff: HandOff) -> str:
 def description(job: Job, approval: Approval, handoff: HandOff, record: Record) -> str:
     closed = [*approval.chain, approval.number] if approval.number and not approval.revises else []
     closing = " ".join(f"Closes #{number}." for number in closed)
-    return paragraphs(account(job, approval, handoff, closing), wording.footer(record))
+    body = conventions.in_template(job, approval.base, account(job, approval, handoff, closing))
+    return paragraphs(body, wording.footer(record))
 
 
 def account(job: Job, approval: Approval, handoff: HandOff, closing: str = "") -> str:

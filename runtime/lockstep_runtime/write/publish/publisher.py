@@ -93,8 +93,7 @@ class Publisher:
         name = branch.name_for(job, approval)
         revised = approval.pull if approval.pull and approval.pull.branch == name else None
         message = proposal.commit_message(job, approval, handoff)
-        commit = branch.commit(job, self.record, str(handoff.tree), message)
-        branch.put(job, name, commit, approval.base if revised else None)
+        commit = branch.put(job, self.record, name, str(handoff.tree), message, revised and approval.base)
         self.record = replace(self.record, branch=name, kept_change=False)
         body = proposal.description(job, approval, handoff, self.record)
         if revised:
@@ -106,7 +105,7 @@ class Publisher:
             return
         title, weak = proposal.title(job, approval, handoff), handoff.proof.level == "weak"
         try:
-            pull = (job.proposer or job.forge).open_pull(name, job.event.default_branch, title, body, weak)
+            pull = (job.proposer or job.forge).open_pull(name, job.target, title, body, weak)
         except PullRequestsOff as error:
             cause = bounded_text(str(error), SENTENCE, job.secrets)
             self._find(Finding("write.pull_requests_off", where=name, text=cause))
@@ -122,6 +121,15 @@ class Publisher:
             self.record = replace(self.record, pull_request=pull.number or None)
             what = f"#{pull.number}" if pull.number else f"the branch {self._link(name)}"
             self.news.append(f"Proposed {what}{', as a draft because the proof is weak' if weak else ''}.")
+            self._follow_conventions(pull.number)
+
+    def _follow_conventions(self, number: int) -> None:
+        wanted, forge = self.job.plan.proposals, self.job.forge
+        with self.step("label the proposal"):
+            forge.add_labels(number, tickets.harmless_labels(self.job, wanted.labels))
+        if wanted.reviewers:
+            with self.step("ask the reviewers"):
+                forge.request_reviews(number, wanted.reviewers)
 
     def _link(self, name: str) -> str:
         url = self.job.forge.branch_url(name)

@@ -63,6 +63,7 @@ def could_escalate(job: Job, approval: Approval, handoff: HandOff) -> bool:
     return (
         handoff.status == "failed"
         and bool(handoff.change)
+        and all(finding.id != "model.refusal" for finding in handoff.findings)
         and stage is not None
         and stage.until != "tests-fail"
         and "ticket" in job.plan.outputs

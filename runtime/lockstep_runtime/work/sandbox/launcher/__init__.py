@@ -8,3 +8,5 @@ It runs under `python -I -S` once per command, so it imports only the quick part
 PASSED = "LOCKSTEP_PASSED_"
 
 Options = dict[str, list[str]]
+# How the last line of a command's output starts, and its exit code, if it passed a cap.
+CAPPED, CAPPED_CODE = "lockstep stopped this command: ", 137

@@ -5,10 +5,13 @@ import select
 import signal
 import sys
 
-from . import PASSED, Options, family, kernel
+from . import CAPPED, CAPPED_CODE, PASSED, Options, family, kernel
+from .caps import LOOK_SECONDS, Caps
 from .guards import GUARDS, Guard
 
-_LOOK_SECONDS = 0.2
+
+class _Capped(Exception):
+    """Which cap the command passed."""
 
 
 def main(arguments: list[str]) -> None:
@@ -20,6 +23,9 @@ def main(arguments: list[str]) -> None:
         options.setdefault(name, []).append(value)
     try:
         code = _keep(options, arguments[split + 1 :])
+    except _Capped as why:
+        os.write(2, f"\n{CAPPED}{why}\n".encode())
+        code = CAPPED_CODE
     except OSError as error:
         code = _complain("the sandbox could not start", error)
     os._exit(code)
@@ -39,26 +45,29 @@ def _keep(options: Options, argv: list[str]) -> int:
         signal.signal(stop, lambda number, _: stops.append(number))
 
     guard = GUARDS[options.get("guard", ["none"])[0]](options)
+    caps = Caps(options)
     try:
         guard.prepare()
         if (child := os.fork()) == 0:
-            _become(argv, options["cwd"][0], guard)
+            _become(argv, options["cwd"][0], guard, caps)
         try:
             guard.watch()
-            return _wait(child, parent, signals, stops, guard)
+            return _wait(child, parent, signals, stops, guard, caps)
         finally:
             family.end(child)
     finally:
         guard.release()
 
 
-def _wait(child: int, parent: int, signals: int, stops: list[int], guard: Guard) -> int:
+def _wait(child: int, parent: int, signals: int, stops: list[int], guard: Guard, caps: Caps) -> int:
     events = select.poll()
     events.register(signals, select.POLLIN)
     if guard.listener is not None:
         events.register(guard.listener, select.POLLIN)
     while not stops and os.getppid() == parent:
-        for ready, kind in events.poll(_LOOK_SECONDS * 1000):
+        if why := caps.passed():
+            raise _Capped(why)
+        for ready, kind in events.poll(LOOK_SECONDS * 1000):
             if ready == signals:
                 os.read(signals, 4096)
                 while (ended := os.waitpid(-1, os.WNOHANG))[0]:
@@ -70,7 +79,7 @@ def _wait(child: int, parent: int, signals: int, stops: list[int], guard: Guard)
     return 128 + signal.SIGTERM
 
 
-def _become(argv: list[str], cwd: str, guard: Guard) -> None:
+def _become(argv: list[str], cwd: str, guard: Guard, caps: Caps) -> None:
     code = 126
     try:
         os.setsid()
@@ -78,6 +87,7 @@ def _become(argv: list[str], cwd: str, guard: Guard) -> None:
         for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # by Python, and exec would keep it so
             signal.signal(ignored, signal.SIG_DFL)
         os.chdir(cwd)
+        caps.backstop()
         guard.confine()
         if sys.platform == "linux":
             kernel.prctl(kernel.PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -30,7 +30,7 @@ jobs:
           persist-credentials: false
       - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
         with:
-          version: "0.13.15"
+          version: "0.12.4"
           enable-cache: false
       - name: Install lockstep from the committed archive
         run: |

@@ -1,0 +1,1 @@
+"""What a job runs first, straight from the archive. It can use the standard library alone."""

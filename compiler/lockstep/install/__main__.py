@@ -1,0 +1,24 @@
+"""`python ARCHIVE/lockstep/install SET...` installs the archive, and those sets of its dependencies."""
+
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+
+def install(archive: Path, sets: list[str], folder: Path) -> int:
+    with zipfile.ZipFile(archive) as members:
+        pins = b"\n".join(members.read(f"lockstep/data/requirements/jobs/{name}.txt") for name in sets)
+    own = f"lockstep-ci @ {archive.as_uri()} --hash=sha256:{os.environ['LOCKSTEP_WHEEL_SHA256']}\n"
+    # The project's own settings for uv must not reach lockstep's environment.
+    uv = ["uv", "--no-config", "--no-cache"]
+    only_these = ["--require-hashes", "--no-deps", "--no-build", "-r", "-"]
+    made = subprocess.run([*uv, "venv", "--no-project", "--python", sys.executable, folder])
+    command = [*uv, "pip", "install", "--python", str(folder), *only_these]
+    return made.returncode or subprocess.run(command, input=own.encode() + pins).returncode
+
+
+if __name__ == "__main__":
+    here = Path(__file__).absolute()
+    sys.exit(install(here.parents[2], sys.argv[1:], Path(os.environ["RUNNER_TEMP"], "lockstep")))

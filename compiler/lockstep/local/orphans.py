@@ -1,0 +1,82 @@
+"""A run on a laptop keeps a journal, so that the next command can record it if its process dies."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from lockstep.local import JOURNALS
+from lockstep_runtime.errors import LockstepError
+from lockstep_runtime.forge.local import LocalForge
+from lockstep_runtime.formats import VERSION, Frozen, decode, encode
+from lockstep_runtime.git import Git
+from lockstep_runtime.handoff import FILE_NAME
+from lockstep_runtime.job import Event, Job
+from lockstep_runtime.ledger import Ledger
+from lockstep_runtime.plan import Plan
+from lockstep_runtime.rules.secrets import Secrets
+from lockstep_runtime.write.job import write
+
+_JOB = "job.json"
+
+
+class _Begun(Frozen, frozen=True):
+    plan: Plan
+    plan_digest: str
+    event: Event
+    version: int = VERSION
+
+
+def unsent_folder(git: Git, run: str) -> Path:
+    return _git_folder(git) / "lockstep" / run
+
+
+@contextmanager
+def journal(job: Job) -> Iterator[Path]:
+    """The folder for the hand-off. It stays behind unless the run gets its record."""
+    folder = _git_folder(job.git) / JOURNALS / job.run
+    folder.mkdir(parents=True)
+    with _locked(folder, fcntl.LOCK_EX):
+        (folder / _JOB).write_bytes(encode(_Begun(job.plan, job.plan_digest, job.event)))
+        yield folder
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def record_all(git: Git) -> Iterator[str]:
+    """In this clone's ledger: a command that was asked for something else sends nothing to the forge."""
+    for handoff in sorted((_git_folder(git) / JOURNALS).glob(f"*/{FILE_NAME}")):
+        folder, run = handoff.parent, handoff.parent.name
+        try:
+            with _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                begun = decode((folder / _JOB).read_bytes(), _Begun, str(folder / _JOB))
+                forge, ledger = LocalForge(unsent_folder(git, run)), Ledger(git, None)
+                secrets = Secrets.in_environment(os.environ, begun.plan.project.setup_secrets)
+                job = Job(begun.plan, begun.plan_digest, run, begun.event, forge, git, None, ledger, secrets)
+                record = write(job, handoff.read_bytes())
+                shutil.rmtree(folder)
+        except (BlockingIOError, FileNotFoundError):
+            continue  # it is still running, or has just ended
+        except (LockstepError, OSError) as error:
+            yield f"run {run} still has no record ({error}); `lockstep recover {handoff}` prints its change"
+        else:
+            way = f"; `lockstep history --patch {run}` prints its change" * bool(
+                record.kept_change or record.branch
+            )
+            yield f"run {run} was left without a record, and now has one: {record.status}{way}"
+
+
+def _git_folder(git: Git) -> Path:
+    return Path(git.text("rev-parse", "--absolute-git-dir"))
+
+
+@contextmanager
+def _locked(folder: Path, how: int) -> Iterator[None]:
+    """The kernel lifts the lock when its process dies, however that happens."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, how)
+        yield
+    finally:
+        os.close(descriptor)

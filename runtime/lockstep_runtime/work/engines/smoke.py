@@ -1,0 +1,35 @@
+"""The engine of a smoke run: it tries the key with a free call, and writes one file."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from lockstep_runtime.work.engines.engine import Engine, Supplies, Task
+from lockstep_runtime.work.model.connect import try_key
+
+TEXT = "lockstep wrote this file to try its way to a pull request. Do not merge it.\n"
+
+
+@contextmanager
+def open_engine(supplies: Supplies) -> Iterator[Engine]:
+    yield _Script(supplies, try_key(supplies.plan, os.environ, supplies.workspace.secrets))
+
+
+@dataclass(frozen=True)
+class _Script:
+    supplies: Supplies
+    is_key_good: bool
+
+    def work(self, task: Task) -> str:
+        workspace = self.supplies.workspace
+        if isinstance(paths := self.supplies.plan.stages[0].write, tuple):
+            file = workspace.root / paths[0].removeprefix("/")
+            file.unlink(missing_ok=True)
+            file.write_text(TEXT)
+            workspace.wrote(file)
+        return self.go_on("")
+
+    def go_on(self, message: str) -> str:
+        key = "The provider accepts the key." if self.is_key_good else "The provider has no free call to try."
+        return f'{{"summary": "A smoke run: no model was called. {key}"}}'

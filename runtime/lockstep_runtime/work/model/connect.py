@@ -1,0 +1,32 @@
+"""The plan's provider, through its own SDK, which is imported only here: it takes seconds to load."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from lockstep_runtime.errors import LockstepError, Refused
+from lockstep_runtime.plan import Plan, Provider
+from lockstep_runtime.rules.secrets import Secrets
+from lockstep_runtime.work.model.wire import Failure, Wire
+
+
+@contextmanager
+def open_wire(provider: Provider, env: Mapping[str, str], secrets: Secrets) -> Iterator[Wire]:
+    from lockstep_runtime.work.model.messages import Messages
+    from lockstep_runtime.work.model.providers import client_for
+
+    with client_for(provider, env, secrets) as client:
+        yield Messages(client)
+
+
+def try_key(plan: Plan, env: Mapping[str, str], secrets: Secrets) -> bool:
+    """At no cost. False if the provider offers no way to; raises Refused if it turns the key down."""
+    with open_wire(plan.provider, env, secrets) as wire:
+        try:
+            return wire.try_key(plan.model)
+        except Failure as failure:
+            said = secrets.redact(failure.said)
+            if failure.ending():
+                raise Refused(
+                    f"the provider refused the key's free call ({failure.status}): {said}"
+                ) from failure
+            raise LockstepError(f"the provider did not answer: {said}") from failure

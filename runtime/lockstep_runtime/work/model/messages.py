@@ -1,0 +1,101 @@
+"""Anthropic's Messages API, through its SDK."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import anthropic
+import httpx2
+
+from lockstep_runtime.record import Tokens
+from lockstep_runtime.work.model import wire
+from lockstep_runtime.work.model.conversation import Conversation
+from lockstep_runtime.work.model.wire import Failure, Reply
+
+Client = anthropic.Anthropic | anthropic.AnthropicBedrock | anthropic.AnthropicVertex
+CONNECT_SECONDS = 10
+# Only these go back to the API; the SDK adds fields of its own that the API would reject.
+_SENT_BACK = {
+    "text": ("text",),
+    "thinking": ("thinking", "signature"),
+    "redacted_thinking": ("data",),
+    "tool_use": ("id", "name", "input"),
+}
+
+
+@dataclass(frozen=True)
+class Messages:
+    client: Client
+
+    def stream(self, model: str, conversation: Conversation, max_tokens: int, silence: float) -> Reply:
+        events: set[str] = set()
+        prompt, timeout = None, httpx2.Timeout(silence, connect=CONNECT_SECONDS)
+        try:
+            with self.client.messages.stream(
+                model=model, max_tokens=max_tokens, timeout=timeout, **conversation.request()
+            ) as stream:
+                for event in stream:
+                    events.add(event.type)
+                    if event.type == "message_start" and event.message.usage.input_tokens is not None:
+                        prompt = _tokens(event.message.usage, 0)
+                if not events and "json" in stream.response.headers.get("content-type", ""):
+                    raise wire.not_streamed()
+                if "message_stop" not in events:
+                    raise Failure("the reply was cut off", may_have_written=True, prompt=prompt)
+                message = stream.get_final_message()
+        except ValueError as error:
+            said = "the reply held a tool call that is not valid JSON"
+            raise Failure(said, may_have_written=True, prompt=prompt) from error
+        except (anthropic.AnthropicError, httpx2.RequestError) as error:
+            raise failure_of(error, prompt, "content_block_start" in events) from error
+        if None in (message.usage.input_tokens, message.usage.output_tokens):
+            raise wire.not_counted()
+        return Reply(
+            content=[
+                {"type": block.type} | {name: getattr(block, name) for name in _SENT_BACK[block.type]}
+                for block in message.content
+                if block.type in _SENT_BACK and (block.type != "text" or block.text.strip())
+            ],
+            stop_reason=message.stop_reason or "end_turn",
+            tokens=_tokens(message.usage, message.usage.output_tokens),
+        )
+
+    def try_key(self, model: str) -> bool:
+        if not isinstance(self.client, anthropic.Anthropic):
+            return True  # making a cloud's client signs in
+        try:
+            self.client.messages.count_tokens(
+                model=model, messages=[{"role": "user", "content": "."}], timeout=30
+            )
+        except anthropic.AnthropicError as error:
+            failure = failure_of(error)
+            if failure.status in (404, 405, 501) and model not in failure.said:
+                return False
+            raise failure from error
+        return True
+
+
+def _tokens(usage: Any, output: int) -> Tokens:
+    cached = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
+    return Tokens(usage.input_tokens, output, *cached)
+
+
+def failure_of(error: Exception, prompt: Tokens | None = None, has_content: bool = False) -> Failure:
+    said = getattr(error, "api_message", None) or str(error) or type(error).__name__
+    if isinstance(error, anthropic.APIStatusError):
+        # With the status 200, it came as an event. The provider has stopped, so only what it sent is billed.
+        pause = wire.retry_after(error.response.headers.get("retry-after"))
+        return Failure(
+            said, error.status_code, error.error_code, pause, may_have_written=has_content, prompt=prompt
+        )
+    cause = error.__cause__ if isinstance(error, anthropic.AnthropicError) else error
+    if isinstance(error, anthropic.CredentialsError) or isinstance(
+        cause, httpx2.ConnectError | httpx2.ConnectTimeout
+    ):
+        return Failure(f"{said} ({cause})" if isinstance(cause, httpx2.RequestError) else said, is_sent=False)
+    is_stalled = isinstance(cause, httpx2.TimeoutException)
+    return Failure(
+        "the reply stalled" if is_stalled else said,
+        is_stalled=is_stalled,
+        may_have_written=True,
+        prompt=prompt,
+    )

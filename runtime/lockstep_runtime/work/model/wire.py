@@ -1,0 +1,86 @@
+"""What the native loop needs of a provider's SDK: one streamed reply, or one account of its failure."""
+
+import re
+from dataclasses import dataclass
+from typing import Protocol
+
+from lockstep_runtime.record import Tokens
+from lockstep_runtime.work.ending import Ended
+from lockstep_runtime.work.model.conversation import Conversation, Json
+
+_SPENT = re.compile(
+    r"\w*spend_limit_\w+|linked_billing_required|insufficient_quota|billing_hard_limit_reached"
+)
+_NO_CREDIT = re.compile(r"credit balance is too low|specified (workspace )?API usage limits")
+_TOO_LONG = re.compile(
+    r"(?i)(prompt|input) is too long|maximum context length|context_length_exceeded"
+    r"|exceeds? (\w+ ){0,4}context (window|limit|size|length)"
+)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """Its blocks and stop reasons are those of the Messages API, whoever served it."""
+
+    content: list[Json]
+    stop_reason: str
+    tokens: Tokens
+
+    @property
+    def text(self) -> str:
+        return "\n".join(block["text"] for block in self.content if block["type"] == "text")
+
+    @property
+    def calls(self) -> list[Json]:
+        return [block for block in self.content if block["type"] == "tool_use"]
+
+
+@dataclass
+class Failure(Exception):
+    said: str  # the provider's own words, where it had any
+    status: int | None = None
+    code: str | None = None
+    retry_after: float | None = None
+    is_sent: bool = True  # False: the provider was never reached
+    is_stalled: bool = False
+    may_have_written: bool = False  # a reply may have been made, and billed
+    prompt: Tokens | None = None  # its bill, if that came
+
+    @property
+    def is_final(self) -> bool:
+        """Whether the same call would fail again, however long we waited."""
+        return self.status is not None and 400 <= self.status < 500 and self.status not in (408, 409, 429)
+
+    @property
+    def is_too_long(self) -> bool:
+        return self.status == 413 or (
+            self.status == 400 and bool(_TOO_LONG.search(f"{self.code} {self.said}"))
+        )
+
+    def ending(self) -> Ended | None:
+        """How the run ends, if no retry can help."""
+        if self.status == 402 or _SPENT.fullmatch(self.code or "") or _NO_CREDIT.search(self.said):
+            return Ended("over-budget", f"the provider's own spend limit is reached: {self.said}")
+        if self.is_final and not self.is_too_long:
+            return Ended("errored", f"the provider refused the call ({self.status}): {self.said}")
+        return None
+
+
+class Wire(Protocol):
+    def stream(self, model: str, conversation: Conversation, max_tokens: int, silence: float) -> Reply:
+        """Raises Failure, also after `silence` seconds without a byte."""
+
+    def try_key(self, model: str) -> bool:
+        """With a call that costs nothing. False if the provider has none; raises Failure."""
+
+
+def retry_after(header: str | None) -> float | None:
+    return float(header) if header and header.replace(".", "", 1).isdecimal() else None
+
+
+def not_streamed() -> Ended:
+    return Ended("errored", "the provider answered without streaming, which lockstep needs")
+
+
+def not_counted() -> Ended:
+    return Ended("errored", "the provider did not say how many tokens it used, so no budget can hold")

@@ -1,0 +1,46 @@
+"""The one point that decides what is kept of a paid change, however its run ended.
+
+A kept diff is for a person to read, so it needs no approval and no proof. It holds no secret and no
+protected path.
+"""
+
+import re
+
+from lockstep_runtime.errors import LockstepError
+from lockstep_runtime.handoff import Change, HandOff
+from lockstep_runtime.job import Job
+from lockstep_runtime.rules import paths
+from lockstep_runtime.write.admit.change import shape_problems
+from lockstep_runtime.write.verdict import Kept
+
+
+def kept(job: Job, handoff: HandOff | None, admitted: HandOff | None) -> Kept | None:
+    if admitted and admitted.change:
+        return Kept(admitted.base, job.git.patch(admitted.base, str(admitted.tree)))
+    if handoff is None or handoff.run != job.run or not re.fullmatch(r"[0-9a-f]{40,64}", handoff.base):
+        return None
+    change = handoff.change or handoff.salvage
+    if not change or not paths.can_travel(change) or any(shape_problems(change)):
+        return None
+    try:
+        job.git.ensure_commit(job.remote, handoff.base)
+        harmless = _harmless(job, handoff.base, change)
+        tree = job.git.tree_with(handoff.base, harmless)
+        # A file put in a folder's place deletes paths that the hand-off never named.
+        real = job.git.change_between(handoff.base, tree)
+        if not real or not set(real) <= set(harmless):
+            return None
+        return Kept(handoff.base, job.git.patch(handoff.base, tree))
+    except LockstepError:
+        return None
+
+
+def _harmless(job: Job, base: str, change: Change) -> Change:
+    plain = (file for file in change if file.mode in (None, *paths.PLAIN_MODES))
+    allowed = [file for file in plain if not paths.path_problem(job.plan, file.path)]
+    held, leaking = job.git.files(base), job.secrets.leaking(allowed, job.git, base)
+    return tuple(
+        file
+        for file in allowed
+        if file not in leaking and (file.path not in held or held[file.path].mode in paths.PLAIN_MODES)
+    )

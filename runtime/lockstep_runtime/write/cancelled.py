@@ -1,0 +1,46 @@
+"""On Forgejo, cancelling a run stops its write job too. The next run leaves its record."""
+
+from datetime import UTC, datetime, timedelta
+
+from lockstep_runtime.forge.forgejo import Forgejo
+from lockstep_runtime.formats import encode
+from lockstep_runtime.job import Job
+from lockstep_runtime.ledger import begun_path
+from lockstep_runtime.record import Record
+from lockstep_runtime.write.wording import FROM_THE_ARTIFACT
+
+LOOK_BACK = timedelta(days=30)
+REASON = f"the run was cancelled, and its write job with it; run that job again. {FROM_THE_ARTIFACT}"
+
+
+def record_earlier(job: Job) -> None:
+    """The record is provisional, so that the write job can still be run, and finish it."""
+    if job.event.kind == "local" or not isinstance(job.forge, Forgejo):
+        return
+    plan, files = job.plan, {}
+    for run in job.forge.cancelled_runs(plan.workflow):
+        started, name = run.started or run.started_at, str(run.id)
+        # One that was cancelled in the queue has no start, or one in 1970.
+        if (
+            started
+            and started.tzinfo
+            and datetime.now(UTC) - LOOK_BACK < started
+            and not job.ledger.find(name)
+        ):
+            record = Record(
+                run=name,
+                strategy=plan.strategy,
+                status="halted",
+                decided=False,
+                reason=REASON,
+                started=started,
+                head=run.commit_sha or run.head_sha,
+                plan=job.plan_digest,
+                policy=plan.policy,
+                mode=plan.mode,
+                model=plan.model,
+                unmeasured_usd=plan.limits.budget_usd,
+                url=run.html_url,
+            )
+            files[begun_path(name)] = encode(record)
+    job.ledger.add(files, "Note the runs that were cancelled")

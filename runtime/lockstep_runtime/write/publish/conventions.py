@@ -1,0 +1,51 @@
+"""A proposal in the form that the project asks for: its title, its sign-off and its template."""
+
+import re
+
+from lockstep_runtime.forge import signing
+from lockstep_runtime.git import AUTHOR
+from lockstep_runtime.job import Job
+from lockstep_runtime.text.cutting import cut_bytes
+from lockstep_runtime.write import inert
+from lockstep_runtime.write.wording import paragraphs
+
+TITLE_BYTES = 200
+FOOTER_ROOM = 2_000
+# A heading that asks what the change is, with the hints in comments that follow it.
+_ASKS = re.compile(
+    r"(?im)^#{1,6} .*\b(description|describe|summary|what|changes?|overview|motivation)\b.*\n"
+    r"(?:\s*<!--(?s:.*?)-->)*"
+)
+_COMMENT = re.compile(r"(?s)<!--.*?-->")
+
+
+def title(pattern: str, strategy: str, about: str, ticket: int | None) -> str:
+    if ticket is None:
+        pattern = re.sub(r"\(#?\{ticket\}\)|\[#?\{ticket\}\]|#?\{ticket\}", "", pattern)
+    pattern = pattern.replace("{strategy}", strategy).replace("{ticket}", str(ticket))
+    room = max(TITLE_BYTES - len(pattern.replace("{title}", "").encode()), 20)
+    # Made inert as a whole, since `fix: ` and an address together would close a ticket.
+    text = inert.plain(pattern.replace("{title}", cut_bytes(about, room)), TITLE_BYTES + 20)
+    return re.sub(rf"{inert.HASH}(?={ticket}\b)", "#", text) if f"#{ticket}" in pattern else text
+
+
+def sign_off(job: Job) -> str:
+    who = job.plan.proposals.sign_off
+    if who is True:
+        who = signing.AUTHOR if job.notary else f"{AUTHOR['GIT_AUTHOR_NAME']} <{AUTHOR['GIT_AUTHOR_EMAIL']}>"
+    return f"Signed-off-by: {who}\n" if who else ""
+
+
+def in_template(job: Job, base: str, account: str) -> str:
+    """The account stands under the first heading that asks for one, or else on top. No box is ticked."""
+    path = job.plan.proposals.template
+    content = job.git.blobs([f"{base}:{path}"])[0] if path else None
+    template = (content or b"").decode("utf-8-sig", errors="replace").replace("\r\n", "\n").strip() + "\n"
+    if len(template) + len(account) + FOOTER_ROOM > job.forge.max_body:
+        return account
+    hidden = [range(*found.span()) for found in _COMMENT.finditer(template)]
+    asking = (
+        found for found in _ASKS.finditer(template) if not any(found.start() in each for each in hidden)
+    )
+    at = next((found.end() for found in asking), 0)
+    return paragraphs(template[:at].strip(), account, template[at:].strip())
