@@ -152,7 +152,7 @@ def pull_from(json: object) -> Pull:
 
 
 def _named(repository: Repository | None) -> tuple[int, str, str] | None:
-    return repository and (repository.id, repository.full_name, repository.html_url)
+    return (repository.id, repository.full_name, repository.html_url) if repository else None
 
 
 def comment_from(json: object, *, position_is_line: bool = False) -> Comment:

@@ -7,8 +7,9 @@ from lockstep_runtime import formats
 from lockstep_runtime.errors import BadInput, Refused
 from lockstep_runtime.forge import Forge
 from lockstep_runtime.forge.connect import connect
+from lockstep_runtime.forge.forgejo import Forgejo
+from lockstep_runtime.forge.github import GitHub
 from lockstep_runtime.forge.payloads import User
-from lockstep_runtime.forge.rest import RestForge
 from lockstep_runtime.forge.signing import GitHubNotary
 from lockstep_runtime.formats import Frozen
 from lockstep_runtime.git import Git, Remote
@@ -40,7 +41,7 @@ def job_from(env: Environment, role: str = "write") -> Job:
     api_url, token = _need(env, "GITHUB_API_URL"), _need(env, "LOCKSTEP_TOKEN")
     patience = plan.limits.minutes * 60 if role == "work" else WRITE_PATIENCE_SECONDS
 
-    def reach(token: str) -> tuple[RestForge, Remote]:
+    def reach(token: str) -> tuple[GitHub | Forgejo, Remote]:
         forge = connect(plan.forge, api_url, repo, token, site)
         forge.api.unattended(patience)
         return forge, Remote(f"{site}/{repo}.git", token, patience)

@@ -10,7 +10,10 @@ from lockstep_runtime.write import inert
 
 SHOWN = 10
 NOT_KEPT = "write.change_not_kept"
-FROM_THE_ARTIFACT = "To get its change, download the run's artifact `handoff` and run `lockstep recover handoff.json` in a clone."
+FROM_THE_ARTIFACT = (
+    "To get its change, download the run's artifact `handoff` "
+    "and run `lockstep recover handoff.json` in a clone."
+)
 SIGNATURE = f"{OUR_MARKER}run -->"
 
 ENDINGS: dict[Status, str] = {

@@ -2,7 +2,7 @@
 
 `secrets`, `variables`, `runners` and their `organization-` twins, each a dict by name (a runner's value is
 its status, then its labels); `permissions` and `selected-actions`, with their twins too; `rules`, a list of
-types or whole rules by branch glob; `bypass`, the logins that they spare; `push-protection`, a forbidden text.
+types or whole rules by branch glob; `bypass`, the logins that they spare; `push-protection`, a banned text.
 """
 
 from fnmatch import fnmatchcase

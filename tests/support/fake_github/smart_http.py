@@ -15,7 +15,9 @@ _PRE_RECEIVE = r"""#!/bin/bash
 refuse() { echo "GH013: Repository rule violations found for $ref. $1" >&2; exit 1; }
 while read -r old new ref; do
   [[ $new =~ ^0+$ ]] && continue
-  if [[ $FORBIDDEN_TEXT ]] && git grep -qF "$FORBIDDEN_TEXT" "$new"; then refuse "Push cannot contain secrets"; fi
+  if [[ $FORBIDDEN_TEXT ]] && git grep -qF "$FORBIDDEN_TEXT" "$new"; then
+    refuse "Push cannot contain secrets"
+  fi
   [[ $ref == refs/heads/* ]] || continue
   [[ $old =~ ^0+$ ]] && old=
   while read -r glob kind; do
@@ -25,7 +27,8 @@ while read -r old new ref; do
       update | pull_request | required_status_checks) refuse "Cannot update this protected ref." ;;
       required_signatures)
         for commit in $(git rev-list "$new" --not --branches); do
-          git cat-file commit "$commit" | grep -q "^gpgsig $SEAL" || refuse "Commits must have verified signatures."
+          git cat-file commit "$commit" | grep -q "^gpgsig $SEAL" ||
+            refuse "Commits must have verified signatures."
         done ;;
     esac
   done <<<"$RULES"
@@ -34,7 +37,8 @@ while read -r old new ref; do
   for path in $(git diff --name-only --diff-filter=AM "$before" "$new" -- .github/workflows); do
     held=$(git for-each-ref --format="%(objectname):$path" refs/heads | git cat-file --batch-check)
     if [[ $held != *$(git rev-parse "$new:$path")* ]]; then
-      echo "refusing to allow a GitHub App to create or update workflow \`$path\` without \`workflows\` permission" >&2
+      echo "refusing to allow a GitHub App to create or update workflow \`$path\`" \
+        "without \`workflows\` permission" >&2
       exit 1
     fi
   done

@@ -36,7 +36,7 @@ def _judge(job: Job, handoff: HandOff | None, unread: str, begun: Record | None)
     if reason := halt.disabled(os.environ) or halt.halted(job.git, job.remote):
         endings.append(("halted", reason))
     try:
-        approval = approve(job, handoff and handoff.base)
+        approval = approve(job, handoff.base if handoff else None)
     except Refused as refusal:
         endings.append(("blocked", str(refusal)))
         quiet = isinstance(refusal, Repeated)

@@ -93,7 +93,8 @@ class Publisher:
         name = branch.name_for(job, approval)
         revised = approval.pull if approval.pull and approval.pull.branch == name else None
         message = proposal.commit_message(job, approval, handoff)
-        commit = branch.put(job, self.record, name, str(handoff.tree), message, revised and approval.base)
+        old = approval.base if revised else None
+        commit = branch.put(job, self.record, name, str(handoff.tree), message, old)
         self.record = replace(self.record, branch=name, kept_change=False)
         body = proposal.description(job, approval, handoff, self.record)
         if revised:
