@@ -30,15 +30,12 @@ jobs:
           fetch-depth: 2
       - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
         with:
-          version: "0.13.15"
+          version: "0.12.4" # one whose checksum this action holds
           enable-cache: false
-      - name: Install lockstep
+      - name: Install lockstep, with every file checked by its hash
         run: |
-          export UV_NO_CONFIG=1 UV_NO_CACHE=1 UV_REQUIRE_HASHES=1 UV_PYTHON="$RUNNER_TEMP/lockstep"
-          uv venv --no-project --python '>=3.11,<3.15' "$UV_PYTHON"
-          echo "lockstep-ci @ $LOCKSTEP_WHEEL --hash=sha256:$LOCKSTEP_WHEEL_SHA256" | uv pip install --no-deps -r -
-          cd "$UV_PYTHON"/lib/*/site-packages/lockstep/data/requirements/jobs
-          uv pip install --no-deps --no-build -r check.txt
+          echo "$LOCKSTEP_WHEEL_SHA256  $LOCKSTEP_WHEEL" | sha256sum --check
+          uv run --no-config --no-project --python '>=3.11,<3.15' python -I "$LOCKSTEP_WHEEL/lockstep/install" check
       - name: Check the generated files
         run: exec "$RUNNER_TEMP/lockstep/bin/python" -I -m lockstep compile --check
       - name: Say what changes

@@ -4,8 +4,9 @@
 # Forgejo gives every job a token that writes, so in `work` the sandbox is what keeps it from the model.
 # The rules, by where they were set:
 #   default  turns 60, idle-turns 40, budget-usd 5, daily-usd 50, minutes 30
-#            attempts 3, files 200, patch-kb 4096, approval-hours 24, model claude-sonnet-5-6
-#            scan warn, mode live
+#            attempts 3, files 200, patch-kb 4096, approval-hours 24, memory-mb 16384
+#            processes 8192, disk-mb 20480, output-mb 256, model claude-sonnet-5-6, scan warn
+#            mode live
 name: lockstep fix
 
 on:
@@ -50,6 +51,8 @@ jobs:
         env:
           POSTGRES_HOST_AUTH_METHOD: trust
         ports: ["5432:5432"]
+    outputs:
+      step: ${{ steps.work.outcome }} # if it was skipped, nothing was spent
     steps:
       - uses: https://data.forgejo.org/actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -57,16 +60,13 @@ jobs:
           ref: ${{ github.event.pull_request.merge_base }} # never the pull request's own code
       - uses: https://github.com/astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
         with:
-          version: "0.13.15"
+          version: "0.12.4" # one whose checksum this action holds
           enable-cache: false
           github-token: "" # or this forge's token would go to github.com
-      - name: Install lockstep
+      - name: Install lockstep, with every file checked by its hash
         run: |
-          export UV_NO_CONFIG=1 UV_NO_CACHE=1 UV_REQUIRE_HASHES=1 UV_PYTHON="$RUNNER_TEMP/lockstep"
-          uv venv --no-project --python '>=3.11,<3.15' "$UV_PYTHON"
-          echo "lockstep-ci @ $LOCKSTEP_WHEEL --hash=sha256:$LOCKSTEP_WHEEL_SHA256" | uv pip install --no-deps -r -
-          cd "$UV_PYTHON"/lib/*/site-packages/lockstep/data/requirements/jobs
-          uv pip install --no-deps --no-build -r work.txt -r mcp.txt
+          echo "$LOCKSTEP_WHEEL_SHA256  $LOCKSTEP_WHEEL" | sha256sum --check
+          uv run --no-config --no-project --python '>=3.11,<3.15' python -I "$LOCKSTEP_WHEEL/lockstep/install" work mcp
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97
         with:
           python-version: "3.10"
@@ -75,6 +75,7 @@ jobs:
           cd tools
           make
       - name: Work
+        id: work
         run: exec "$RUNNER_TEMP/lockstep/bin/python" -I -m lockstep_runtime work "$RUNNER_TEMP/handoff"
         env:
           LOCKSTEP_TOKEN: ${{ github.token }}
@@ -99,16 +100,13 @@ jobs:
           ref: ${{ github.event.pull_request.merge_base }} # never the pull request's own code
       - uses: https://github.com/astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
         with:
-          version: "0.13.15"
+          version: "0.12.4" # one whose checksum this action holds
           enable-cache: false
           github-token: "" # or this forge's token would go to github.com
-      - name: Install lockstep
+      - name: Install lockstep, with every file checked by its hash
         run: |
-          export UV_NO_CONFIG=1 UV_NO_CACHE=1 UV_REQUIRE_HASHES=1 UV_PYTHON="$RUNNER_TEMP/lockstep"
-          uv venv --no-project --python '>=3.11,<3.15' "$UV_PYTHON"
-          echo "lockstep-ci @ $LOCKSTEP_WHEEL --hash=sha256:$LOCKSTEP_WHEEL_SHA256" | uv pip install --no-deps -r -
-          cd "$UV_PYTHON"/lib/*/site-packages/lockstep/data/requirements/jobs
-          uv pip install --no-deps --no-build -r write.txt
+          echo "$LOCKSTEP_WHEEL_SHA256  $LOCKSTEP_WHEEL" | sha256sum --check
+          uv run --no-config --no-project --python '>=3.11,<3.15' python -I "$LOCKSTEP_WHEEL/lockstep/install" write
       - uses: https://data.forgejo.org/actions/download-artifact@9bc31d5ccc31df68ecc42ccf4149144866c47d8a # v3.0.2
         continue-on-error: true # a run that left no hand-off still gets its record
         with:
@@ -118,3 +116,4 @@ jobs:
         run: exec "$RUNNER_TEMP/lockstep/bin/python" -I -m lockstep_runtime write "$RUNNER_TEMP/handoff"
         env:
           LOCKSTEP_TOKEN: ${{ github.token }}
+          LOCKSTEP_WORK_STEP: ${{ needs.work.outputs.step }}

@@ -3,8 +3,9 @@
 # `work` holds the model key and can only read. `write` can write, and runs no model and none of its code.
 # The rules, by where they were set:
 #   default  turns 60, idle-turns 40, budget-usd 5, daily-usd 50, minutes 30
-#            attempts 3, files 200, patch-kb 4096, approval-hours 24, model claude-sonnet-5-6
-#            scan warn, mode live
+#            attempts 3, files 200, patch-kb 4096, approval-hours 24, memory-mb 16384
+#            processes 8192, disk-mb 20480, output-mb 256, model claude-sonnet-5-6, scan warn
+#            mode live
 name: lockstep fix
 
 on:
@@ -43,6 +44,8 @@ jobs:
       issues: read # the ticket, and who labelled it
       pull-requests: read # a pull request, and its reviews
 
+    outputs:
+      step: ${{ steps.work.outcome }} # if it was skipped, nothing was spent
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -50,15 +53,12 @@ jobs:
           ref: ${{ github.event.pull_request.base.ref }} # never the pull request's own code
       - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
         with:
-          version: "0.13.15"
+          version: "0.12.4" # one whose checksum this action holds
           enable-cache: false
-      - name: Install lockstep
+      - name: Install lockstep, with every file checked by its hash
         run: |
-          export UV_NO_CONFIG=1 UV_NO_CACHE=1 UV_REQUIRE_HASHES=1 UV_PYTHON="$RUNNER_TEMP/lockstep"
-          uv venv --no-project --python '>=3.11,<3.15' "$UV_PYTHON"
-          echo "lockstep-ci @ $LOCKSTEP_WHEEL --hash=sha256:$LOCKSTEP_WHEEL_SHA256" | uv pip install --no-deps -r -
-          cd "$UV_PYTHON"/lib/*/site-packages/lockstep/data/requirements/jobs
-          uv pip install --no-deps --no-build -r work.txt
+          echo "$LOCKSTEP_WHEEL_SHA256  $LOCKSTEP_WHEEL" | sha256sum --check
+          uv run --no-config --no-project --python '>=3.11,<3.15' python -I "$LOCKSTEP_WHEEL/lockstep/install" work
       - name: Let bubblewrap run
         if: runner.environment == 'github-hosted'
         continue-on-error: true # the run then tries Landlock, and is blocked if that fails too
@@ -66,6 +66,7 @@ jobs:
           sudo -n sysctl -w kernel.apparmor_restrict_unprivileged_userns=0 || true
           sudo -n apt-get update -qq && sudo -n apt-get install -qq bubblewrap
       - name: Work
+        id: work
         run: exec "$RUNNER_TEMP/lockstep/bin/python" -I -m lockstep_runtime work "$RUNNER_TEMP/handoff"
         env:
           LOCKSTEP_TOKEN: ${{ github.token }}
@@ -96,15 +97,12 @@ jobs:
           ref: ${{ github.event.pull_request.base.ref }} # never the pull request's own code
       - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
         with:
-          version: "0.13.15"
+          version: "0.12.4" # one whose checksum this action holds
           enable-cache: false
-      - name: Install lockstep
+      - name: Install lockstep, with every file checked by its hash
         run: |
-          export UV_NO_CONFIG=1 UV_NO_CACHE=1 UV_REQUIRE_HASHES=1 UV_PYTHON="$RUNNER_TEMP/lockstep"
-          uv venv --no-project --python '>=3.11,<3.15' "$UV_PYTHON"
-          echo "lockstep-ci @ $LOCKSTEP_WHEEL --hash=sha256:$LOCKSTEP_WHEEL_SHA256" | uv pip install --no-deps -r -
-          cd "$UV_PYTHON"/lib/*/site-packages/lockstep/data/requirements/jobs
-          uv pip install --no-deps --no-build -r write.txt
+          echo "$LOCKSTEP_WHEEL_SHA256  $LOCKSTEP_WHEEL" | sha256sum --check
+          uv run --no-config --no-project --python '>=3.11,<3.15' python -I "$LOCKSTEP_WHEEL/lockstep/install" write
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         continue-on-error: true # a run that left no hand-off still gets its record
         with:
@@ -114,3 +112,4 @@ jobs:
         run: exec "$RUNNER_TEMP/lockstep/bin/python" -I -m lockstep_runtime write "$RUNNER_TEMP/handoff"
         env:
           LOCKSTEP_TOKEN: ${{ github.token }}
+          LOCKSTEP_WORK_STEP: ${{ needs.work.outputs.step }}
