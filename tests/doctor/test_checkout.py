@@ -37,7 +37,7 @@ def test_the_text_explains_one_cause_once(folder):
     assert "unknown  default-branch: the forge was not read\n" in result.stdout
     assert "the same for: actions, secrets, labels, " in result.stdout
     assert result.stdout.count("| this checkout has no remote named origin") == 1
-    assert result.stdout.endswith("\n0 problems, 0 warnings, 11 unknown, 4 ok\n")
+    assert result.stdout.endswith("\n0 problems, 0 warnings, 13 unknown, 4 ok\n")
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,11 @@ from support.doctoring import compiled, doctor, pushed
 from support.wire import Reply
 
 pytestmark = pytest.mark.usefixtures("no_sandbox_check")
-ADMINISTRATORS_ONLY = {"actions", "secrets", "variables", "pull-requests", "signed-commits"}
+OTHER_NAMES = {
+    "type": "branch_name_pattern",
+    "parameters": {"operator": "starts_with", "pattern": "feature/"},
+}
+ADMINISTRATORS_ONLY = {"actions", "secrets", "variables", "pull-requests", "organisation"}
 
 
 @pytest.fixture
@@ -30,8 +34,13 @@ def test_a_sound_repository_is_only_read(github_repo, state, folder, personal):
     state.personal = personal
     github_repo.calls.clear()
     found = doctor(folder, "--fix", repo=github_repo)
-    assert [each["check"] for each in found if each["status"] != "ok"] == ["suite"]
-    assert found.having("ok") >= {*ADMINISTRATORS_ONLY, "default-branch", "labels", "runners", "branch-rules"}
+    assert [each["check"] for each in found if each["status"] != "ok"] == ["model-key", "suite"]
+    assert found.having("ok") >= ADMINISTRATORS_ONLY - {"organisation"} | {
+        "default-branch",
+        "labels",
+        "runners",
+        "branch-rules",
+    }
     assert {call.method for call in github_repo.calls if "git-upload-pack" not in call.path} == {"GET"}
 
 
@@ -48,12 +57,12 @@ def test_each_setting(github_repo, state, folder):
         ({"organization-variables": on, "variables": off}, "variables", "ok"),
         ({"permissions": {"enabled": False}}, "actions", "problem"),
         ({"permissions": {"enabled": True, "allowed_actions": "local_only"}}, "actions", "problem"),
-        ({"permissions": {"enabled": True, "allowed_actions": "selected"}}, "actions", "warning"),
-        ({"signatures": True}, "signed-commits", "problem"),
-        ({"signatures": False, "rules": {"trunk": ["creation"]}}, "signed-commits", "ok"),
-        ({"rules": {"trunk": ["required_signatures"]}}, "signed-commits", "problem"),
+        ({"permissions": {"enabled": True, "allowed_actions": "selected"}}, "actions", "problem"),
+        ({"organization-permissions": {"enabled_repositories": "none"}}, "organisation", "problem"),
+        ({"organization-may-open-pulls": False}, "organisation", "problem"),
+        ({"rules": {"*": ["required_signatures"]}}, "signed-commits", "ok"),
         ({"rules": {"lockstep/fix/*": ["creation"]}}, "branch-rules", "problem"),
-        ({"rules": {"*": ["branch_name_pattern"]}}, "branch-rules", "warning"),
+        ({"rules": {"*": [OTHER_NAMES]}}, "branch-rules", "problem"),
         ({"rules": {"*": ["deletion", "non_fast_forward"]}}, "branch-rules", "ok"),
     ]:
         state.settings = sound | settings
@@ -102,14 +111,14 @@ def test_fix_creates_the_label_and_nothing_else(github_repo, tmp_path):
 
 def test_what_cannot_be_read_is_unknown(github_repo, state, folder):
     found = doctor(folder, repo=github_repo, user="bot")
-    assert found.having("unknown") == {*ADMINISTRATORS_ONLY, "suite"}
+    assert found.having("unknown") == {*ADMINISTRATORS_ONLY, "model-key", "suite"}
     assert "administrators" in found.of("secrets")
 
     state.settings.clear()
     github_repo.fail(Reply(403, {"message": "Forbidden"}), match="organization-", times=2)
     github_repo.fail(Reply(200, ["nonsense"]), match="permissions/workflow")
     found = doctor(folder, repo=github_repo)
-    assert found.having("unknown") == {"secrets", "variables", "pull-requests", "suite"}
+    assert found.having("unknown") == {"secrets", "variables", "pull-requests", "model-key", "suite"}
     assert not found.having("problem")
 
 

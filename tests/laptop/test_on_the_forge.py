@@ -97,10 +97,11 @@ def test_a_paid_run_that_cannot_be_published_stays_in_the_clone(repo, clone, mon
     monkeypatch.setattr("time.sleep", lambda _: None)
     repo.fail("500", "POST .*git-receive-pack", times=1000)
     result, _ = attempt(clone, FIX, "run", "fix", "--ticket", 1, "--publish")
-    (patch,) = clone.glob(".git/lockstep/*/change.patch")
+    (kept,) = clone.glob(".git/lockstep-running/*/handoff.json")
     assert (result.exit_code, repo.pulls()) == (1, [])
-    assert str(patch) in result.stderr
-    git(clone, "apply", patch)
+    assert f"lockstep recover {kept}" in result.stderr
+    (clone.parent / "change.patch").write_text(lockstep(clone, "recover", kept).stdout)
+    git(clone, "apply", "../change.patch")
     assert "a + b" in (clone / "calc.py").read_text()
 
 

@@ -147,3 +147,38 @@ def test_a_test_command_that_would_not_compile_is_not_written(tmp_path):
     result = lockstep(make_repo(tmp_path, {"README": ""}), "init", "--test", "make ${{ env.X }}")
     assert (result.exit_code, git(tmp_path, "status", "--porcelain")) == (2, "")
     assert "never evaluated" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("files", "action", "inputs"),
+    [
+        (
+            {"requirements.txt": "", ".python-version": "3.9\n"},
+            "python",
+            {"python-version-file": ".python-version"},
+        ),
+        (
+            {"pyproject.toml": PYPROJECT + "requires-python = '>=3.13'\n"},
+            "python",
+            {"python-version": "3.13"},
+        ),
+        ({**package("jest"), ".nvmrc": "v18\r\n"}, "node", {"node-version-file": ".nvmrc"}),
+        ({"pom.xml": "", ".java-version": "17.0\n"}, "java", {"java-version": "17"}),
+    ],
+)
+def test_the_declared_version_is_set_up_by_a_pinned_action(tmp_path, files, action, inputs):
+    repo = make_repo(tmp_path / "app", files)
+    init(repo, "--forge", "github")
+    (step,) = plan_for(repo, "fix").jobs.before
+    assert step["uses"].startswith(f"actions/setup-{action}@") and inputs.items() <= step["with"].items()
+
+
+def test_a_template_and_a_habit_of_signing_off_become_keys(tmp_path):
+    repo = make_repo(
+        tmp_path / "app", {"requirements.txt": "", ".github/PULL_REQUEST_TEMPLATE.md": "## Why\n"}
+    )
+    for _ in range(4):
+        git(repo, "commit", "--allow-empty", "--signoff", "-m", "Change")
+    init(repo, "--forge", "github")
+    proposals = plan_for(repo, "fix").proposals
+    assert (proposals.sign_off, proposals.template) == (True, ".github/PULL_REQUEST_TEMPLATE.md")

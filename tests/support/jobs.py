@@ -5,6 +5,7 @@ import io
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -18,7 +19,7 @@ from lockstep_runtime.git import Git
 from lockstep_runtime.handoff import FILE_NAME, HandOff
 from lockstep_runtime.plan import plan_path
 from support.act import records
-from support.repos import write_files
+from support.repos import git, lockstep, write_files
 
 KEY = "made-up-model-key-0123456789abcdef"
 RUNNER_TOKEN = "made-up-runner-token-fedcba9876543210"
@@ -110,6 +111,22 @@ class Jobs:
     def handed_off(self):
         return formats.decode((self.handoff / FILE_NAME).read_bytes(), HandOff, "the hand-off")
 
+    def recovered(self):
+        """The change, by the way that the record points to: its branch, the ledger, or the artifact."""
+        (record,) = records(self.repo)
+        clone = self.repo.clone(Path(tempfile.mkdtemp(dir=self.folder)))
+        if record.branch:
+            return git(clone, "diff", record.head, f"origin/{record.branch}")
+        git(
+            clone,
+            "remote",
+            "set-url",
+            "origin",
+            self.repo.clone_url.replace("://", f"://x:{self.repo.write_token}@"),
+        )
+        command = ("history", "--patch", record.run) if record.kept_change else ("recover", self.handoff)
+        return lockstep(clone, *command).stdout
+
     def artifact(self):
         return b"\n".join(path.read_bytes() for path in self.handoff.iterdir())
 
@@ -121,11 +138,11 @@ class Jobs:
 
     def mirror(self):
         """Every branch of the repository, the ledger included."""
-        git, remote = Git(Path(self.folder / "mirror")), self.repo.remote()
-        git.path.mkdir(exist_ok=True)
-        git.run("init", "--bare", "--template=")
-        git.run("fetch", remote.url, "+refs/*:refs/*", env=remote.env)
-        return git
+        mirror, remote = Git(Path(self.folder / "mirror")), self.repo.remote()
+        mirror.path.mkdir(exist_ok=True)
+        mirror.run("init", "--bare", "--template=")
+        mirror.run("fetch", remote.url, "+refs/*:refs/*", env=remote.env)
+        return mirror
 
     def published(self):
         """All that left the two jobs, by where it went."""

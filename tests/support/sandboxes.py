@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from lockstep_runtime.errors import Refused
+from lockstep_runtime.plan import Limits
 from lockstep_runtime.work.sandbox import BACK_ENDS, Walls, open_sandbox
 
 
@@ -64,14 +65,17 @@ class Box:
 def open_box(tmp_path):
     """Opens a sandbox whose PATH starts with the tests' own Python. Keywords replace the job's variables."""
 
-    def opener(network="loopback", read=(), hide=(), bare=False, **changes):
+    def opener(network="loopback", read=(), hide=(), bare=False, limits=None, **changes):
         folders = tuple(Path(tempfile.mkdtemp(dir=tmp_path)) for _ in range(2))
         env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin"}
         env |= {name: str(value) for name, value in changes.items()}
         if bwrap := shutil.which("bwrap"):  # it may be one of the installed parts, not the system's
             env["PATH"] += f":{Path(bwrap).parent}"
         return Box(
-            stack.enter_context(open_sandbox(Walls(folders, read, network, hide), env, bare=bare)), env
+            stack.enter_context(
+                open_sandbox(Walls(folders, read, network, hide, limits or Limits()), env, bare=bare)
+            ),
+            env,
         )
 
     with ExitStack() as stack:

@@ -61,6 +61,9 @@ SWITCHES = {
     "write.admit._judge": ("halt.halted(job.git, job.remote)", "None"),
     "work.model.meter.Meter.reserve": ("self.checkpoint()", "pass"),
     "write.recording.draft": ("plan.limits.budget_usd", "0.0"),
+    "write.admit.keeping.kept": "return None",
+    "work.preflight.check": "return None",
+    "work.sandbox.launcher.caps.Caps.passed": "return None",
     "forge.http.Api.once": "return write()",
 }
 # The self-test would refuse a back end without walls, and then no command would show what the walls stop.

@@ -75,7 +75,7 @@ def test_spend_never_passes_the_budget(model, budget, transcript, bytes_per_toke
 
 
 def test_a_small_allowance_shortens_the_reply_instead_of_refusing_it():
-    assert Budget(0.0501).reserve(MODELS[0], 4000) == 4010
+    assert Budget(0.0501).reserve(MODELS[0], 4000, 32_000).max_tokens == 4010
 
 
 def test_a_long_prompt_is_dearer_where_the_model_says_so():

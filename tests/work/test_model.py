@@ -9,6 +9,7 @@ from lockstep.scripted import ScriptedModel
 from lockstep_runtime.work.model import call as calling
 from support import bug
 from support.bug import answer, call
+from support.repos import lockstep
 from support.runs import EDIT_SPEC, KEY, repo_with, run_fix
 
 READ = call("read_file", path="calc.py")
@@ -35,15 +36,54 @@ def test_a_busy_provider_is_waited_for_on_the_same_model(repo):
     assert run.model.headers[0]["authorization"] == f"Bearer {KEY}"
 
 
-def test_a_broken_provider_is_given_up_on(repo):
-    run = run_fix(repo, itertools.repeat({"status": 500}))
-    assert (run.record["status"], len(run.model.requests)) == ("errored", 5)
+def test_a_broken_provider_is_tried_for_as_long_as_the_deadline_allows(repo):
+    broken = {"status": 500, "error": {"message": "the rack is on fire"}}
+    hopeless = broken | {"headers": {"retry-after": "3600"}}
+    run = run_fix(repo, [EDIT, *[OVERLOADED] * 4, *[broken] * 20, hopeless])
+    assert (run.record["status"], len(run.model.requests)) == ("timed-out", 26)
+    assert "the rack is on fire" in run.record["reason"] and run.record["kept_change"]
 
 
-def test_the_providers_spend_limit_is_not_retried(repo):
-    run = run_fix(
-        repo, [{"status": 429, "error": {"details": {"error_code": "enforced_spend_limit_reached"}}}]
-    )
+def test_a_stalled_stream_is_noticed_and_tried_again(repo, monkeypatch):
+    monkeypatch.setattr(calling, "SILENCE_SECONDS", 0.5)
+    run = run_fix(repo, [EDIT | {"stall": 600}, EDIT, DONE])
+    assert (run.record["status"], run.record["turns"]) == ("succeeded", 2)
+    assert "the reply stalled" in run.stderr
+
+
+def test_streams_that_are_cut_are_assumed_and_not_charged(repo):
+    run = run_fix(repo, [*[EDIT | {"drop": True}] * 10, EDIT, DONE])
+    assert run.record["status"] == "succeeded"
+    assert run.record["cost_usd"] < 0.05 < 3 < run.record["unmeasured_usd"] <= 5
+    assert "assumed" in lockstep(repo, "history", "--explain", "fix").stdout
+
+
+def test_a_tools_input_that_is_no_object_is_an_error_for_the_model(repo):
+    run = run_fix(repo, [{"tool": "read_file", "input": ["calc.py"]}, EDIT, DONE])
+    assert run.record["status"] == "succeeded"
+    assert "must be a JSON object" in run.told(1)
+
+
+def test_a_400_that_only_mentions_context_is_given_in_the_providers_words(repo):
+    run = run_fix(repo, [READ, {"status": 400, "error": {"message": "context_management: not permitted"}}])
+    assert (run.record["status"], len(run.model.requests)) == ("errored", 2)
+    assert "context_management: not permitted" in run.record["reason"]
+
+
+def test_a_refusal_goes_to_the_fallback(tmp_path):
+    repo = repo_with(tmp_path, EDIT_SPEC, entry="fallback: [claude-sonnet-5-5]")
+    run = run_fix(repo, [{"stop_reason": "refusal"}, EDIT, DONE])
+    assert (run.record["status"], run.record["model"]) == ("succeeded", "claude-sonnet-5-5")
+
+
+def test_a_key_that_spans_workspaces_names_one(tmp_path):
+    run = run_fix(repo_with(tmp_path, EDIT_SPEC, top="provider: {workspace: wrkspc_01}"), [EDIT, DONE])
+    assert {headers["anthropic-workspace-id"] for headers in run.model.headers} == {"wrkspc_01"}
+
+
+@pytest.mark.parametrize("code", ["enforced_spend_limit_reached", "contract_spend_limit_reached"])
+def test_the_providers_spend_limit_is_not_retried(repo, code):
+    run = run_fix(repo, [{"status": 429, "error": {"details": {"error_code": code}}}])
     assert (run.record["status"], len(run.model.requests)) == ("over-budget", 1)
 
 

@@ -96,8 +96,11 @@ def test_what_cannot_be_a_job_is_refused_with_its_cause(runner):
     def dispatch(ticket):
         return runner.repo.event("maintainer", inputs={"ticket": ticket})
 
+    assert (
+        "not the plan that this workflow pins"
+        in ci.job_from(runner.env(LOCKSTEP_PLAN_SHA256="0" * 64)).refusal
+    )
     for env, error, words in [
-        (runner.env(LOCKSTEP_PLAN_SHA256="0" * 64), Refused, "not the plan that this workflow pins"),
         (runner.env(LOCKSTEP_PLAN=plan_path("gone")), Refused, "is missing; run `lockstep compile`"),
         (runner.env(GITHUB_EVENT_NAME="pull_request_target"), Refused, "does not run on"),
         (runner.env(dispatch("1"), GITHUB_REF="refs/heads/topic"), Refused, "start it on trunk"),

@@ -96,7 +96,7 @@ def test_an_archive_that_is_not_the_pinned_one_is_never_installed(github_repo):
     github_repo.push({archive.PATH: archive.content() + b"\0"})
     ran = run_workflow(github_repo, "fix", event)
     assert ran.results == {"work": "failure", "write": "failure"}
-    assert "Hash mismatch" in ran.log
+    assert "did NOT match" in ran.log
     assert "+ lockstep-ci" not in ran.log
 
 

@@ -32,7 +32,8 @@ class Hung(Exception):
     def __init__(self, result: Result) -> None:
         reason = (
             f"the tests were stopped after {result.seconds:.0f} seconds, "
-            "far longer than they take on the base. A test that shows a hang has to fail by a time limit of its own"
+            "far longer than they take on the base. "
+            "A test that shows a hang has to fail by a time limit of its own"
         )
         reason = f"the test command was stopped: {result.capped}" if result.capped else reason
         self.miss = Miss(reason, tail(result.output, 60))

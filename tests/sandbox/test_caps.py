@@ -1,0 +1,24 @@
+"""A command that takes too much is stopped, and told which limit it passed."""
+
+import pytest
+
+from lockstep_runtime.plan import Limits
+
+LIMITS = Limits(memory_mb=100, processes=30, disk_mb=20, output_mb=2)
+GREEDY = {
+    "memory-mb": "python -c 'import time; kept = b\"x\" * 300_000_000; time.sleep(60)'",
+    "processes": "for n in $(seq 45); do sleep 3 & done; wait",
+    "disk-mb": "head -c 60M /dev/urandom > large; sleep 60",
+    "output-mb": "yes",
+}
+
+
+@pytest.mark.parametrize("limit", GREEDY)
+def test_a_greedy_command_is_stopped(backend, open_box, limit):
+    result = open_box(limits=LIMITS).run(GREEDY[limit], timeout=50)
+    assert f"`limits.{limit}`" in result.capped
+
+
+def test_a_modest_one_is_left_alone(backend, open_box):
+    reserve = "python -c 'import mmap, time; room = mmap.mmap(-1, 1 << 30); time.sleep(0.4)'"
+    assert open_box(limits=LIMITS).output(f"head -c 5M /dev/zero > small && {reserve} && echo fine") == "fine"
