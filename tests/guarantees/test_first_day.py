@@ -75,6 +75,14 @@ def test_a_rule_that_the_token_may_bypass_stops_nothing(open_jobs, state):
     assert jobs.write().pull_request == 2
 
 
+def test_checks_that_spare_a_new_branch_stop_nothing(open_jobs, state):
+    jobs = open_jobs(NO_COMMANDS)
+    parameters = {"do_not_enforce_on_create": True, "workflows": []}
+    state.settings["rules"] = {"lockstep/fix/*": [{"type": "workflows", "parameters": parameters}]}
+    jobs.work([EDIT, DONE])
+    assert jobs.write().pull_request == 2
+
+
 def test_pull_requests_that_are_turned_off_are_found_before_any_call(open_jobs, state):
     jobs = open_jobs(NO_COMMANDS)
     state.has_pull_requests = False
@@ -141,9 +149,7 @@ def test_a_long_run_makes_few_calls_that_count(open_jobs, state):
     by_work = jobs.repo.site.hub.counted[state]
     record = jobs.write()
     assert (record.status, record.turns) == ("succeeded", 60)
-    assert by_work <= 12 and jobs.repo.site.hub.counted[state] <= 25, [
-        str(c) for c in jobs.repo.calls if c.status != 304 and ".git/" not in c.path
-    ]
+    assert by_work <= 12 and jobs.repo.site.hub.counted[state] <= 25
 
 
 @pytest.mark.parametrize("how", ["halt", "label"])

@@ -10,7 +10,6 @@ from lockstep_runtime.errors import BadInput, Refused
 from lockstep_runtime.formats import encode
 from lockstep_runtime.git import Git, Remote
 from lockstep_runtime.ledger import (
-    MAX_FAILURES,
     REF,
     Ledger,
     LedgerError,
@@ -85,7 +84,7 @@ def test_a_push_that_is_refused_for_good_fails_soon_with_the_cause(clone, remote
     ledger, tries = Ledger(clone(), remote), refuse_pushes()
     with pytest.raises(LedgerError, match="commits must be signed"):
         ledger.save(make_record())
-    assert len(tries.read_text().splitlines()) == MAX_FAILURES
+    assert len(tries.read_text().splitlines()) == 2  # the branch, and the spare ref
     assert ledger.records() == []
 
 

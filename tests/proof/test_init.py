@@ -164,6 +164,14 @@ def test_a_test_command_that_would_not_compile_is_not_written(tmp_path):
         ),
         ({**package("jest"), ".nvmrc": "v18\r\n"}, "node", {"node-version-file": ".nvmrc"}),
         ({"pom.xml": "", ".java-version": "17.0\n"}, "java", {"java-version": "17"}),
+        (
+            {
+                "build.gradle": "jvmToolchain(11)",
+                "gradle/wrapper/gradle-wrapper.properties": "gradle-9.1-bin.zip",
+            },
+            "java",
+            {"java-version": "11\n21"},
+        ),
     ],
 )
 def test_the_declared_version_is_set_up_by_a_pinned_action(tmp_path, files, action, inputs):
@@ -182,3 +190,11 @@ def test_a_template_and_a_habit_of_signing_off_become_keys(tmp_path):
     init(repo, "--forge", "github")
     proposals = plan_for(repo, "fix").proposals
     assert (proposals.sign_off, proposals.template) == (True, ".github/PULL_REQUEST_TEMPLATE.md")
+
+
+@pytest.mark.parametrize(("forge", "ignored"), [("github", ".python-version"), ("forgejo", "")])
+def test_a_step_that_would_fail_on_the_runner_is_not_written(tmp_path, forge, ignored):
+    repo = make_repo(tmp_path / "app", {"requirements.txt": "", ".gitignore": ignored})
+    (repo / ".python-version").write_text("3.12\n")
+    init(repo, "--forge", forge)
+    assert plan_for(repo, "fix").jobs.before == ()

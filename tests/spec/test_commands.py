@@ -294,7 +294,8 @@ def test_the_manuals_examples_compile_and_fit_the_schemas(tmp_path):
 
 def test_the_manual_names_every_key(tmp_path):
     manual = "".join(
-        (Path(__file__).parents[2] / "docs" / page).read_text() for page in ("spec.md", "policy.md")
+        (Path(__file__).parents[2] / "docs" / page).read_text()
+        for page in ("spec.md", "policy.md", "outputs.md")
     )
     keys = set()
     for kind in ("spec", "strategy", "policy"):

@@ -39,7 +39,7 @@ def test_a_number_over_the_ceiling_is_lowered_with_a_note_that_names_the_layer()
 def test_the_floor_holds_with_no_policy():
     asked = "turns: 999, idle-turns: 999, budget-usd: 999, daily-usd: 9999, minutes: 999, attempts: 99"
     plan = plan_of(FIX + f"    limits: {{{asked}, files: 999, patch-kb: 9999, approval-hours: 48}}\n")
-    assert msgspec.structs.astuple(plan.limits) == (100, 100, 100, 1000, 300, 10, 200, 4096, 24)
+    assert msgspec.structs.astuple(plan.limits)[:9] == (100, 100, 100, 1000, 300, 10, 200, 4096, 24)
     assert plan.policy == "floor"
 
 

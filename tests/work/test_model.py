@@ -70,6 +70,11 @@ def test_a_400_that_only_mentions_context_is_given_in_the_providers_words(repo):
     assert "context_management: not permitted" in run.record["reason"]
 
 
+def test_a_lasting_error_inside_a_stream_is_not_tried_again(repo):
+    run = run_fix(repo, [{"error": {"type": "invalid_request_error", "message": "Output blocked"}}, DONE])
+    assert (run.record["status"], len(run.model.requests)) == ("errored", 1)
+
+
 def test_a_refusal_goes_to_the_fallback(tmp_path):
     repo = repo_with(tmp_path, EDIT_SPEC, entry="fallback: [claude-sonnet-5-5]")
     run = run_fix(repo, [{"stop_reason": "refusal"}, EDIT, DONE])
@@ -98,7 +103,7 @@ def test_a_listed_fallback_takes_over_and_the_record_says_so(tmp_path):
 def test_a_reply_that_is_cut_off_midway_is_counted_at_its_worst(repo):
     run = run_fix(repo, [EDIT | {"drop": True}, EDIT, DONE])
     assert (run.record["status"], run.record["turns"]) == ("succeeded", 2)
-    assert run.record["unmeasured_usd"] > run.model.requests[0]["max_tokens"] * 10 / 1e6
+    assert run.record["unmeasured_usd"] == pytest.approx(run.model.requests[0]["max_tokens"] * 10 / 1e6)
 
 
 def spoil_events(monkeypatch, spoil):

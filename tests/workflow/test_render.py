@@ -118,6 +118,8 @@ def test_each_job_gets_what_access_says_and_no_more(forge, shape):
     assert len(re.findall(r"secrets\.\w", text)) == len(named["work"] + named["write"])
     assert not set(named["work"]) & set(named["write"])
     expected = dict(zip(jobs, PERMISSIONS[shape], strict=True))
+    if forge != "github":
+        expected["write"] = {"actions": "read"} | expected["write"]
     assert access.permissions(plan) == expected
     if forge == "github":
         assert {name: job["permissions"] for name, job in jobs.items()} == expected

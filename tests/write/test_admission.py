@@ -182,16 +182,18 @@ def test_a_refused_hand_off_is_blocked_yet_its_spend_counts(job):
     assert (record.status, record.cost_usd, record.kept_change, record.summary) == (
         "blocked",
         0.25,
-        False,
+        True,
         "",
     )
+    assert b".github" not in job.ledger.read(change_path(job.run))
     assert git(job.git.path, "branch", "--list", "lockstep/fix/*") == ""
 
 
 def test_a_run_that_was_cut_short_keeps_its_ending_but_not_a_forbidden_change(job):
     record = finish(job, (TEST, text(".github/x")), status="exhausted")
     assert (record.status, record.findings[-1].id) == ("exhausted", "write.change_dropped")
-    assert job.ledger.read(change_path(job.run)) is None
+    kept = job.ledger.read(change_path(job.run))
+    assert b"tests/test_add.py" in kept and b".github" not in kept
 
 
 def test_another_runs_spend_is_not_taken_for_this_ones(job):

@@ -52,9 +52,9 @@ def test_the_model_sees_what_the_labeller_saw(ci):
 def test_a_triage_users_label_starts_nothing_and_the_ticket_hears_once(hub):
     first = hub.labelled(user="triager")
     number = first.event.ticket.number
-    record = finish(first, base=hub.head)
+    record = finish(first, (), base=hub.head)
     hub.repo.unlabel(number, LABEL, "triager")
-    finish(hub.labelled(number, "triager"), base=hub.head)
+    finish(hub.labelled(number, "triager"), (), base=hub.head)
 
     assert (record.status, record.approved, record.summary) == ("blocked", None, "")
     assert record.reason == "triager does not have write access to this repository"

@@ -70,8 +70,12 @@ def draft(
         folder, toolchain = found
         inside = [str(path.relative_to(folder)) for path in paths if path.is_relative_to(folder)]
         name, keys = _apply(toolchain, _Checkout(git.path / folder, inside), notes)
-        if "before" in keys:
-            keys["before"] = [_step(step, folder, forge) for step in keys["before"]]
+        steps = [_step(step, folder, forge) for step in keys.pop("before", ())]
+        if forge != "github" and any("setup-python@" in step["uses"] for step in steps):
+            # It has builds for Ubuntu alone, and the usual runner of these forges is Debian.
+            notes.append("the project asks for a version of Python; name an image that has it as `container`")
+        elif steps:
+            keys["before"] = steps
         if folder.parts:
             keys["dir"] = str(folder)
     elif not test:

@@ -85,7 +85,7 @@ def _spend(record: Record) -> str:
     if record.carried_usd:
         said += f", of which {usd(record.carried_usd)} before it was resumed"
     if record.unmeasured_usd:
-        said += f", and up to {usd(record.unmeasured_usd)} for calls whose bill never arrived"
+        said += f", and up to {usd(record.unmeasured_usd)} assumed for calls whose bill never arrived"
     return said
 
 

@@ -25,7 +25,7 @@ def as_text(report: Report) -> str:
 
 def _section(title: str, section: Section, proposes: bool) -> list[list[str]]:
     total = section.total
-    unmeasured = f", and up to {usd(total.unmeasured_usd)} unmeasured" if total.unmeasured_usd else ""
+    unmeasured = f", and up to {usd(total.unmeasured_usd)} assumed" if total.unmeasured_usd else ""
     lines = [
         click.style(title, bold=True),
         f"  {counted(total.runs, 'run')}: {tally(total.endings)}",

@@ -136,7 +136,7 @@ def _plan(
         allow_models=tuple(sorted(rules["models"].value)) if "models" in rules else None,
         provider=models.provider_of(request),
         outputs=outputs,
-        proposals=_proposals(request) if "pull-request" in outputs else Proposals(),
+        proposals=_proposals(request, forge) if "pull-request" in outputs else Proposals(),
         labels=tuple(dict.fromkeys(node.of("labels", ()))) if "labels" in outputs else (),
         ticket_labels=tuple(
             label for label in union("ticket-labels") if forge == "forgejo" or isinstance(label, str)
@@ -163,10 +163,15 @@ def _plan(
     return replace(plan, project=replace(plan.project, setup=None, setup_secrets=()))
 
 
-def _proposals(request: Request) -> Proposals:
+def _proposals(request: Request, forge: ForgeKind) -> Proposals:
     node = request.node.get("proposals")
     for label in node.each("labels") if node else ():  # one may start other automation, such as a merge
         request.check_allowed("allow-outputs", "output", label, "labels")
+    for team in node.each("reviewers") if node and forge == "github" else ():
+        if "/" in team.value and not request.node.of("identity"):
+            request.error(
+                team, "GitHub's automatic token cannot see teams", "add an `identity`, or name people"
+            )
     return msgspec.convert(node.data if node else {}, Proposals)
 
 

@@ -38,6 +38,8 @@ def grants(plan: Plan) -> dict[str, dict[str, Permission]]:
     if plan.provider.needs_id_token:
         work["id-token"] = Permission("write", "sign in to the model's provider")
     write = {"contents": Permission("write", "add the record to the ledger"), **reads}
+    if plan.forge != "github":
+        write["actions"] = Permission("read", "find the runs that were cancelled")
     return {"work": work, "write": write | _writes(plan) if plan.mode == "live" else write}
 
 

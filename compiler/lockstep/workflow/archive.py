@@ -71,7 +71,7 @@ def _walk(folder: os.PathLike[str], prefix: str) -> Iterator[tuple[str, bytes]]:
 
 def _metadata(members: dict[str, bytes]) -> bytes:
     """The jobs ignore these requirements; they let a person run the archive, as with `uvx --from`."""
-    names = ("check", "work", "mcp", "backtest")
+    names = ("check", "work", "openai", "mcp", "backtest")
     sets = (members[f"lockstep/data/requirements/jobs/{name}.txt"] for name in names)
     pins = sorted({pin for listing in sets for pin in _PIN.findall(listing)})
     head = f"Metadata-Version: 2.1\nName: lockstep-ci\nVersion: {__version__}\nRequires-Python: >=3.11\n"

@@ -31,6 +31,8 @@ class BranchRule(Frozen, frozen=True):
             return not signed
         if self.type == "branch_name_pattern":
             return not exists and self._fails(branch)
+        if self.parameters.get("do_not_enforce_on_create"):
+            return exists
         if self.type == "creation":
             return not exists
         return self.type in _REFUSING

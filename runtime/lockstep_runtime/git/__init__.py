@@ -36,6 +36,7 @@ _DECLINED = re.compile(
 _PASSING = re.compile(
     r"(error:|HTTP) (408|429|5\d\d)|Internal Server Error|resolve host|to connect|Connection re|timed out"
     r"|Empty reply|early EOF|unexpected disconnect|Recv failure|recv error|SSL_read|transfer closed"
+    r"|due to timeout"
 )
 # How many commits people may have added to a branch, for one of ours still to be found on it.
 LOOK_BACK = 100

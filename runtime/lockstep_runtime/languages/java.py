@@ -8,12 +8,13 @@ from lockstep_runtime.languages.language import Checkout, Clue, Language, Starte
 
 _SETUP_JAVA = "actions/setup-java@be666c2fcd27ec809703dec50e508c2fdc7f6654"
 _USUAL = 21
+_WRAPPER = "gradle/wrapper/gradle-wrapper.properties"
 # Gradle wants the very version of its toolchain. Any later JDK can compile for an earlier release.
 _TOOLCHAIN = re.compile(r"(?:JavaLanguageVersion\.of|jvmToolchain)\(\s*(\d+)")
 _RELEASE = re.compile(r"<(?:maven\.compiler\.(?:release|source)|java\.version|release)>(\d+)<")
 
 
-def _jdk(version: int = _USUAL) -> list[dict[str, Any]]:
+def _jdk(version: int | str = _USUAL) -> list[dict[str, Any]]:
     return [{"uses": _SETUP_JAVA, "with": {"distribution": "temurin", "java-version": version}}]
 
 
@@ -22,7 +23,10 @@ def _declared_jdk(checkout: Checkout) -> Iterator[Clue]:
         r"(?:1\.)?(\d+)", checkout.text(".java-version").rpartition("64-")[2]
     ) or _TOOLCHAIN.search(checkout.text("build.gradle") + checkout.text("build.gradle.kts"))
     releases = map(int, _RELEASE.findall(checkout.text("pom.xml")))
-    yield Clue(spec={"before": _jdk(int(pinned[1]) if pinned else max([_USUAL, *releases]))})
+    version = int(pinned[1]) if pinned else max([_USUAL, *releases])
+    # Gradle 9 itself needs 17. Of several versions, the last is the one that runs.
+    is_too_old = version < 17 and re.search(r"gradle-(9|\d\d)\.", checkout.text(_WRAPPER))
+    yield Clue(spec={"before": _jdk(f"{version}\n{_USUAL}" if is_too_old else version)})
 
 
 def _maven(program: str) -> dict[str, str]:

@@ -19,6 +19,7 @@ UNFINISHED = "the write job did not finish; run that job again"
 RECORDED_SUMMARY = 2_000
 # Time for installing, and for the write job to find a runner.
 SLACK = timedelta(hours=1)
+ORPHANED = timedelta(days=90)  # until the next command finds a run that was killed
 
 
 def begun(job: Job) -> Record | None:
@@ -110,9 +111,9 @@ def _replaced_usd(begun: Record | None, handoff: HandOff) -> float:
 def _started(job: Job, handoff: HandOff | None) -> datetime:
     """The daily budget goes by this time, so one that this run cannot have had is not believed."""
     now = datetime.now(UTC)
-    earliest = now - timedelta(minutes=job.plan.limits.minutes) - SLACK
+    late = ORPHANED if job.event.kind == "local" else SLACK
     is_believed = (
-        handoff and (job.event.kind == "local" or earliest <= handoff.started) and handoff.started <= now
+        handoff and now - timedelta(minutes=job.plan.limits.minutes) - late <= handoff.started <= now
     )
     return handoff.started.astimezone(UTC) if handoff and is_believed else now
 

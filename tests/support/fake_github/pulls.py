@@ -97,6 +97,8 @@ def merge(request):
 def request_reviewers(request):
     if not all(request.repo.has_role(login, "triage") for login in request.json["reviewers"]):
         raise Rejected(422, "Reviews may only be requested from collaborators.")
+    if request.json["team_reviewers"] and request.login == "github-actions[bot]":
+        raise Rejected(422, "Could not resolve to a node with the global id of the team.")
     request.issue.pull.reviewers += [*request.json["reviewers"], *request.json["team_reviewers"]]
     return Reply(201, shapes.pull(request.hub, request.repo, request.issue, whole=False))
 

@@ -124,6 +124,7 @@ def pull(hub, repo, item, whole=True):
         "head": side(item.pull.source, item.pull.branch, item.pull.head),
         "base": side(repo, item.pull.base, item.pull.base_commit),
         "draft": item.pull.draft,
+        "requested_reviewers": [user(hub, login) for login in item.pull.reviewers],
         "merged_at": item.pull.merged_at,
     }
     if whole:

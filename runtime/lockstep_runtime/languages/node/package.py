@@ -74,6 +74,7 @@ def _version(checkout: Checkout) -> dict[str, Any] | None:
     files += ["package.json"] * any(
         checkout.value("package.json", key) for key in ("volta.node", "engines.node")
     )
+    files = [name for name in files if name in checkout.files]  # CI lacks one that git ignores
     return {"node-version-file": f"{{dir}}{files[0]}"} if files else None
 
 

@@ -42,9 +42,9 @@ def examine(checkout: Checkout) -> Iterator[Clue]:
 
 def _version(checkout: Checkout) -> dict[str, str] | None:
     """A file's name where the action can read it, so that the spec need not follow each bump."""
-    if checkout.text(".python-version").strip():
+    if ".python-version" in checkout.files and checkout.text(".python-version").strip():
         return {"python-version-file": "{dir}.python-version"}
-    if re.search(r"(?m)^python\s", checkout.text(".tool-versions")):
+    if ".tool-versions" in checkout.files and re.search(r"(?m)^python\s", checkout.text(".tool-versions")):
         return {"python-version-file": "{dir}.tool-versions"}
     # A runner's own Python may be as old as 3.10, and as new as 3.14.
     wanted = str(

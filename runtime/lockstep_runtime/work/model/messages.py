@@ -84,9 +84,8 @@ def failure_of(error: Exception, prompt: Tokens | None = None, has_content: bool
     if isinstance(error, anthropic.APIStatusError):
         # With the status 200, it came as an event. The provider has stopped, so only what it sent is billed.
         pause = wire.retry_after(error.response.headers.get("retry-after"))
-        return Failure(
-            said, error.status_code, error.error_code, pause, may_have_written=has_content, prompt=prompt
-        )
+        status = wire.STATUS_OF.get(str(error.type), 200) if error.status_code == 200 else error.status_code
+        return Failure(said, status, error.error_code, pause, may_have_written=has_content, prompt=prompt)
     cause = error.__cause__ if isinstance(error, anthropic.AnthropicError) else error
     if isinstance(error, anthropic.CredentialsError) or isinstance(
         cause, httpx2.ConnectError | httpx2.ConnectTimeout

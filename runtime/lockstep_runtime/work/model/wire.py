@@ -8,6 +8,14 @@ from lockstep_runtime.record import Tokens
 from lockstep_runtime.work.ending import Ended
 from lockstep_runtime.work.model.conversation import Conversation, Json
 
+# For an error that comes as an event, after the status 200 was sent.
+STATUS_OF = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+}
 _SPENT = re.compile(
     r"\w*spend_limit_\w+|linked_billing_required|insufficient_quota|billing_hard_limit_reached"
 )

@@ -128,9 +128,13 @@ class Publisher:
         wanted, forge = self.job.plan.proposals, self.job.forge
         with self.step("label the proposal"):
             forge.add_labels(number, tickets.harmless_labels(self.job, wanted.labels))
-        if wanted.reviewers:
-            with self.step("ask the reviewers"):
-                forge.request_reviews(number, wanted.reviewers)
+        # GitHub's automatic token sees no team, and one that it does not know would spoil the whole call.
+        teams = [name for name in wanted.reviewers if "/" in name]
+        people = [name for name in wanted.reviewers if name not in teams]
+        for asker, names in ((forge, people), (self.job.proposer or forge, teams)):
+            if names:
+                with self.step(f"ask {', '.join(names)} for a review"):
+                    asker.request_reviews(number, names)
 
     def _link(self, name: str) -> str:
         url = self.job.forge.branch_url(name)
