@@ -17,12 +17,23 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _plain_environment(monkeypatch):
     """No test sees the keys or the CI variables of whoever runs it."""
-    prefixes = ("ANTHROPIC_", "GITHUB_", "GH_", "FORGEJO_", "GITEA_", "ACTIONS_", "IN_LOCKSTEP_", "AWS_")
+    prefixes = (
+        "ANTHROPIC_",
+        "OPENAI_",
+        "GITHUB_",
+        "GH_",
+        "FORGEJO_",
+        "GITEA_",
+        "ACTIONS_",
+        "IN_LOCKSTEP_",
+        "AWS_",
+    )
     for name in list(os.environ):
         if name.startswith(prefixes) or name in ("CI", "LOCKSTEP_DISABLE", "LOCKSTEP_TOKEN", "NO_COLOR"):
             monkeypatch.delenv(name)
     # A test that forgets its server must fail on loopback, not reach a real one.
     monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9/v1")
     monkeypatch.setenv("GITHUB_API_URL", "http://127.0.0.1:9")
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("NO_GCE_CHECK", "true")

@@ -9,6 +9,7 @@ from lockstep_runtime.formats import VERSION, Frozen
 
 ForgeKind = Literal["github", "forgejo"]
 Output = Literal["pull-request", "ticket", "comment", "labels", "review"]
+ProviderKind = Literal["anthropic", "bedrock", "vertex", "compatible", "openai", "openai-compatible"]
 Network = Literal["host", "loopback", "none"]
 Until = Literal["answer", "tests-fail", "tests-pass", "score-improves"]
 Write = Literal["none", "tests", "source", "code", "any"] | tuple[str, ...]
@@ -84,9 +85,9 @@ class Model(_Part, frozen=True):
 
 
 class Provider(_Part, frozen=True):
-    kind: Literal["anthropic", "bedrock", "vertex", "compatible"] = "anthropic"
+    kind: ProviderKind = "anthropic"
     url: str | None = None
-    # The repository secret that the work job gets as ANTHROPIC_API_KEY; None when there is no key.
+    # The repository secret that the work job gets as `variable`; None when there is no key.
     secret: str | None = "ANTHROPIC_API_KEY"
     region: str | None = None
     role: str | None = None  # Bedrock: the IAM role that the job's identity token assumes
@@ -96,6 +97,15 @@ class Provider(_Part, frozen=True):
     federation_rule: str | None = None  # Anthropic's federation
     organization: str | None = None  # Anthropic's federation
     workspace: str | None = None  # Anthropic: for a key or a rule that spans several
+
+    @property
+    def is_openai(self) -> bool:
+        """Whether it speaks Chat Completions and Responses, and not Messages."""
+        return self.kind.startswith("openai")
+
+    @property
+    def variable(self) -> str:
+        return "OPENAI_API_KEY" if self.is_openai else "ANTHROPIC_API_KEY"
 
     @property
     def needs_id_token(self) -> bool:
@@ -147,6 +157,7 @@ class Project(_Part, frozen=True):
 class SandboxRules(_Part, frozen=True):
     network: Network = "loopback"
     read: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
 
 
 class Skill(_Part, frozen=True):
@@ -184,7 +195,12 @@ class Proposals(_Part, frozen=True):
 
 
 class EngineChoice(_Part, frozen=True):
-    kind: Literal["native", "smoke"] = "native"
+    kind: Literal["native", "smoke", "claude-code", "codex", "command"] = "native"
+    command: str | None = None
+
+    @property
+    def is_foreign(self) -> bool:
+        return self.kind not in ("native", "smoke")
 
 
 class PinnedRuntime(_Part, frozen=True):
@@ -261,6 +277,7 @@ class Plan(_Part, frozen=True, kw_only=True):
     def runs_commands(self) -> bool:
         """Whether the run executes anything of the repository's or the model's, and so needs a sandbox."""
         by_model = any(tool in COMMAND_TOOLS for stage in self.stages for tool in stage.tools)
+        by_model |= self.engine.is_foreign
         return self.runs_tests or by_model or bool(self.mcp) or any(stage.checks for stage in self.stages)
 
 

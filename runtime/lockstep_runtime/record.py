@@ -83,6 +83,7 @@ class Record(Frozen, frozen=True, kw_only=True):
     policy: str
     mode: Literal["live", "shadow"] = "live"
     model: str
+    engine: str = "native"
     sandbox: str | None = None
     branch: str | None = None
     pull_request: int | None = None
@@ -102,6 +103,7 @@ class Record(Frozen, frozen=True, kw_only=True):
     question: str = ""  # what a parked run asks
     findings: tuple[Finding, ...] = ()
     url: str | None = None
+    lockstep: str = ""  # the version that wrote it
 
     @property
     def own_usd(self) -> float:

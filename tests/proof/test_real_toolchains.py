@@ -2,14 +2,13 @@
 
 import subprocess
 import sys
-import tarfile
 
 import pytest
 
-from support import parts
+from support import parts, real_bug
 from support.bug import answer, call
 from support.languages import BUGS, GO, GO_TEST, GRADLE, MAVEN, PNPM, PYTHON, RUST, YARN
-from support.proving import bench, job_env
+from support.proving import bench
 from support.repos import commit, lockstep, make_repo
 from support.runs import run_fix
 from support.sandboxes import backend  # noqa: F401
@@ -105,21 +104,11 @@ def test_a_go_test_that_does_not_compile_is_red_if_it_later_passes(tmp_path):
     assert (proof.level, proof.red_to_green) == ("weak", ("example.test/calc::TestSub",))
 
 
-def release(folder, version):
-    download = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--no-binary", "parse"]
-    subprocess.run([*download, "-d", folder, f"parse=={version}"], check=True, env=job_env())
-    with tarfile.open(folder / f"parse-{version}.tar.gz") as archive:
-        members = (member for member in archive if member.isfile() and ".egg-info" not in member.name)
-        return {member.name.partition("/")[2]: archive.extractfile(member).read() for member in members}
-
-
 def test_a_real_bug_in_parse(tmp_path):
-    old, new = (release(tmp_path, version) for version in ("1.20.1", "1.20.2"))
-    spec = "forge: github\nsetup: pip install -e . pytest pytest-cov\ntest: python -m pytest\n"
-    spec += "strategies:\n  fix:\n"
-    repo = make_repo(tmp_path / "repo", {**old, "lockstep.yml": spec})
-    tests = {p: c.decode() for p, c in new.items() if p.startswith("tests/test") and c != old.get(p)}
-    outcome = run_fix(repo, turns(tests, {"parse.py": new["parse.py"].decode()}))
+    old, tests, source = real_bug.parse_bug()
+    outcome = run_fix(
+        make_repo(tmp_path / "repo", {**old, "lockstep.yml": real_bug.SPEC}), turns(tests, source)
+    )
     assert (outcome.record["status"], outcome.record["proof"]) == ("succeeded", "strong"), outcome.stderr
     counts = {
         receipt["check"]: (receipt["passed"], receipt["failed"]) for receipt in outcome.record["receipts"]

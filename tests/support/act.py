@@ -101,8 +101,8 @@ def run_workflow(repo, name, event, turns=(), secrets=None, variables=None, run_
             text,
             told["GITHUB_EVENT_NAME"],
             event,
-            env | {"ANTHROPIC_BASE_URL": model.url},
-            {"GITHUB_TOKEN": token, "ANTHROPIC_API_KEY": KEY, **(secrets or {})},
+            env | {"ANTHROPIC_BASE_URL": model.url, "OPENAI_BASE_URL": f"{model.url}/v1"},
+            {"GITHUB_TOKEN": token, "ANTHROPIC_API_KEY": KEY, "OPENAI_API_KEY": KEY, **(secrets or {})},
             variables,
         )
     return Ran(run, results, log, folder / "kept", model.requests)

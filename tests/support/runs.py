@@ -61,7 +61,8 @@ class Outcome:
 
 def scripted(repo, turns, *args, env=None):
     with ScriptedModel(turns) as model:
-        variables = {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": model.url, **(env or {})}
+        variables = {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": model.url}
+        variables |= {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": f"{model.url}/v1", **(env or {})}
         result = lockstep(repo, *args, "--json", env=variables)
     assert result.stdout, result.stderr
     printed = json.loads(result.stdout)

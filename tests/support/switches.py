@@ -45,7 +45,7 @@ SWITCHES = {
     "job.artifact.load": ("limit + 1", "limit + 1000"),
     "write.inert._apply": "return text",
     "text.log.inert_line": "return text",
-    "work.prompts.untrusted": 'return f"<untrusted>\\n{text}\\n</untrusted>"',
+    "work.screening.untrusted": 'return f"<untrusted>\\n{text}\\n</untrusted>"',
     "work.scanner.scan": "return []",
     "work.proof.judge.Judge.red": "return replace(state, results=after)",
     "work.proof.judge.Judge.green": "return replace(state, results=after)",

@@ -6,6 +6,7 @@ from lockstep import workflow
 from lockstep.spec.strategy import built_ins
 from lockstep_runtime.plan import (
     READING_TOOLS,
+    EngineChoice,
     Identity,
     Jobs,
     Limits,
@@ -44,6 +45,7 @@ SHAPES = {
     },
     "vertex": {"provider": Provider("vertex", secret=None, project="p", identity_provider="projects/1/x")},
     "compatible": {"provider": Provider("compatible", url="http://127.0.0.1:8080", secret="GATEWAY_KEY")},
+    "codex": {"engine": EngineChoice("codex"), "provider": Provider("openai", secret="OPENAI_API_KEY")},
     "app": {"jobs": Jobs(identity=Identity(app_id="Iv23liExample", key_secret="APP_KEY"))},
     "bot": {"jobs": Jobs(identity=Identity(token_secret="BOT_TOKEN"))},
     "pinned-runtime": {

@@ -1,7 +1,7 @@
 import pytest
 
-from lockstep_runtime.work.prompts import untrusted
 from lockstep_runtime.work.scanner import scan
+from lockstep_runtime.work.screening import untrusted
 from support.bug import answer, call
 from support.runs import EDIT_SPEC, repo_with, run_fix
 

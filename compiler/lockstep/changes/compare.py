@@ -101,7 +101,7 @@ JUDGES: dict[str, Judge] = {
     "scan": _scale(*SCALES["scan"]),
     "sandbox.network": _scale(*SCALES["network"]),
     **{f"on.{each.key}": _grants if each.takes == "schedules" else _unless_removed for each in TRIGGERS},
-    **_each(_grants, "", "fallback outputs labels sandbox.read project.setup-secrets"),
+    **_each(_grants, "", "fallback outputs labels sandbox.read sandbox.hosts project.setup-secrets"),
     **_each(_guards, "", "policies ticket-labels deny-tools protect stages.*.checks"),
     "allow-models": _allow_list,
     "models.*": _ignored,  # the key that names the model says so
@@ -116,7 +116,8 @@ JUDGES: dict[str, Judge] = {
     **_each(_doubtful, "proposals.", "base branch-prefix"),
     "proposals.labels": _grants,
     **_each(_neutral, "proposals.", "title commit sign-off template reviewers"),
-    "engine.kind": _doubtful,
+    "engine.kind": lambda old, new: _looser_if(new != "native"),
+    "engine.command": _unless_removed,
     # These decide what runs with the network, what a stage may write, and what counts as proof.
     **_each(_doubtful, "project.", "build test score score-goal dir env test-files reports"),
     **_each(_unless_removed, "", "project.setup mcp.* jobs.services jobs.before jobs.identity"),

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from lockstep.build import plan_for, resolve
 from lockstep.commands.common.output import json_option, say, say_json
@@ -27,8 +28,9 @@ from lockstep.reporting.display import usd
 from lockstep_runtime.errors import BadInput, Refused
 from lockstep_runtime.forge.connect import from_checkout
 from lockstep_runtime.git import Git
-from lockstep_runtime.plan import Plan
+from lockstep_runtime.plan import EngineChoice, Plan
 from lockstep_runtime.text.log import inert_line
+from lockstep_runtime.work.model.connect import open_wire
 from lockstep_runtime.work.sandbox import Walls, open_sandbox
 from lockstep_runtime.work.state import Progress
 
@@ -80,6 +82,8 @@ def command(
         raise click.UsageError("--budget-usd needs an amount, such as 20")
     checkout = Git.around(Path.cwd())
     plan = _plan(checkout.path, strategy)
+    if not live:  # the real commit is played through lockstep's own tools
+        plan = replace(plan, engine=EngineChoice())
     if not checkout.resolve("HEAD^{commit}"):
         raise BadInput("this repository has no commit yet, so there is nothing to backtest")
     if not bare and _lacks_loopback(plan):
@@ -100,7 +104,8 @@ def command(
         )
     summary = summarise(cases)
     if as_json:
-        say_json({"cases": cases, "strategy": plan.strategy, "summary": summary, "stopped": stopped})
+        who = {"strategy": plan.strategy, "engine": plan.engine.kind, "model": plan.model}
+        say_json({"cases": cases, **who, "summary": summary, "stopped": stopped})
     elif cases:
         say(f"\n{text.account(cases, summary, live)}")
     if stopped:
@@ -128,18 +133,18 @@ def _fixes(git: Git, plan: Plan, revisions: tuple[str, ...], count: int) -> list
 
 
 def _live(setting: Setting, budget_usd: float | None, tickets: bool) -> Live:
-    from lockstep_runtime.work.model.providers import client_for  # the SDK takes a second to load
-
     git, plan = setting.git, setting.plan
     try:
-        client_for(plan.provider, os.environ, secrets_of(plan)).close()
+        with open_wire(plan.provider, os.environ, secrets_of(plan)):
+            pass
     except Refused as refusal:
         raise BadInput(f"{refusal}. Without --live, a backtest needs none") from refusal
     forge = from_checkout(git, plan.forge, os.environ)[0] if tickets else None
     purse = open_purse(git, budget_usd, plan.limits.daily_usd)
     whose = "as --budget-usd asks" if purse.total_usd == budget_usd else "which is left of `limits.daily-usd`"
-    show_note(f"{plan.model} may spend {usd(purse.total_usd)} in all, {whose}")
-    if setting.bare or plan.sandbox.network == "host":
+    by = f" by {plan.engine.kind}" * plan.engine.is_foreign
+    show_note(f"{plan.model}{by} may spend {usd(purse.total_usd)} in all, {whose}")
+    if setting.bare or plan.sandbox.network == "host" or plan.sandbox.hosts:
         way = "--no-sandbox" if setting.bare else "the job's network"
         show_note(f"with {way} the model can reach the real fix, so the figures may flatter it")
     return Live(setting, purse, forge, reachable_origin(git, show_note))

@@ -115,6 +115,8 @@ def _listing(title: str, items: Any) -> str:
 
 
 def _commands(runs: dict[str, Any]) -> Iterator[str]:
+    yield f"the engine {runs['engine']}" * (runs["engine"] != "native")
+    yield _listing("with a proxy for", runs["hosts"])
     yield "any command that the model chooses" * runs["any-command"]
     yield from runs["commands"]
     for server in runs["mcp"]:

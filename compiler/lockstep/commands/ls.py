@@ -93,10 +93,12 @@ def _plan_rows(plan: Plan) -> Iterator[_Row]:
         "model": plan.model,
         "fallback": plan.fallback and _words(plan.fallback),
         "provider": plan.provider.kind,
+        "engine": plan.engine.command or plan.engine.kind,
         **{f"limits.{key}": shown(value) for key, value in msgspec.to_builtins(plan.limits).items()},
         "scan": plan.scan,
         "mode": plan.mode,
         "network": plan.sandbox.network,
+        "sandbox.hosts": ", ".join(plan.sandbox.hosts),
         "deny-tools": plan.deny_tools and _words(plan.deny_tools),
         "ticket-labels": plan.ticket_labels and _words(plan.ticket_labels),
         "protect": f"{len(plan.protect)} globs (see --json)",
@@ -104,7 +106,7 @@ def _plan_rows(plan: Plan) -> Iterator[_Row]:
     for key, value in values.items():
         asked = f" (asked for {shown(plan.asked[key])})" if key in plan.asked else ""
         if value:
-            yield key, value, plan.origins.get(key, "") + asked
+            yield key, str(value), plan.origins.get(key, "") + asked
 
 
 def _show(title: str, about: str, rows: list[_Row]) -> None:

@@ -70,6 +70,7 @@ def _settings(plan: Plan) -> dict[str, Any]:
         "mode": plan.mode,
         "network": plan.sandbox.network,
         "model": plan.model,
+        "engine": plan.engine.kind,
     }
 
 
@@ -101,6 +102,8 @@ def reach(plan: Plan) -> dict[str, Any]:
         "tools": tools,
         "reads": {"skills": {skill.name: list(skill.files) for skill in plan.skills}},
         "runs": {
+            "engine": plan.engine.kind,
+            "hosts": plan.sandbox.hosts,
             "any-command": "run" in tools,
             "commands": list(dict.fromkeys(commands)),
             "mcp": msgspec.to_builtins(plan.mcp),

@@ -67,6 +67,7 @@ def _facts(record: Record, resumed_by: str | None) -> Iterator[tuple[str, str | 
     yield "plan", record.plan
     yield "policy", record.policy
     yield "model", record.model
+    yield "engine", record.engine
     yield "sandbox", record.sandbox
     yield "spend", _spend(record)
     yield (

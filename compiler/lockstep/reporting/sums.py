@@ -64,6 +64,8 @@ class Section(Frozen, frozen=True):
     total: Totals
     strategies: dict[str, Totals]
     weeks: dict[str, Totals]  # ISO weeks in UTC, such as 2026-W52, oldest first
+    engines: dict[str, Totals]
+    models: dict[str, Totals]
 
 
 class Report(Frozen, frozen=True):
@@ -120,7 +122,13 @@ def _section(rows: Sequence[_Row]) -> Section:
             groups[key(row[0])].append(row)
         return {name: _totals(groups[name]) for name in sorted(groups)}
 
-    return Section(_totals(rows), totals_by(lambda r: r.strategy), totals_by(lambda r: week_of(day_of(r))))
+    return Section(
+        _totals(rows),
+        strategies=totals_by(lambda r: r.strategy),
+        weeks=totals_by(lambda r: week_of(day_of(r))),
+        engines=totals_by(lambda r: r.engine),
+        models=totals_by(lambda r: r.model),
+    )
 
 
 def _totals(rows: Sequence[_Row]) -> Totals:

@@ -1,4 +1,4 @@
-"""A Messages server on loopback that replays a script. The demo and `lockstep test` run against it."""
+"""A model server on loopback that replays a script. The demo and `lockstep test` run against it."""
 
 from lockstep.scripted.server import ScriptedModel, Turn
 

@@ -26,6 +26,8 @@ def begin(job: Job, path: Path) -> Json:
     """The case, less its turns and its ending. It raises before the run has cost anything."""
     if path.suffix not in (".yml", ".yaml") or path.exists():
         raise BadInput(f"{path} cannot take the case; name a new file that ends in .yml")
+    if job.plan.engine.is_foreign:
+        raise BadInput("a case holds calls of lockstep's own tools, so only `engine: native` can be recorded")
     event = job.event
     case: Json = {"strategy": job.plan.strategy, "commit": event.head}
     if event.ticket:

@@ -16,7 +16,7 @@ from lockstep_runtime.errors import Refused
 from lockstep_runtime.git import AUTHOR, Git
 from lockstep_runtime.job import Job
 from lockstep_runtime.ledger import halt
-from lockstep_runtime.plan import Provider
+from lockstep_runtime.plan import EngineChoice, Provider
 from lockstep_runtime.record import Record
 from lockstep_runtime.work.sandbox import Walls, open_sandbox
 from lockstep_runtime.work.state import Progress
@@ -47,6 +47,7 @@ def replay(
         env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), env.get("PATH", os.defpath)])
     with ScriptedModel(turns) as model, mock.patch.dict(os.environ, env, clear=True):
         plan = msgspec.structs.replace(job.plan, provider=Provider("compatible", model.url, secret=None))
+        plan = msgspec.structs.replace(plan, engine=EngineChoice())  # a script calls lockstep's own tools
         return run_job(replace(job, plan=plan), show, bare, transcript)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
+from lockstep.scripted import openai_forms
 from lockstep.scripted.billing import Billing
 from lockstep.scripted.rules import Json, objections, signature
 
@@ -30,7 +31,7 @@ class ScriptedModel:
         self.bills: list[dict[str, int]] = []
         self._turns = iter(turns)
         self._billing = Billing(bytes_per_token)
-        self._closing = threading.Event()
+        self._closing, self._in_order = threading.Event(), threading.Lock()
         serve = self._serve
 
         class Handler(BaseHTTPRequestHandler):
@@ -41,6 +42,7 @@ class ScriptedModel:
                 pass
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._server.socket.listen(128)  # an engine may make many calls at once
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self) -> Self:
@@ -61,28 +63,41 @@ class ScriptedModel:
             http.end_headers()
             http.wfile.write(json.dumps({"input_tokens": self._billing.tokens(request)}).encode())
             return
-        self.requests.append(request)
-        turn = self._next_turn(request)
+        form = openai_forms.FORMS.get(http.path.partition("?")[0].rpartition("/")[2])
+        with self._in_order:
+            self.requests.append(request)
+            turn = self._next_turn(request, openai_forms.objections if form else objections)
         if self._closing.wait(turn.get("wait", 0)):
             return
+        is_streamed = "status" not in turn and request.get("stream", False)
         http.send_response(turn.get("status", 200))
         for name, value in turn.get("headers", {}).items():
             http.send_header(name, value)
-        http.send_header("Content-Type", "application/json" if "status" in turn else "text/event-stream")
+        http.send_header("Content-Type", "text/event-stream" if is_streamed else "application/json")
         http.end_headers()
         if "status" in turn:
             error = {"type": ERROR_TYPES.get(turn["status"], "api_error"), "message": "scripted failure"}
             http.wfile.write(json.dumps({"type": "error", "error": error | turn.get("error", {})}).encode())
             return
-        events = list(self._events(request, turn))
+        if form:
+            events = form(request, self._message(openai_forms.as_messages(request), turn))
+        else:
+            events = list(self._events(request, turn)) if is_streamed else [self._message(request, turn)]
+        if not is_streamed:
+            http.wfile.write(json.dumps(events[0]).encode())
+            return
         if "error" in turn:
             events[1:] = [{"type": "error", "error": turn["error"]}]
-        for event in events[:2] if turn.get("drop") or "stall" in turn else events:
-            http.wfile.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
+        is_cut = turn.get("drop") or "stall" in turn
+        for event in events[:2] if is_cut else events:
+            name = f"event: {event['type']}\n" if "type" in event else ""
+            http.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
+        if form is openai_forms.chat and not is_cut:
+            http.wfile.write(b"data: [DONE]\n\n")
         self._closing.wait(turn.get("stall", 0))
 
-    def _next_turn(self, request: Json) -> Json:
-        if objection := next(objections(request), None):
+    def _next_turn(self, request: Json, rules: Callable[[Json], Iterator[str]]) -> Json:
+        if objection := next(rules(request), None):
             return {"status": 400, "error": {"message": objection}}
         turn = next(self._turns, {"status": 400, "error": {"message": "the script has no more turns"}})
         return turn(request) if callable(turn) else turn
@@ -96,7 +111,7 @@ class ScriptedModel:
             call_id = f"toolu_{len(self.requests)}_{index}"
             yield {"type": "tool_use", "id": call_id, "name": call["tool"], "input": call.get("input", {})}
 
-    def _events(self, request: Json, turn: Json) -> Iterator[Json]:
+    def _message(self, request: Json, turn: Json) -> Json:
         content = list(self._content(request["model"], turn))
         calls_tools = any(block["type"] == "tool_use" for block in content)
         stop_reason = turn.get("stop_reason", "tool_use" if calls_tools else "end_turn")
@@ -106,9 +121,27 @@ class ScriptedModel:
         usage = self._billing.prompt_usage(request)
         self.bills.append(usage | {"output_tokens": output})
 
-        message = {"id": f"msg_{len(self.requests)}", "type": "message", "role": "assistant", "content": []}
-        message_usage = {"model": request["model"], "usage": usage | {"output_tokens": 1}}
-        yield {"type": "message_start", "message": message | message_usage}
+        message = {
+            "id": f"msg_{len(self.requests)}",
+            "type": "message",
+            "role": "assistant",
+            "content": content,
+        }
+        return message | {
+            "model": request["model"],
+            "stop_reason": stop_reason,
+            "usage": usage | {"output_tokens": output},
+        }
+
+    def _events(self, request: Json, turn: Json) -> Iterator[Json]:
+        message = self._message(request, turn)
+        content, stop_reason, output = (
+            message["content"],
+            message["stop_reason"],
+            message["usage"]["output_tokens"],
+        )
+        begun = {"content": [], "stop_reason": None, "usage": message["usage"] | {"output_tokens": 1}}
+        yield {"type": "message_start", "message": message | begun}
         for index, block in enumerate(content):
             empty, deltas = _streamed(block)
             yield {"type": "content_block_start", "index": index, "content_block": block | empty}

@@ -9,7 +9,7 @@ from lockstep.spec import reading, shapes
 from lockstep.spec import words as w
 from lockstep.spec.reading import Node
 from lockstep.spec.shapes import Choice, Either, Flag, Keys, Many, Named, Number, Schema, Table
-from lockstep_runtime.plan import LIMITS, ForgeKind, Network, Output, Until
+from lockstep_runtime.plan import LIMITS, ForgeKind, Network, Output, ProviderKind, Until
 from lockstep_runtime.triggers import TRIGGERS
 
 VERSION = 1
@@ -19,7 +19,8 @@ _COUNT = Number(whole=True)
 _DOLLARS = Number(zero=True)
 _OUTPUT = Choice("an output", *get_args(Output))
 _NETWORK = Choice("a network", *get_args(Network))
-_PROVIDER_KIND = Choice("a kind of provider", "anthropic", "bedrock", "vertex", "compatible")
+_PROVIDER_KIND = Choice("a kind of provider", *get_args(ProviderKind))
+_ENGINES = ("native", "claude-code", "codex")
 
 
 def _is_table(value: object) -> bool:
@@ -92,8 +93,8 @@ _PRICE = Table(
 _PROVIDER = Table(
     {
         "kind": (_PROVIDER_KIND, "Who serves the model."),
-        "url": (w.URL, "compatible: the endpoint's address."),
-        "secret": (w.SECRET, "anthropic, compatible: the secret that holds the key."),
+        "url": (w.URL, "compatible, openai-compatible: the endpoint's address."),
+        "secret": (w.SECRET, "The secret that holds the key, where there is one."),
         "region": (w.SETTING, "bedrock, vertex: the region."),
         "role": (w.SETTING, "bedrock: the IAM role that the job assumes."),
         "project": (w.SETTING, "vertex: the project."),
@@ -134,7 +135,15 @@ _SANDBOX = Table(
     {
         "network": (_NETWORK, "What commands can reach."),
         "read": (Many(w.READABLE), "Further paths that they can read, such as ~/.m2."),
+        "hosts": (Many(w.HOST), "The only hosts that they can reach, through a proxy."),
     }
+)
+_ENGINE = Either(
+    _is_table,
+    Table(
+        {"command": (w.COMMAND, "Reads the prompt, and prints the closing message.")}, required=("command",)
+    ),
+    Choice("an engine", *_ENGINES),
 )
 _IDENTITY = Table(
     {
@@ -179,6 +188,7 @@ _SURROUNDINGS: Keys = {
     "services": (Named(w.IDENTIFIER, _CONTAINER), "Containers beside the work job."),
     "before": (Many(_STEP), "Pinned steps that start the work job, such as a toolchain."),
     "provider": (Either(_is_table, _PROVIDER, _PROVIDER_KIND), "Who serves the model."),
+    "engine": (_ENGINE, "The agent that does the work."),
     "identity": (_IDENTITY, "Who the write job acts as, so that proposals start CI."),
     "proposals": (_PROPOSALS, "The project's conventions for branches, commits and pull requests."),
 }
@@ -204,6 +214,8 @@ _CEILINGS: Keys = {
     "network": (_NETWORK, "The most network that a sandbox may have."),
     "models": (Many(w.MODEL), "The only models allowed."),
     "allow-providers": (Many(_PROVIDER_KIND), "The only kinds of provider allowed."),
+    "allow-engines": (Many(Choice("an engine", *_ENGINES, "command")), "The only engines allowed."),
+    "allow-hosts": (Many(w.HOST), "The only hosts allowed under `sandbox.hosts`."),
     "allow-outputs": (Many(_OUTPUT), "The only outputs allowed."),
     "allow-actions": (Many(w.ACTION_NAME), "The only actions allowed under `before`."),
     "allow-secrets": (Many(w.SECRET), "The only secrets that a spec may name."),

@@ -12,19 +12,23 @@ from lockstep.spec.request import Request
 from lockstep_runtime.plan import Model, Price, Provider
 
 MODEL_KEY = "ANTHROPIC_API_KEY"
+OPENAI_KEY = "OPENAI_API_KEY"
 UNKNOWN_CONTEXT_TOKENS = 200_000
-# For each kind: the keys that it needs, and those that it may have besides. Only `compatible` takes
+# For each kind: the keys that it needs, and those that it may have besides. Only a compatible one takes
 # an address, or `allow-providers: [anthropic]` would not say where the code is sent.
 _KEYS = {
     "anthropic": ((), ("secret", "federation-rule", "organization", "service-account", "workspace")),
     "bedrock": (("region",), ("role",)),
     "vertex": (("region", "project"), ("identity-provider", "service-account")),
     "compatible": (("url",), ("secret",)),
+    "openai": ((), ("secret",)),
+    "openai-compatible": (("url",), ("secret",)),
 }
 
 
-class Catalogue(msgspec.Struct, frozen=True):
+class Catalogue(msgspec.Struct, frozen=True, rename="kebab"):
     default: str
+    default_openai: str
     models: dict[str, Model]
 
 
@@ -35,6 +39,8 @@ def catalogue() -> Catalogue:
 
 def _provider_node(request: Request) -> Node:
     node = request.node.get("provider") or request.entry.holding({})
+    if not node.value and (engine := request.node.get("engine")) and engine.value == "codex":
+        node = engine.holding("openai")
     return node.holding({"kind": node}) if isinstance(node.value, str) else node
 
 
@@ -49,15 +55,27 @@ def provider_of(request: Request) -> Provider:
         if key not in given:
             request.log.missing(node.place, f"this `{kind}` provider needs `{key}`", f"add `{key}`")
     for key in [key for key in given if key not in ("kind", *needed, *optional)]:
-        fix = "remove it, or set `kind: compatible`" if key == "url" else "remove it, or change `kind`"
+        fix = (
+            f"remove it, or set `kind: {'openai-' * (kind == 'openai')}compatible`"
+            if key == "url"
+            else "remove it, or change `kind`"
+        )
         request.log.missing(node.value[key].key, f"a provider of kind `{kind}` takes no `{key}`", fix)
     if federated and "secret" in given:
         request.error(node.get("secret"), "a key would be used in place of federation", "keep one of the two")
+    if kind == "openai" and "secret" not in given:  # a list of secrets written before it does not have it
+        request.check_allowed(
+            "allow-secrets", "secret", node.get("kind"), given.setdefault("secret", OPENAI_KEY)
+        )
     given.setdefault("secret", MODEL_KEY if kind == "anthropic" and not federated else None)
     return msgspec.convert(given, Provider)
 
 
 def model_of(request: Request) -> str:
+    """A built-in strategy names one of Anthropic's, which OpenAI does not serve."""
+    is_openai = _provider_node(request).of("kind", "").startswith("openai")
+    if is_openai and not request.is_typed(request.node.get("model")):
+        return catalogue().default_openai
     return str(request.node.of("model", catalogue().default))
 
 
@@ -73,6 +91,12 @@ def models_of(request: Request) -> dict[str, Model]:
     models = {}
     for name, item in [(model_of(request), node.get("model")), *((item.value, item) for item in others)]:
         request.check_allowed("models", "model", item, name)
+        if name.startswith("claude-") and _provider_node(request).of("kind") == "openai":
+            request.error(
+                item,
+                f"OpenAI does not serve {quoted(name)}",
+                f"name one such as `{catalogue().default_openai}`",
+            )
         stated = [found for table in prices if (found := table.get(name))]
         # A cloud wraps the id, as in us.anthropic.ID-v1:0. It may charge more, so its price must be stated.
         model = (

@@ -21,7 +21,10 @@ RESERVED_NAMES = ("floor", DEFAULT, SPEC)
 # From loosest to strictest.
 SCALES = {"scan": ("warn", "block"), "mode": ("live", "shadow"), "network": ("host", "loopback", "none")}
 CEILINGS = (*(f"limits.{key}" for key in LIMITS), *SCALES)
-ALLOW_LISTS = ("models", "allow-providers", "allow-outputs", "allow-actions", "allow-secrets", "allow-mcp")
+ALLOW_LISTS = (
+    *("models", "allow-providers", "allow-outputs", "allow-actions", "allow-secrets", "allow-mcp"),
+    *("allow-engines", "allow-hosts"),
+)
 
 
 @dataclass(frozen=True)

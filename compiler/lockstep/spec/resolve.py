@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from lockstep.diagnostics import Log, Place, quoted
 from lockstep.files import SPEC, is_outside
-from lockstep.spec import jobs, models, policy, stages, strategy
+from lockstep.spec import engines, jobs, models, policy, stages, strategy
 from lockstep.spec.policy import Layer
 from lockstep.spec.reading import Node
 from lockstep.spec.request import Request, request_of, shown, under_ceilings
@@ -27,7 +27,7 @@ from lockstep_runtime.plan import (
     Skill,
 )
 
-_TRACED = ("on", "model", "fallback", "outputs", "provider")
+_TRACED = ("on", "model", "fallback", "outputs", "provider", "engine")
 
 
 def requests_of(layers: Sequence[Layer], sources: Sources) -> list[Request]:
@@ -116,7 +116,8 @@ def _plan(
     planned = stages.stages_of(request, on, outputs, servers)
     offered = {tool for stage in planned for tool in stage.tools}
     usable = ([t for t in server.tools if f"{server.name}__{t}" in offered] for server in servers)
-    model = models.model_of(request)
+    model, provider = models.model_of(request), models.provider_of(request)
+    hosts = engines.hosts_of(request, values["network"])
 
     def union(key: str) -> list[Any]:
         return sorted(rules[key].value, key=repr) if key in rules else []
@@ -134,7 +135,8 @@ def _plan(
         fallback=tuple(name for name in dict.fromkeys(node.of("fallback", ())) if name != model),
         models=models.models_of(request),
         allow_models=tuple(sorted(rules["models"].value)) if "models" in rules else None,
-        provider=models.provider_of(request),
+        provider=provider,
+        engine=engines.engine_of(request, on, planned, provider),
         outputs=outputs,
         proposals=_proposals(request, forge) if "pull-request" in outputs else Proposals(),
         labels=tuple(dict.fromkeys(node.of("labels", ()))) if "labels" in outputs else (),
@@ -144,7 +146,7 @@ def _plan(
         deny_tools=tuple(union("deny-tools")),
         protect=tuple(sorted({*union("protect"), *inputs})),
         project=_project(node),
-        sandbox=SandboxRules(values["network"], node.of("sandbox", {}).get("read", ())),
+        sandbox=SandboxRules(values["network"], node.of("sandbox", {}).get("read", ()), hosts),
         instructions=request.instructions,
         stages=planned,
         skills=tuple(skills),

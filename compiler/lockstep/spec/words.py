@@ -225,6 +225,12 @@ MODEL = Word(r"[\w][\w.:/@+-]*", "a model's id", "write the exact id; there are 
 ACTION_NAME = Word(r"\w[\w.:/@-]*", "an action's name", "write OWNER/NAME; there are no wildcards")
 SETTING = Word(r"[\w][\w.:/@+=,-]*", "a plain id", "write the value itself, with no spaces or expression")
 RUNNER = Word(r"[\w][\w .:/@+=-]*", "a runner's label", "write the label itself, with no expression")
+HOST = Word(
+    r"[A-Za-z0-9]([A-Za-z0-9.-]{0,251}[A-Za-z0-9])?(:[1-9][0-9]{0,4})?",
+    "a host",
+    "write HOST or HOST:PORT, with no scheme, path or wildcard",
+    str.lower,
+)
 SHA256 = Word(
     r"[0-9a-fA-F]{64}", "a SHA-256 digest", "write the 64 digits that `sha256sum` prints", str.lower
 )

@@ -45,7 +45,7 @@ def grants(plan: Plan) -> dict[str, dict[str, Permission]]:
 
 def work_secrets(plan: Plan) -> dict[str, str]:
     """The work step's variables that hold a secret, and the secret that each holds."""
-    key = {"ANTHROPIC_API_KEY": plan.provider.secret} if plan.provider.secret else {}
+    key = {plan.provider.variable: plan.provider.secret} if plan.provider.secret else {}
     return {name: name for name in plan.project.setup_secrets} | key
 
 

@@ -90,13 +90,14 @@ def _runner(plan: Plan, labels: tuple[str, ...]) -> str | tuple[str, ...]:
 
 def _work_sets(plan: Plan) -> list[str]:
     cloud = [plan.provider.kind] if plan.provider.kind in ("bedrock", "vertex") else []
-    return ["work", *cloud, *["mcp"] * bool(plan.mcp)]
+    return ["work", *cloud, *["openai"] * plan.provider.is_openai, *["mcp"] * bool(plan.mcp)]
 
 
 def _rules(plan: Plan) -> list[str]:
     """The resolved rules for the opening comment, a line for each layer that set some."""
     rules = {f"limits.{key}": number for key, number in msgspec.to_builtins(plan.limits).items()}
     rules |= {"model": plan.model, "scan": plan.scan, "mode": plan.mode}
+    rules |= {"engine": plan.engine.kind} if plan.engine.is_foreign else {}
     by_source: dict[str, list[str]] = {}
     for key, rule in rules.items():
         asked = f" (asked {shown(plan.asked[key])})" if key in plan.asked else ""

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import threading
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
@@ -47,8 +48,12 @@ def work(
     """
     packer = Packer(job, State(job.plan.model, dict(job.plan.models)), datetime.now(UTC), job.event.head)
 
+    saving, is_over = threading.RLock(), threading.Event()
+
     def checkpoint() -> None:
-        save(packer.pack("errored", UNFINISHED))
+        with saving:
+            if not is_over.is_set():  # a foreign engine's call may outlive the run
+                save(packer.pack("errored", UNFINISHED))
 
     with contextlib.ExitStack() as cleanup:
         ending: tuple[Status, str] = "succeeded", ""
@@ -59,6 +64,8 @@ def work(
                 _run(job, _approved(job), packer, cleanup, checkpoint, announce, hear, bare, opener)
         except (Exception, KeyboardInterrupt) as error:
             ending = _ending(error)
+        with saving:
+            is_over.set()
         handoff = packer.pack(*ending)
         is_saved = _saved(save, handoff)
         if packer.work:
@@ -139,7 +146,7 @@ def _run(
     meter = Meter(
         state, plan.limits, before_check, lambda: _halted(job) or withdrawn(job, approval), checkpoint
     )
-    engine = cleanup.enter_context(opener(Supplies(plan, workspace, meter, announce, on_reply)))
+    engine = cleanup.enter_context(opener(Supplies(plan, workspace, meter, announce, on_reply, screen)))
     if plan.runs_commands:
         announce("setting up")
         # A pull request may hold a model's code, and `setup` runs outside the sandbox.

@@ -63,11 +63,13 @@ class Packer:
 
     def _with_work(self, handoff: HandOff, plan: Plan, workspace: Workspace, prover: Prover) -> HandOff:
         state = self.state
+        refused = dict(workspace.door.refused) if workspace.door else {}
+        hosts = (Finding("sandbox.host_refused", count=count, where=host) for host, count in refused.items())
         handoff = replace(
             handoff,
             sandbox=workspace.sandbox_name,
             proof=prover.proof(),
-            findings=(*handoff.findings, *prover.findings()),
+            findings=(*handoff.findings, *prover.findings(), *hosts),
         )
         try:
             state.catch_up()

@@ -1,13 +1,12 @@
 """What the model is told. Nothing here is a rule: it only describes rules that code enforces."""
 
-import hashlib
-
 from lockstep_runtime.forge import Comment
 from lockstep_runtime.forge.diffs import numbered
 from lockstep_runtime.plan import Plan, Stage
 from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.text.cutting import cut_middle
 from lockstep_runtime.triggers.approval import Approval
+from lockstep_runtime.work.screening import untrusted
 from lockstep_runtime.work.state import State
 from lockstep_runtime.work.workspace import Workspace
 
@@ -62,14 +61,13 @@ _UNTIL = {
 }
 
 
-def untrusted(text: str, source: str) -> str:
-    """The tag holds a hash of the text, so the text cannot hold the tag that closes it."""
-    tag = f"untrusted-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:16]}"
-    return f'<{tag} source="{source}">\n{text}\n</{tag}>'
+def _network(plan: Plan) -> str:
+    hosts = plan.sandbox.hosts
+    return f"a proxy for {', '.join(hosts)} alone" if hosts else _NETWORK[plan.sandbox.network]
 
 
 def system(plan: Plan) -> str:
-    parts = [SYSTEM.format(network=_NETWORK[plan.sandbox.network])]
+    parts = [SYSTEM.format(network=_network(plan))]
     if plan.skills:
         skills = "\n".join(f"- {skill.name}: {skill.description}" for skill in plan.skills)
         parts.append(
@@ -131,6 +129,8 @@ def task(plan: Plan, stage: Stage, approval: Approval, state: State, workspace: 
         parts.append("If the review asks for nothing that a test could show, say so and change no file.")
     if plan.project.build and stage.write != "none":
         parts.append(f"`{plan.project.build}` builds the project. The runtime runs it before the tests.")
+    if plan.project.test and plan.runs_commands:
+        parts.append(f"`{plan.project.test}` runs the tests, in the folder `{plan.project.dir}`.")
     if stage.checks:
         parts.append("These must pass too:\n" + "\n".join(f"- {check}" for check in stage.checks))
     if stage.until == "score-improves":

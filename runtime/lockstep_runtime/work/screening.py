@@ -1,5 +1,6 @@
 """Outside text on its way to the model: scanned and, where policy says so, kept from it."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -8,11 +9,16 @@ from lockstep_runtime.record import Finding
 from lockstep_runtime.rules.secrets import MASK, Secrets
 from lockstep_runtime.text.cutting import cut_middle
 from lockstep_runtime.work import scanner
-from lockstep_runtime.work.prompts import untrusted
 from lockstep_runtime.work.state import State
 
 RESULT_CHARACTERS = 20_000
 _TAG_CHARACTERS = 200
+
+
+def untrusted(text: str, source: str) -> str:
+    """The tag holds a hash of the text, so the text cannot hold the tag that closes it."""
+    tag = f"untrusted-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:16]}"
+    return f'<{tag} source="{source}">\n{text}\n</{tag}>'
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,11 @@ class Screen:
         """Text from the repository or a command, as the model may see it."""
         # Redacted first, so that the cut cannot leave half of a secret unrecognised.
         text = cut_middle(self.secrets.redact(text), RESULT_CHARACTERS - _TAG_CHARACTERS)
+        return self.withheld(text, source) or untrusted(text, source)
+
+    def withheld(self, text: str, source: str) -> str | None:
+        """What the model hears in place of a tool's result, if it may not see that."""
         # A mask holds its secret's name, which the scanner would take for an attack.
         if findings := self.blocking(MASK.sub("[redacted]", text), f"tool:{source}"):
             return f"This result is withheld: it matches {', '.join(finding.id for finding in findings)}."
-        return untrusted(text, source)
+        return None

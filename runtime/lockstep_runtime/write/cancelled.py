@@ -39,6 +39,7 @@ def record_earlier(job: Job) -> None:
                 policy=plan.policy,
                 mode=plan.mode,
                 model=plan.model,
+                engine=plan.engine.kind,
                 unmeasured_usd=plan.limits.budget_usd,
                 url=run.html_url,
             )

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 
+from lockstep_runtime import __version__
 from lockstep_runtime.forge import Ticket
 from lockstep_runtime.formats import decode, encode
 from lockstep_runtime.handoff import HandOff
@@ -83,6 +84,7 @@ def draft(job: Job, verdict: Verdict, begun: Record | None) -> Record:
         policy=plan.policy,
         mode=plan.mode,
         model=own.model if own and named else plan.model,
+        engine=plan.engine.kind,
         sandbox=trusted.sandbox if trusted else None,
         proof=trusted.proof.level if trusted and trusted.status == "succeeded" else "none",
         receipts=trusted.proof.receipts if trusted else (),
@@ -98,6 +100,7 @@ def draft(job: Job, verdict: Verdict, begun: Record | None) -> Record:
         question=bounded_text(pause.question, SUMMARY, job.secrets) if pause else "",
         findings=(*(own.findings if own else ()), *refusal),
         url=job.url,
+        lockstep=__version__,
     )
 
 

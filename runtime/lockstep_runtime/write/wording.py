@@ -82,7 +82,7 @@ def facts(record: Record) -> str:
         dollars(record.cost_usd) + (f" measured, up to {dollars(assumed)} assumed" if assumed else ""),
         counted(record.turns, "turn"),
         f"{minutes} min {seconds} s" if minutes else f"{seconds} s",
-        inert.code(record.model),
+        inert.code(record.model) + (f" by {inert.code(record.engine)}" if record.engine != "native" else ""),
     ]
     parts = [
         f"lockstep `{record.strategy}`" + (f", attempt {record.attempt}" if record.attempt else ""),

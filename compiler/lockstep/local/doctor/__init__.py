@@ -54,7 +54,7 @@ def examine(
         }
     )
     yield from _on_the_forge(checkout, fix)
-    yield from _named({"model-key": trial.model_key(checkout)})
+    yield from _named({"model-key": trial.model_key(checkout), "engine": trial.engines(checkout, suite)})
     skipped = [Diagnosis("unknown", "`setup` and the suite were not tried", "leave out --no-suite")]
     tried = suite or not any(plan.runs_commands for plan in checkout.plans)
     yield from _named(

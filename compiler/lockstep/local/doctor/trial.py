@@ -12,11 +12,15 @@ from lockstep_runtime.formats import encode
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.work.ending import Deadline, Ended
+from lockstep_runtime.work.engines.installing import installed
+from lockstep_runtime.work.engines.programs import PROGRAMS
 from lockstep_runtime.work.model.connect import try_key
 from lockstep_runtime.work.proof import Prover
 from lockstep_runtime.work.sandbox import BACK_ENDS, Walls, open_sandbox
+from lockstep_runtime.work.sandbox.door import open_door
 from lockstep_runtime.work.workspace import open_workspace
 
+FETCH_SECONDS = 600
 _CHOICE = "LOCKSTEP_SANDBOX"
 _NO_LOOPBACK = (
     "Landlock has no loopback: if the tests open a port, set `sandbox: {network: host}`, or use a runner "
@@ -45,6 +49,22 @@ def model_key(checkout: LocalRepo) -> Iterator[Diagnosis]:
                 if is_tried
                 else Diagnosis("unknown", "the provider has no free call", "try `lockstep run`")
             )
+
+
+def engines(checkout: LocalRepo, fetches: bool) -> Iterator[Diagnosis]:
+    for kind in dict.fromkeys(plan.engine.kind for plan in checkout.plans if plan.engine.is_foreign):
+        try:
+            with (
+                open_door(()) as door,
+                open_sandbox(Walls((), (), "none", door=door.server_port), checkout.env) as box,
+            ):
+                if fetches and kind in PROGRAMS:
+                    installed(kind, checkout.env, Secrets.in_environment(checkout.env), FETCH_SECONDS)
+                pinned = f" {PROGRAMS[kind].version}" if kind in PROGRAMS else ""
+                yield Diagnosis("ok", f"{box.name} can confine the engine {kind}{pinned} to the gateway")
+        except Refused as refusal:
+            status: Status = "problem" if sys.platform == "linux" else "unknown"
+            yield Diagnosis(status, f"the engine {kind} cannot run here", "do as this says", str(refusal))
 
 
 def sandbox(checkout: LocalRepo) -> Iterator[Diagnosis]:

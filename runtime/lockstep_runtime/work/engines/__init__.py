@@ -6,7 +6,10 @@ from contextlib import AbstractContextManager
 from lockstep_runtime.work.engines.engine import Engine, Supplies
 
 # Named and not imported: an SDK takes seconds to load, and a run needs one engine at most.
-ENGINES = {"native": "lockstep_runtime.work.engines.native", "smoke": "lockstep_runtime.work.engines.smoke"}
+ENGINES = {
+    **{name: f"{__name__}.{name}" for name in ("native", "smoke")},
+    **dict.fromkeys(("claude-code", "codex", "command"), f"{__name__}.foreign"),
+}
 
 
 def open_engine(supplies: Supplies) -> AbstractContextManager[Engine]:

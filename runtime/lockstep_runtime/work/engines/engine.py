@@ -8,6 +8,7 @@ from typing import Protocol
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.work.model.conversation import Json
 from lockstep_runtime.work.model.meter import Meter
+from lockstep_runtime.work.screening import Screen
 from lockstep_runtime.work.state import Announce
 from lockstep_runtime.work.workspace import Workspace
 
@@ -24,6 +25,7 @@ class Supplies:
     meter: Meter
     announce: Announce
     on_reply: OnReply
+    screen: Screen
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Task:
     tools: list[Json]
     call_tool: Callable[[str, object], tuple[str, bool]]  # gives the result, and whether it is an error
     advice: Callable[[], str | None]  # to pass on when turns or time are nearly up
+    effort: str | None = None
 
 
 class Engine(Protocol):

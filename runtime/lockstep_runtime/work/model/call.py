@@ -31,12 +31,16 @@ class Caller:
         self.wire, self.meter, self.fallback, self._announce = wire, meter, fallback, announce
         self.state, self.deadline = meter.state, meter.deadline
         self._given_up: set[str] = set()
-        self._was_reached = False
-        self._silence = min(SILENCE_SECONDS, self.deadline.seconds / 4)
+        self.was_reached = False
+        self.silence = min(SILENCE_SECONDS, self.deadline.seconds / 4)
 
     def use(self, model: str) -> None:
         """Later calls go to `model`, or to its fallback if this run has given up on it."""
         self.state.model = self._first_available(model, *self.fallback) or model
+
+    def silence_for(self, is_streamed: bool) -> float:
+        """A reply that is not streamed says nothing until it is whole."""
+        return self.silence if is_streamed else self.deadline.seconds
 
     def ask(self, conversation: Conversation) -> Reply:
         model = self.state.model
@@ -47,14 +51,16 @@ class Caller:
             raise self.context_full(conversation)
         for tries in count(1):
             held = self.meter.reserve(model, conversation.most_tokens)
-            call = partial(self.wire.stream, model, conversation, held.max_tokens, self._silence)
+            call = partial(self.wire.stream, model, conversation, held.max_tokens, self.silence)
             try:
                 reply = self.deadline.wait_for(call)
                 break
             except Failure as failure:
                 self.meter.release(held, failure.prompt or Tokens(), assumed_usd(held, failure))
-                self._recover(failure, tries, conversation)
-        self._was_reached = True
+                if failure.is_too_long:
+                    raise self.context_full(conversation, failure.said) from failure
+                self.wait_after(failure, tries)
+        self.was_reached = True
         self.meter.settle(held, reply.tokens)
         return reply
 
@@ -74,22 +80,20 @@ class Caller:
             self.state.note(Finding("model.fallback", text=f"{failing} gave way to {successor}: {cause}"))
             raise StartOver  # thinking blocks are tied to the model that wrote them
 
-    def _recover(self, failure: Failure, tries: int, conversation: Conversation) -> None:
+    def wait_after(self, failure: Failure, tries: int) -> None:
         """Return once it is time to try again, or raise."""
         said = failure.said
-        self._was_reached |= failure.is_sent
-        self._silence *= 1 + failure.is_stalled
+        self.was_reached |= failure.is_sent
+        self.silence *= 1 + failure.is_stalled
         if failure.status == 404:  # a model that is retired, or that this key may not use
             self.fall_back(said)
         if ending := failure.ending():
             raise ending
-        if failure.is_too_long:
-            raise self.context_full(conversation, said)
         pause = failure.retry_after or min(0.25 * 2 ** min(tries, 10), LONGEST_PAUSE_SECONDS)
         too_late = pause >= self.deadline.left()
         if tries >= TRIES_BEFORE_FALLBACK or too_late:
             self.fall_back(said)
-        if not self._was_reached and tries >= TRIES_WHEN_NEVER_REACHED:
+        if not self.was_reached and tries >= TRIES_WHEN_NEVER_REACHED:
             raise Ended("errored", f"the provider was not reached in {tries} tries: {said}")
         if too_late:
             raise Ended("timed-out", f"the next try, in {pause:g} s, would fall after the deadline: {said}")

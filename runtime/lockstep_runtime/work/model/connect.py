@@ -11,6 +11,12 @@ from lockstep_runtime.work.model.wire import Failure, Wire
 
 @contextmanager
 def open_wire(provider: Provider, env: Mapping[str, str], secrets: Secrets) -> Iterator[Wire]:
+    if provider.is_openai:
+        from lockstep_runtime.work.model import chat
+
+        with chat.client_for(provider, env, secrets) as opened:
+            yield chat.Chat(opened, provider)
+        return
     from lockstep_runtime.work.model.messages import Messages
     from lockstep_runtime.work.model.providers import client_for
 

@@ -11,6 +11,7 @@ Json = dict[str, Any]
 # The API adds a preamble about tools, and frames each message, in tokens that we do not send.
 UNSENT_TOKENS = 1000
 LIKELY_BYTES_PER_TOKEN = 3
+IMAGE_TOKENS = 16_000  # more than one picture costs, however few its bytes
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 
 

@@ -1,6 +1,8 @@
 """Anthropic's Messages API, through its SDK."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import anthropic
@@ -8,11 +10,10 @@ import httpx2
 
 from lockstep_runtime.record import Tokens
 from lockstep_runtime.work.model import wire
-from lockstep_runtime.work.model.conversation import Conversation
+from lockstep_runtime.work.model.conversation import Conversation, Json
 from lockstep_runtime.work.model.wire import Failure, Reply
 
 Client = anthropic.Anthropic | anthropic.AnthropicBedrock | anthropic.AnthropicVertex
-CONNECT_SECONDS = 10
 # Only these go back to the API; the SDK adds fields of its own that the API would reject.
 _SENT_BACK = {
     "text": ("text",),
@@ -28,7 +29,7 @@ class Messages:
 
     def stream(self, model: str, conversation: Conversation, max_tokens: int, silence: float) -> Reply:
         events: set[str] = set()
-        prompt, timeout = None, httpx2.Timeout(silence, connect=CONNECT_SECONDS)
+        prompt, timeout = None, wire.timeout(silence)
         try:
             with self.client.messages.stream(
                 model=model, max_tokens=max_tokens, timeout=timeout, **conversation.request()
@@ -59,6 +60,19 @@ class Messages:
             tokens=_tokens(message.usage, message.usage.output_tokens),
         )
 
+    def forward(self, path: str, request: Json, headers: Mapping[str, str], silence: float) -> Iterator[str]:
+        options: Any = {"headers": headers, "timeout": wire.timeout(silence)}
+        post: Any = partial(self.client.post, path, body=request, options=options)
+        try:
+            if not request.get("stream"):
+                yield post(cast_to=httpx2.Response).text
+                return
+            with post(cast_to=object, stream=True, stream_cls=anthropic.Stream[object]) as stream:
+                # The public iterator drops pings, by which an engine knows that the model still thinks.
+                yield from (event.data for event in stream._iter_events())
+        except (anthropic.AnthropicError, httpx2.RequestError) as error:
+            raise failure_of(error) from error
+
     def try_key(self, model: str) -> bool:
         if not isinstance(self.client, anthropic.Anthropic):
             return True  # making a cloud's client signs in
@@ -86,15 +100,8 @@ def failure_of(error: Exception, prompt: Tokens | None = None, has_content: bool
         pause = wire.retry_after(error.response.headers.get("retry-after"))
         status = wire.STATUS_OF.get(str(error.type), 200) if error.status_code == 200 else error.status_code
         return Failure(said, status, error.error_code, pause, may_have_written=has_content, prompt=prompt)
-    cause = error.__cause__ if isinstance(error, anthropic.AnthropicError) else error
-    if isinstance(error, anthropic.CredentialsError) or isinstance(
-        cause, httpx2.ConnectError | httpx2.ConnectTimeout
-    ):
-        return Failure(f"{said} ({cause})" if isinstance(cause, httpx2.RequestError) else said, is_sent=False)
-    is_stalled = isinstance(cause, httpx2.TimeoutException)
-    return Failure(
-        "the reply stalled" if is_stalled else said,
-        is_stalled=is_stalled,
-        may_have_written=True,
-        prompt=prompt,
+    if isinstance(error, anthropic.CredentialsError):
+        return Failure(said, is_sent=False)
+    return wire.broken(
+        said, error.__cause__ if isinstance(error, anthropic.AnthropicError) else error, prompt
     )

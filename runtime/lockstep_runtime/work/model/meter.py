@@ -21,7 +21,8 @@ class Meter:
     deadline: Deadline
     why_stop: Callable[[], str | None]  # a halt, or an approval that was withdrawn
     checkpoint: Callable[[], None]  # saves the hand-off
-    _turn: threading.Condition = field(default_factory=threading.Condition)
+    # Held while the state is read or changed, since calls may come side by side.
+    lock: threading.Condition = field(default_factory=threading.Condition)
 
     @property
     def turns_left(self) -> int:
@@ -30,17 +31,17 @@ class Meter:
 
     def reserve(self, model: str, most_prompt_tokens: int, max_tokens: int | None = None) -> Reservation:
         """Allow one call, or end the run. One that others in flight leave no room for waits for them."""
-        with self._turn:
+        with self.lock:
             self.checkpoint()  # the question about the halt may take long
         self.check_switch()
         if (prices := self.state.models.get(model)) is None:
             raise Refused(f"the plan has no model {model}")
         budget, wanted = self.state.budget, min(max_tokens or prices.output_tokens, prices.output_tokens)
-        with self._turn:
+        with self.lock:
             while budget.in_flight and not (
                 len(budget.in_flight) < self.turns_left and budget.covers(prices, most_prompt_tokens, wanted)
             ):
-                self._turn.wait(self.deadline.left())
+                self.lock.wait(self.deadline.left())
             self._check_turns()
             held = budget.reserve(prices, most_prompt_tokens, wanted)
             try:
@@ -52,16 +53,16 @@ class Meter:
 
     def settle(self, held: Reservation, billed: Tokens, assumed_usd: float = 0.0) -> None:
         """The call was answered, and is a turn."""
-        with self._turn:
+        with self.lock:
             self.state.turns += 1
             self.state.idle_turns += 1
             self.release(held, billed, assumed_usd)
 
     def release(self, held: Reservation, billed: Tokens = NOTHING, assumed_usd: float = 0.0) -> None:
         """The call failed, and is no turn."""
-        with self._turn:
+        with self.lock:
             self.state.budget.settle(held, billed, assumed_usd)
-            self._turn.notify_all()
+            self.lock.notify_all()
 
     def check_switch(self) -> None:
         """It waits under the deadline, so it checks that too."""

@@ -10,11 +10,10 @@ from anthropic.lib.credentials import AccessToken, TokenCache, WorkloadIdentityC
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.plan import Provider
 from lockstep_runtime.rules.secrets import Secrets
-from lockstep_runtime.work import in_ci
 from lockstep_runtime.work.model.identity import Issuer, issuer_of, signed_in
+from lockstep_runtime.work.model.keys import key_for
 from lockstep_runtime.work.model.messages import Client
 
-KEY = "ANTHROPIC_API_KEY"
 ANTHROPIC_URL = "https://api.anthropic.com"  # and the audience of the identity token that it takes
 
 
@@ -32,24 +31,8 @@ def client_for(provider: Provider, env: Mapping[str, str], secrets: Secrets) -> 
         unsigned = {"Authorization": anthropic.omit, "X-Api-Key": anthropic.omit}
         return anthropic.Anthropic(api_key="none", base_url=url, max_retries=0, default_headers=unsigned)  # type: ignore[arg-type]
     headers = {"anthropic-workspace-id": provider.workspace} if provider.workspace else None
-    key = _key(provider, env, secrets)
+    key = key_for(provider, env, secrets)
     return anthropic.Anthropic(api_key=key, base_url=url, max_retries=0, default_headers=headers)
-
-
-def _key(provider: Provider, env: Mapping[str, str], secrets: Secrets) -> str:
-    secret = provider.secret or KEY
-    if in_ci(env):
-        names, fix = [KEY], f"add the secret {secret} to the repository"  # the workflow passes it as KEY
-    else:
-        # A laptop's ANTHROPIC_API_KEY is Anthropic's, so another endpoint gets it only by asking for it.
-        names, fix = [secret] if provider.kind == "compatible" else [secret, KEY], f"set {secret}"
-    key = next(filter(None, (env.get(name, "").strip() for name in names)), None)
-    if key is None:
-        raise Refused(f"there is no model key: {fix}")
-    secrets.add(secret, key)
-    if not re.fullmatch(r"[!-~]+", key):
-        raise Refused(f"{secret} holds a space or a character that no key has; copy it again")
-    return key
 
 
 def _federated_client(provider: Provider, url: str, issuer: Issuer, secrets: Secrets) -> Client:

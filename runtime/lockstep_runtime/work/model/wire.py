@@ -1,13 +1,17 @@
 """What the native loop needs of a provider's SDK: one streamed reply, or one account of its failure."""
 
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Protocol
+
+import httpx2
 
 from lockstep_runtime.record import Tokens
 from lockstep_runtime.work.ending import Ended
 from lockstep_runtime.work.model.conversation import Conversation, Json
 
+CONNECT_SECONDS = 10
 # For an error that comes as an event, after the status 200 was sent.
 STATUS_OF = {
     "invalid_request_error": 400,
@@ -78,8 +82,24 @@ class Wire(Protocol):
     def stream(self, model: str, conversation: Conversation, max_tokens: int, silence: float) -> Reply:
         """Raises Failure, also after `silence` seconds without a byte."""
 
+    def forward(self, path: str, request: Json, headers: Mapping[str, str], silence: float) -> Iterator[str]:
+        """Another engine's request, signed. Gives each event's data, or the one reply; raises Failure."""
+
     def try_key(self, model: str) -> bool:
         """With a call that costs nothing. False if the provider has none; raises Failure."""
+
+
+def timeout(silence: float) -> httpx2.Timeout:
+    return httpx2.Timeout(silence, connect=CONNECT_SECONDS)
+
+
+def broken(said: str, cause: BaseException | None, prompt: Tokens | None = None) -> Failure:
+    """A call that got no status, or lost its connection after one."""
+    if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+        return Failure(f"{said} ({cause})", is_sent=False)
+    is_stalled = isinstance(cause, httpx2.TimeoutException)
+    said = "the reply stalled" if is_stalled else said
+    return Failure(said, is_stalled=is_stalled, may_have_written=True, prompt=prompt)
 
 
 def retry_after(header: str | None) -> float | None:

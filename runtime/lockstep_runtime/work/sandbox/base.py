@@ -22,6 +22,7 @@ class Sandbox(ABC):
         self.walls = walls
         self.network = walls.network
         self._job_env = dict(env)
+        self._door = [walls.door] if walls.door and walls.network != "host" else []
 
     @property
     def readable(self) -> tuple[Path, ...]:
@@ -39,6 +40,12 @@ class Sandbox(ABC):
             return Result(126, "the command holds a NUL character", 0.0)
         argv = self.argv(command, cwd=cwd, env=env)
         return process.collect(argv, env={}, timeout=timeout, output_mb=self.walls.limits.output_mb)
+
+    def converse(
+        self, command: str, *, cwd: Path, env: Mapping[str, str], timeout: float, talk: process.Talk
+    ) -> Result:
+        argv, most = self.argv(command, cwd=cwd, env=env), self.walls.limits.output_mb
+        return process.collect(argv, env={}, timeout=timeout, output_mb=most, talk=talk)
 
     def argv(self, command: str, *, cwd: Path, env: Mapping[str, str]) -> list[str]:
         """Starts `command` inside the walls, whatever folder and environment it is itself started with."""

@@ -3,11 +3,12 @@
 import os
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from lockstep_runtime.work.sandbox.base import Sandbox, Unusable
-from lockstep_runtime.work.sandbox.launcher import rules
-from lockstep_runtime.work.sandbox.view import Walls
+from lockstep_runtime.work.sandbox.launcher import relay, rules
+from lockstep_runtime.work.sandbox.view import Walls, own_python
 
 
 class Bubblewrap(Sandbox):
@@ -24,6 +25,8 @@ class Bubblewrap(Sandbox):
         if not program:
             raise Unusable("bwrap is not installed")
         self._program = program
+        if self._door:
+            self.walls = replace(walls, read=(*walls.read, *own_python()))
 
     def _confine(self, argv: list[str], cwd: Path) -> list[str]:
         view = self._view()
@@ -39,10 +42,13 @@ class Bubblewrap(Sandbox):
         options += ["--proc", "/proc", "--remount-ro", "/", "--chdir", str(cwd.resolve())]
         if os.geteuid() == 0:
             options += ["--remount-ro", "/proc"]  # root owns the kernel's files even with no capability
+        if self._door:
+            argv = [str(own_python()[0]), "-I", "-S", "-c", relay.LISTEN, str(self._door[0]), *argv]
         return self._launch(
             [self._program, *options, "--", *argv],
             cwd=["/"],
             guard=[self.name],
             network=[self.network],
+            door=self._door,
             abi=[rules.version()],
         )

@@ -74,6 +74,7 @@ class Landlock(Sandbox):
             read=view.read,
             write=view.write,
             link=view.links,
+            door=self._door,
             shared=[self._shared_memory],
             user=[self._user] if self._user else [],
         )

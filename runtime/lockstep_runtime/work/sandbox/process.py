@@ -5,10 +5,13 @@ import os
 import selectors
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO, Any
 
 from lockstep_runtime.work.sandbox.launcher import CAPPED, CAPPED_CODE, PASSED
 
@@ -24,6 +27,7 @@ class Result:
     exit_code: int | None  # None: it timed out
     output: str
     seconds: float
+    answer: str = ""  # in a talk, its standard output; `output` is then its standard error
 
     @property
     def capped(self) -> str | None:
@@ -31,6 +35,14 @@ class Result:
         last = self.output.rstrip().rpartition("\n")[2]
         is_capped = self.exit_code == CAPPED_CODE and last.startswith(CAPPED)
         return last.removeprefix(CAPPED) if is_capped else None
+
+
+@dataclass(frozen=True)
+class Talk:
+    """For a command that is given a text, and whose answer is kept apart from its log."""
+
+    text: bytes
+    should_stop: Callable[[], bool]
 
 
 def run_process(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], timeout: float) -> Result:
@@ -47,7 +59,12 @@ def launch(argv: Sequence[str], **options: Iterable[object]) -> list[str]:
 
 
 def collect(
-    argv: Sequence[str], *, env: Mapping[str, str], timeout: float, output_mb: float = math.inf
+    argv: Sequence[str],
+    *,
+    env: Mapping[str, str],
+    timeout: float,
+    output_mb: float = math.inf,
+    talk: Talk | None = None,
 ) -> Result:
     """Runs a command line that `launch` made."""
     started = time.monotonic()
@@ -56,25 +73,39 @@ def collect(
             argv,
             cwd="/",
             env=env,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE if talk else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
+            stderr=subprocess.PIPE if talk else subprocess.STDOUT,
             start_new_session=True,
         )
     except (OSError, ValueError) as error:
         return Result(126, f"the command could not be started: {error}", 0.0)
-    output = _Output()
+    output, answer, most = _Output(), _Output(), output_mb * 2**20
+    streams = {launcher.stdout: answer, launcher.stderr: output} if talk else {launcher.stdout: output}
+    if talk and launcher.stdin:
+        pipe, launcher.stdin = launcher.stdin, None
+        threading.Thread(target=_feed, args=(pipe, talk.text), daemon=True).start()
+
+    def is_over() -> bool:
+        return output.size + answer.size > most or bool(talk and talk.should_stop())
+
     with launcher:
         try:
-            in_time = _drain(launcher, output, started + timeout, output_mb * 2**20)
+            in_time = _drain(launcher, streams, started + timeout, is_over)
         finally:
             launcher.terminate()  # it ends every process below it first
-            if not _drain(launcher, output, time.monotonic() + _GRACE_SECONDS):
+            if not _drain(launcher, streams, time.monotonic() + _GRACE_SECONDS):
                 launcher.kill()
-    if not in_time and output.size > output_mb * 2**20:
+    seconds = time.monotonic() - started
+    if not in_time and output.size + answer.size > most:
         why = f"it printed more than {output_mb:,} MB (`limits.output-mb`). Have it print less"
-        return Result(CAPPED_CODE, f"{output.text()}\n{CAPPED}{why}\n", time.monotonic() - started)
-    return Result(launcher.returncode if in_time else None, output.text(), time.monotonic() - started)
+        return Result(CAPPED_CODE, f"{output.text()}\n{CAPPED}{why}\n", seconds)
+    return Result(launcher.returncode if in_time else None, output.text(), seconds, answer.text())
+
+
+def _feed(pipe: IO[bytes], text: bytes) -> None:
+    with suppress(BrokenPipeError), pipe:
+        pipe.write(text)
 
 
 class _Output:
@@ -103,20 +134,24 @@ class _Output:
 
 
 def _drain(
-    launcher: "subprocess.Popen[bytes]", output: _Output, deadline: float, most: float = math.inf
+    launcher: "subprocess.Popen[bytes]",
+    streams: Mapping[Any, _Output],
+    deadline: float,
+    is_over: Callable[[], bool] = lambda: False,
 ) -> bool:
-    """Reads until the launcher has ended (true), the deadline has come, or there are `most` bytes."""
-    assert launcher.stdout
+    """Reads until the launcher has ended (true), the deadline has come, or it `is_over`."""
     with selectors.DefaultSelector() as selector:
-        selector.register(launcher.stdout, selectors.EVENT_READ)
-        while (left := deadline - time.monotonic()) > 0 and output.size <= most:
+        for stream, output in streams.items():
+            selector.register(stream, selectors.EVENT_READ, output)
+        while (left := deadline - time.monotonic()) > 0 and not is_over():
             ended = launcher.poll() is not None
-            if not selector.select(0 if ended else min(left, 0.5)):
-                if ended:
-                    return True
-            elif data := os.read(launcher.stdout.fileno(), 1 << 16):
-                output.add(data)
-            else:
-                launcher.wait()  # it holds the pipe open until it exits
+            ready = selector.select(0 if ended else min(left, 0.2))
+            for key, _ in ready:
+                if data := os.read(key.fd, 1 << 16):
+                    key.data.add(data)
+                else:
+                    selector.unregister(key.fileobj)
+            if (ended and not ready) or not selector.get_map():
+                launcher.wait()  # it holds the pipes open until it exits
                 return True
     return False

@@ -2,7 +2,6 @@
 
 import os
 import socket
-import sys
 import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
@@ -12,14 +11,14 @@ from shlex import join
 
 from lockstep_runtime.plan import Limits
 from lockstep_runtime.work.sandbox.base import Sandbox, Unusable
-from lockstep_runtime.work.sandbox.view import Walls
+from lockstep_runtime.work.sandbox.view import Walls, own_python
 
 _TIMEOUT_SECONDS = 60
 _FINISHED = "the probe finished"
 # Prints what it managed to do. Each target is the self-test's own.
 _PROBE = f"""
 import _socket as net, os, sys
-canary, port, address, runtime, pids, network = sys.argv[1:]
+canary, port, address, runtime, pids, network, door = sys.argv[1:]
 
 def attempt(what, action, *arguments):
     try:
@@ -33,6 +32,8 @@ def connect(family, target):
 
 with open("inside", "w"):
     os.chmod("inside", 0o700)
+if int(door) and net.socket().connect_ex(("127.0.0.1", int(door))):
+    sys.exit("it cannot reach the runtime's gateway and proxy")
 attempt("read a file outside", open, canary)
 attempt("write to a file outside", os.open, canary, os.O_WRONLY)
 attempt("truncate a file outside", os.truncate, canary, 0)
@@ -66,13 +67,12 @@ def _probe(back_end: type[Sandbox], walls: Walls, env: Mapping[str, str], stack:
     abstract.bind(f"\0{folder.name}")
     abstract.listen()
 
-    python = Path(sys.executable).resolve()
-    needs = (*walls.read, python, *Path(sys.base_prefix).glob("lib*"))
+    python, needs = own_python()[0], (*walls.read, *own_python())
     sandbox = stack.enter_context(
         closing(back_end(replace(walls, write=(inside,), read=needs, limits=Limits()), env))
     )
     facts = (canary, port, folder.name, os.getpid(), Path("/proc/self/ns/pid").readlink(), sandbox.network)
-    command = join([str(python), "-I", "-S", "-c", _PROBE, *map(str, facts)])
+    command = join([str(python), "-I", "-S", "-c", _PROBE, *map(str, facts), str(walls.door or 0)])
     libraries = {name: value for name, value in env.items() if name == "LD_LIBRARY_PATH"}
     result = sandbox.run(command, cwd=inside, env=libraries, timeout=_TIMEOUT_SECONDS)
 

@@ -3,6 +3,7 @@
 import functools
 import os
 import stat
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -33,6 +34,7 @@ class Walls:
     # Left out even where a system folder or the toolchain surrounds it: a checkout in /usr/src/app.
     hide: tuple[Path, ...] = ()
     limits: Limits = field(default_factory=Limits)
+    door: int | None = None  # a port of the runtime's that commands reach at the same address
 
     @property
     def roots(self) -> tuple[Path, ...]:
@@ -97,6 +99,11 @@ def view_of(walls: Walls, env: Mapping[str, str]) -> View:
     shown = _outermost(read)
     outside = {link: text for link, text in links.items() if not _within(link, (*shown, *write))}
     return View(shown, write, outside)
+
+
+def own_python() -> tuple[Path, ...]:
+    """The runtime's interpreter, and then what it needs to start."""
+    return Path(sys.executable).resolve(), *Path(sys.base_prefix).glob("lib*")
 
 
 @functools.cache

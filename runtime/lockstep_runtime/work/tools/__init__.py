@@ -7,7 +7,15 @@ from pathlib import Path
 
 from lockstep_runtime.git import GitError
 from lockstep_runtime.handoff import File
-from lockstep_runtime.plan import EDITING_TOOLS, OUTPUT_TOOLS, READING_TOOLS, TOOLS, Plan, Stage
+from lockstep_runtime.plan import (
+    COMMAND_TOOLS,
+    EDITING_TOOLS,
+    OUTPUT_TOOLS,
+    READING_TOOLS,
+    TOOLS,
+    Plan,
+    Stage,
+)
 from lockstep_runtime.record import Finding
 from lockstep_runtime.rules.paths import write_problem
 from lockstep_runtime.work.model.conversation import Json
@@ -15,6 +23,8 @@ from lockstep_runtime.work.screening import Screen
 from lockstep_runtime.work.state import Announce, State
 from lockstep_runtime.work.tools.tool import Tool, ToolError
 from lockstep_runtime.work.workspace import Workspace
+
+WORKSPACE_TOOLS = ("read_file", "list_files", "search", *EDITING_TOOLS, *COMMAND_TOOLS)
 
 
 @dataclass(frozen=True)
@@ -64,7 +74,11 @@ class Toolbox:
 
     def _offered(self, stage: Stage) -> list[str]:
         in_order = dict.fromkeys([*TOOLS, *self.tools])
-        return [name for name in in_order if name in stage.tools and name not in self.plan.deny_tools]
+        # A foreign engine has its own, and goes on working while ours would run the suite in its place.
+        own = WORKSPACE_TOOLS if self.plan.engine.is_foreign else ()
+        return [
+            name for name in in_order if name in stage.tools and name not in (*self.plan.deny_tools, *own)
+        ]
 
     def _permitted_path(self, stage: Stage, tool: str, path: str) -> str:
         """Where `path` really leads, from the repository's root. The rules judge that, not its spelling."""

@@ -18,7 +18,8 @@ from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.work import in_ci
 from lockstep_runtime.work.ending import Deadline
 from lockstep_runtime.work.sandbox import Result, Sandbox, Walls, open_sandbox
-from lockstep_runtime.work.sandbox.process import run_process
+from lockstep_runtime.work.sandbox.door import open_door
+from lockstep_runtime.work.sandbox.process import Talk, run_process
 from lockstep_runtime.work.workspace import folders, setup, toolchains
 from lockstep_runtime.work.workspace.export import copy_objects, export
 from lockstep_runtime.work.workspace.original import Original
@@ -84,6 +85,9 @@ class Workspace:
         self._base_has_run = False
         self._restored: Change = ()
         self.env: dict[str, str] = {}
+        self.shown: list[Path] = []  # what an engine adds, before `prepare`, for commands to read
+        has_door = plan.runs_commands and (plan.sandbox.hosts or plan.engine.is_foreign)
+        self.door = cleanup.enter_context(open_door(plan.sandbox.hosts)) if has_door else None
 
     @property
     def sandbox_name(self) -> str | None:
@@ -259,6 +263,18 @@ class Workspace:
         result = self.sandbox.run(command, cwd=self.project, env={**self.env, **(env or {})}, timeout=seconds)
         return replace(result, output=self.secrets.redact(result.output))
 
+    def converse(self, command: str, timeout: float, env: Mapping[str, str], talk: Talk) -> Result:
+        """As `run`, for a command that changes files while snapshots are taken."""
+        unwatched, self._files.is_unwatched = self._files.is_unwatched, True
+        try:
+            env = {**self.env, **env}
+            result = self.sandbox.converse(command, cwd=self.project, env=env, timeout=timeout, talk=talk)
+        finally:
+            self._files.is_unwatched = unwatched
+            self._files.forget_changes()
+            self._scratch.forget_changes()
+        return replace(result, output=self.secrets.redact(result.output))
+
     def argv(self, command: str, env: Mapping[str, str]) -> list[str]:
         """For a process that stays, such as a server."""
         self._files.is_unwatched = self._scratch.is_unwatched = True
@@ -303,11 +319,12 @@ class Workspace:
             self._parts.store / "git",
             *(path for each in private for path in each.readable),
             *shared.values(),
+            *self.shown,
         )
         self._sandbox = self._cleanup.enter_context(self._open_sandbox(read, env["PATH"]))
         env |= self._sandbox.toolchain_env | toolchains.sandbox_env(self._languages, home)
         self.env = {"LANG": "C.UTF-8", **env, "HOME": str(home), "TMPDIR": str(temporary)}
-        self.env |= self._plan.project.env
+        self.env |= (self.door.proxy_env if self.door else {}) | self._plan.project.env
         for each in private:
             self.env |= each.sandbox_env(self.env)
 
@@ -324,6 +341,7 @@ class Workspace:
     def _open_sandbox(self, read: tuple[Path, ...], path: str) -> Iterator[Sandbox]:
         plan = self._plan
         walls = Walls((self.root, self.scratch), read, plan.sandbox.network, (self._checkout,), plan.limits)
+        walls = replace(walls, door=self.door.server_port if self.door else None)
         # The sandbox shows what PATH's programs need. Commands themselves keep the PATH that they had.
         path = ":".join([path, *toolchains.named_program_folders(self._plan)])
         with open_sandbox(walls, {**self._job_env, "PATH": path}, bare=self._bare) as sandbox:

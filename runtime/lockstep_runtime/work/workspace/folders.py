@@ -4,6 +4,7 @@ import os
 import shutil
 import stat
 import subprocess
+import sys
 from collections.abc import Iterator
 from itertools import accumulate
 from pathlib import Path
@@ -17,6 +18,11 @@ from lockstep_runtime.handoff import Change
 def is_direct(path: Path) -> bool:
     """Whether `path` is reached through no link."""
     return os.path.realpath(path) == str(path)
+
+
+def is_at(descriptor: int, path: Path) -> bool:
+    """Whether what was opened is really there. A running engine can swap a folder on the way for a link."""
+    return sys.platform != "linux" or Path(f"/proc/self/fd/{descriptor}").readlink() == path
 
 
 def open_plain(path: Path) -> BinaryIO | None:
@@ -37,7 +43,15 @@ def allow_owner(path: Path) -> os.stat_result:
     needed = stat.S_IRWXU if stat.S_ISDIR(status.st_mode) else stat.S_IRUSR
     if status.st_mode & needed == needed or stat.S_ISLNK(status.st_mode):
         return status
-    path.chmod(stat.S_IMODE(status.st_mode) | needed)
+    if sys.platform != "linux":
+        path.chmod(stat.S_IMODE(status.st_mode) | needed)
+        return path.lstat()
+    descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+    try:
+        if is_at(descriptor, path):
+            Path(f"/proc/self/fd/{descriptor}").chmod(stat.S_IMODE(status.st_mode) | needed)
+    finally:
+        os.close(descriptor)
     return path.lstat()
 
 

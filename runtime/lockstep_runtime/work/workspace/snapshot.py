@@ -199,7 +199,8 @@ class Tracker:
         if (file := folders.open_plain(self._root / path)) is None:
             return b""
         with file:
-            return file.read(min(most, os.fstat(file.fileno()).st_size))
+            is_ours = folders.is_at(file.fileno(), self._root / path)
+            return file.read(min(most, os.fstat(file.fileno()).st_size)) if is_ours else b""
 
 
 def _entry_of(mode: str, content: bytes, size: int | None = None) -> Entry:

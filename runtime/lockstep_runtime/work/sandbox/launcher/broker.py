@@ -9,7 +9,7 @@ import fcntl
 import os
 import struct
 
-from . import family, kernel
+from . import family, kernel, relay
 from .syscalls import NUMBERS
 
 _RECEIVE, _SEND, _ADD_FD, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40182103, 0x40082104
@@ -35,8 +35,10 @@ def _error(number: int) -> OSError:
 
 
 class Broker:
-    def __init__(self, listener: int, read: list[str], write: list[str], shared_memory: str) -> None:
-        self._listener = listener
+    def __init__(
+        self, listener: int, read: list[str], write: list[str], shared_memory: str, door: int | None
+    ) -> None:
+        self._listener, self._door = listener, door or 0
         self._writable = tuple(os.fsencode(f"{folder}/") for folder in (*write, shared_memory))
         self._visible = self._writable + tuple(os.fsencode(f"{path}/") for path in read)
         self._shared = os.open(shared_memory, os.O_PATH)
@@ -94,6 +96,14 @@ class Broker:
             case "utimensat":
                 times = self._memory(c, 32).ljust(32, b"\0") if c else None
                 return self._change(call, (a, b or None, d), times, 0)
+            case "socket":
+                connected = relay.to_door(self._door)
+                connected.setblocking(not b & os.O_NONBLOCK)
+                return _Opened(connected.detach())
+            case "connect":  # never passed on, so the address cannot be swapped
+                if self._memory(b, 8) != struct.pack("H", 2) + struct.pack("!H4B", self._door, 127, 0, 0, 1):
+                    raise _error(errno.EACCES)
+                return 0
             case "setsid" | "setpgid":
                 return None  # asked only so that no process can change group while they are being ended
             case _:

@@ -22,6 +22,7 @@ _UNIX, _INTERNET = [1], [2, 10, 16]  # IPv4, IPv6, and netlink to list addresses
 _STREAM, _SEQPACKET = 1, 5
 _NEW_LISTENER, _WAIT_KILLABLE = 8, 32
 _NEW_USER_NAMESPACE = 0x10000000
+_FAST_OPEN = 0x20000000  # connects as it sends
 _F_SETOWN = [8, 15]
 _IOCTLS = [
     *(0x40086602, 0x401C5820, 0x40087602, 0x40806685),  # set a file's flags, through a read-only descriptor
@@ -54,12 +55,21 @@ def for_bubblewrap(unix: bool) -> Filter:
     return _common(internet=True, unix=unix)
 
 
-def for_landlock(abi: int, internet: bool) -> Filter:
+def _only_the_door() -> Filter:
+    """The broker hands out sockets that are connected already, and none may be aimed elsewhere."""
+    calls = {"socket": _when(0, _INTERNET[:1], _when(1, [_STREAM], _ASK, _DENY, mask=0xF), _DENY)}
+    calls |= {"connect": _ASK} | _each("bind listen", _DENY)
+    for name, flags in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
+        calls[name] = _when(flags, [0], _ALLOW, _DENY, mask=_FAST_OPEN)
+    return calls
+
+
+def for_landlock(abi: int, internet: bool, door: bool = False) -> Filter:
     def opening(flags: int) -> Code:
         plain = _when(flags, [os.O_WRONLY], _ALLOW, _ASK, mask=os.O_ACCMODE)
         return _when(flags, [0], plain, _ALLOW, mask=os.O_PATH | os.O_DIRECTORY)
 
-    calls = _common(internet, unix=False)
+    calls = _common(internet, unix=False) | (_only_the_door() if door else {})
     calls |= {"open": opening(1), "openat": opening(2)}
     calls |= _each("chmod fchmod fchmodat chown fchown lchown fchownat utimensat", _ASK)
     calls |= _each("link linkat unlink unlinkat setsid setpgid", _ASK)

@@ -5,7 +5,7 @@ import os
 import stat
 import struct
 
-from . import Options, filters, kernel, rules
+from . import Options, filters, kernel, relay, rules
 from .broker import Broker
 from .folder_access import FolderAccess
 from .syscalls import ARCHITECTURE, NUMBERS
@@ -21,6 +21,14 @@ class Guard:
 
     def __init__(self, options: Options) -> None:
         self._options = options
+        self._door = int(options["door"][0]) if "door" in options else None
+        self._ours, self._theirs = _socket.socketpair()
+
+    def _received(self) -> int | None:
+        """The descriptor that the child sends. Without one, it has said why not."""
+        self._theirs.close()
+        passed = self._ours.recvmsg(1, _socket.CMSG_LEN(4))[1]
+        return int(struct.unpack("i", passed[0][2])[0]) if passed else None
 
     def prepare(self) -> None:
         """In the launcher, before the child exists."""
@@ -40,6 +48,9 @@ class Guard:
 
 class BubblewrapGuard(Guard):
     def confine(self) -> None:
+        if self._door:
+            os.dup2(self._theirs.fileno(), relay.HANDLE)
+            os.set_inheritable(relay.HANDLE, True)
         if os.lstat(os.devnull).st_uid == os.geteuid():
             _freeze_devices()
         kernel.prctl(kernel.PR_SET_NO_NEW_PRIVS, 1)
@@ -49,6 +60,13 @@ class BubblewrapGuard(Guard):
             rules.enforce(rules.scopes_only())
         if ARCHITECTURE:
             filters.install(filters.for_bubblewrap(unix=scoped or not shares_network), listen=False)
+
+    def watch(self) -> None:
+        if self._door and (listener := self._received()) is not None:
+            self.listener, self._inside = listener, _socket.socket(fileno=listener)
+
+    def answer(self) -> None:
+        relay.carry(self._inside, self._door or 0)
 
 
 def _freeze_devices() -> None:
@@ -66,7 +84,6 @@ class LandlockGuard(Guard):
         self._read, self._write = options.get("read", []), options.get("write", [])
         self._user = int(options["user"][0]) if "user" in options else None
         self._access = FolderAccess(self._user or 0)
-        self._ours, self._theirs = _socket.socketpair()
 
     def prepare(self) -> None:
         if self._user is not None:
@@ -81,15 +98,13 @@ class LandlockGuard(Guard):
         ruleset = rules.allowing(abi, self._read, self._write)
         _drop_privileges(self._user)
         rules.enforce(ruleset)
-        calls = filters.for_landlock(abi, internet=self._options["network"] == ["host"])
+        calls = filters.for_landlock(abi, self._options["network"] == ["host"], door=bool(self._door))
         listener = struct.pack("i", filters.install(calls, listen=True))
         self._theirs.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, listener)])
 
     def watch(self) -> None:
-        self._theirs.close()
-        if passed := self._ours.recvmsg(1, _socket.CMSG_LEN(4))[1]:  # else the child has said why not
-            listener: int = struct.unpack("i", passed[0][2])[0]
-            self._broker = Broker(listener, self._read, self._write, self._options["shared"][0])
+        if (listener := self._received()) is not None:
+            self._broker = Broker(listener, self._read, self._write, self._options["shared"][0], self._door)
             self.listener = listener
             if self._user is not None:
                 os.setegid(self._user)

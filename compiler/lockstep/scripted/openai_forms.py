@@ -1,0 +1,124 @@
+"""A scripted reply in OpenAI's two forms, and the requests that those APIs reject."""
+
+import json
+from collections.abc import Iterator
+
+from lockstep.scripted.rules import Json
+
+_FINISH = {"tool_use": "tool_calls", "max_tokens": "length", "refusal": "content_filter"}
+
+
+def as_messages(request: Json) -> Json:
+    """Enough of the Messages form to bill it: this cache needs no marks."""
+    said = request.get("messages") or request["input"]
+    parts = [request.get("instructions"), *([said] if isinstance(said, str) else said)]
+    limits = (request.get(name) for name in ("max_completion_tokens", "max_output_tokens", "max_tokens"))
+    return {
+        "model": request["model"],
+        "max_tokens": next(filter(None, limits), 128_000),
+        "tools": request.get("tools", []),
+        "messages": [{"role": "user", "content": json.dumps(part)} for part in parts],
+        "cache_control": {},
+    }
+
+
+def objections(request: Json) -> Iterator[str]:
+    if "stream_options" in request and not request.get("stream"):
+        yield "stream_options is only allowed when stream is enabled"
+    if request.get("tools") == []:
+        yield "tools: empty array"
+    waiting: set[str] = set()
+    for message in request.get("messages", ()):
+        if message["role"] == "tool" and message["tool_call_id"] in waiting:
+            waiting.remove(message["tool_call_id"])
+        elif message["role"] == "tool" or waiting:
+            yield "each tool call needs one message with the role 'tool', right after it"
+        elif not (message.get("content") or message.get("tool_calls")):
+            yield "content: expected a string, but got null"
+        waiting |= {call["id"] for call in message.get("tool_calls") or ()}
+
+
+def _usage(bill: Json, prompt: str, reply: str) -> Json:
+    read, written = bill["cache_read_input_tokens"], bill["cache_creation_input_tokens"]
+    whole = bill["input_tokens"] + read + written
+    return {
+        f"{prompt}_tokens": whole,
+        f"{prompt}_tokens_details": {"cached_tokens": read, "cache_write_tokens": written},
+        f"{reply}_tokens": bill["output_tokens"],
+        f"{reply}_tokens_details": {"reasoning_tokens": 0},
+        "total_tokens": whole + bill["output_tokens"],
+    }
+
+
+def _arguments(block: Json) -> str:
+    return block["input"] if isinstance(block["input"], str) else json.dumps(block["input"])
+
+
+def chat(request: Json, message: Json) -> list[Json]:
+    """The chunks of a stream, or the one reply."""
+    text = "".join(block.get("text", "") for block in message["content"])
+    calls: list[Json] = [
+        {"id": b["id"], "type": "function", "function": {"name": b["name"], "arguments": _arguments(b)}}
+        for b in message["content"]
+        if b["type"] == "tool_use"
+    ]
+    head = {"id": message["id"], "created": 0, "model": request["model"]}
+    end, usage = (
+        {"finish_reason": _FINISH.get(message["stop_reason"], "stop")},
+        _usage(message["usage"], "prompt", "completion"),
+    )
+    if not request.get("stream"):
+        said = {"role": "assistant", "content": text or None} | ({"tool_calls": calls} if calls else {})
+        return [
+            head
+            | {"object": "chat.completion", "choices": [{"index": 0, "message": said} | end], "usage": usage}
+        ]
+    deltas: list[Json] = [{"role": "assistant"}, {"content": text}]
+    for index, call in enumerate(calls):
+        first = call | {"index": index, "function": call["function"] | {"arguments": ""}}
+        rest = {"index": index, "function": {"arguments": call["function"]["arguments"]}}
+        deltas += [{"tool_calls": [first]}, {"tool_calls": [rest]}]
+    choices = [*({"index": 0, "delta": delta} for delta in deltas), {"index": 0, "delta": {}} | end]
+    chunks: list[Json] = [{"choices": [choice]} for choice in choices]
+    chunks += [{"choices": [], "usage": usage}] * bool(request.get("stream_options", {}).get("include_usage"))
+    return [head | {"object": "chat.completion.chunk"} | chunk for chunk in chunks]
+
+
+def responses(request: Json, message: Json) -> list[Json]:
+    """A call whose input is text is one of a custom tool."""
+    items: list[Json] = []
+    for block in message["content"]:
+        if block["type"] == "text":
+            part = {"type": "output_text", "text": block["text"], "annotations": []}
+            items.append({"type": "message", "id": message["id"], "role": "assistant", "content": [part]})
+        elif block["type"] == "tool_use":
+            kind, key = (
+                ("custom_tool_call", "input")
+                if isinstance(block["input"], str)
+                else ("function_call", "arguments")
+            )
+            items.append(
+                {"type": kind, "call_id": block["id"], "name": block["name"], key: _arguments(block)}
+            )
+    begun = {"id": f"resp_{message['id']}", "object": "response", "model": request["model"], "error": None}
+    whole = begun | {
+        "status": "completed",
+        "output": items,
+        "usage": _usage(message["usage"], "input", "output"),
+    }
+    if not request.get("stream"):
+        return [whole]
+    return [
+        {
+            "type": "response.created",
+            "response": begun | {"status": "in_progress", "output": [], "usage": None},
+        },
+        *(
+            {"type": "response.output_item.done", "output_index": n, "item": item}
+            for n, item in enumerate(items)
+        ),
+        {"type": "response.completed", "response": whole},
+    ]
+
+
+FORMS = {"completions": chat, "responses": responses}

@@ -1,0 +1,51 @@
+"""An entry's engine and the hosts that it may reach, held to rules that may be older than either."""
+
+from lockstep.diagnostics import quoted
+from lockstep.spec.request import Request
+from lockstep_runtime.plan import EngineChoice, Provider, Stage, Triggers
+
+_SPEAKS_OPENAI = {"claude-code": False, "codex": True}
+
+
+def engine_of(request: Request, on: Triggers, stages: tuple[Stage, ...], provider: Provider) -> EngineChoice:
+    node, given = request.node.get("engine"), request.node.of("engine", "native")
+    engine = EngineChoice("command", given.get("command")) if isinstance(given, dict) else EngineChoice(given)
+    request.check_allowed("allow-engines", "engine", node, engine.kind)
+    if not engine.is_foreign:
+        return engine
+    denied, fix = request.rules.get("deny-tools"), f"set `engine: native` in the entry `{request.name}`"
+    if on.open_to_strangers:
+        request.error(node, f"this engine has a shell, and anyone can start `{request.name}`", fix)
+    elif denied and "run" in denied.value:
+        request.error(node, f"this engine has a shell, and {denied.origin} denies the tool `run`", fix)
+    elif without := [stage.name for stage in stages if "run" not in stage.tools]:
+        request.error(node, f"this engine has a shell, and the stage {quoted(without[0])} has no `run`", fix)
+    if _SPEAKS_OPENAI.get(engine.kind, provider.is_openai) != provider.is_openai:
+        kinds = (
+            "`anthropic`, `bedrock`, `vertex` or `compatible`"
+            if provider.is_openai
+            else "`openai` or `openai-compatible`"
+        )
+        request.error(node, f"{engine.kind} cannot call a provider of kind `{provider.kind}`", f"use {kinds}")
+    return engine
+
+
+def hosts_of(request: Request, network: str) -> tuple[str, ...]:
+    sandbox = request.node.get("sandbox")
+    hosts = sandbox.each("hosts") if sandbox else []
+    # A layer that shuts the network, and lists no hosts, meant all of it.
+    shut = [
+        layer.name
+        for layer in request.layers
+        if "allow-hosts" not in layer.rules
+        and "network" in layer.rules
+        and layer.rules["network"].value != "host"
+    ]
+    for host in hosts:
+        request.check_allowed("allow-hosts", "host", host, host.value, host.value.partition(":")[0])
+        if shut:
+            cause = f"{', '.join(shut)} shuts the sandbox's network, and allows no host"
+            request.error(host, cause, "list it under `allow-hosts` there")
+        elif network == "host":
+            request.error(host, "`network: host` lets commands reach every host", "remove one of the two")
+    return tuple(sorted({host.value for host in hosts}))

@@ -1,0 +1,247 @@
+"""The gateway. It holds the real key, and passes each of a foreign engine's calls through the meter."""
+
+import re
+import secrets
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+import msgspec
+
+from lockstep_runtime.formats import digest
+from lockstep_runtime.record import Finding, Tokens
+from lockstep_runtime.work.engines.engine import Supplies, Task
+from lockstep_runtime.work.engines.gateway import dialects, sizes
+from lockstep_runtime.work.engines.gateway.cleaning import Cleaner
+from lockstep_runtime.work.engines.gateway.dialects import Bill, Dialect
+from lockstep_runtime.work.model import wire
+from lockstep_runtime.work.model.budget import Reservation
+from lockstep_runtime.work.model.call import Caller, assumed_usd
+from lockstep_runtime.work.model.conversation import LIKELY_BYTES_PER_TOKEN, Json
+from lockstep_runtime.work.model.wire import Failure
+from lockstep_runtime.work.sandbox.door import Door, Exchange, answer
+
+MAX_REQUEST_BYTES = 32 << 20
+BILL_SECONDS = 10  # how long the calls that an engine left behind may take to be billed
+TOOLS = "/tools/"
+_OUR_TAG = re.compile(r'</?untrusted-[0-9a-f]{16}( source="\w+")?>')
+
+
+class _Rejected(Exception):
+    def __init__(self, status: int, said: str, code: str | None = None) -> None:
+        super().__init__(said)
+        self.status, self.code = status, code
+
+
+@dataclass
+class Session:
+    """One start of the engine. Its token opens nothing before or after."""
+
+    task: Task
+    token: str = field(default_factory=lambda: f"lockstep-{secrets.token_hex(24)}")
+    ending: BaseException | None = None  # the engine is stopped, and this is raised
+    failure: Failure | None = None  # of the last call, if the engine was left to deal with it
+    is_open: bool = True
+
+
+class Gateway:
+    def __init__(self, supplies: Supplies, caller: Caller, door: Door, look: Callable[[], None]) -> None:
+        """`look` notes that the files may have changed."""
+        self._plan, self._screen, self._announce = supplies.plan, supplies.screen, supplies.announce
+        self._caller, self._meter, self._door, self._look = caller, supplies.meter, door, look
+        self._sizes = sizes.Sizes()
+        self._withheld: dict[str, str | None] = {}  # by a result's digest, since each request repeats it
+        self._busy, self._calls = threading.Condition(), 0
+
+    @contextmanager
+    def session(self, task: Task) -> Iterator[Session]:
+        session = Session(task)
+        self._door.behind = lambda exchange: self._serve(session, exchange)
+        try:
+            yield session
+        finally:
+            self._door.behind, session.is_open = None, False
+        with self._busy:
+            self._busy.wait_for(lambda: not self._calls, BILL_SECONDS)
+
+    def _serve(self, session: Session, exchange: Exchange) -> None:
+        with self._busy:
+            self._calls += 1
+        try:
+            _check_token(session, exchange)
+            self._route(session, exchange, _body(exchange))
+        except _Rejected as rejection:
+            said = self._screen.secrets.redact(str(rejection))
+            kind = next(
+                (k for k, s in wire.STATUS_OF.items() if s == rejection.status), "invalid_request_error"
+            )
+            error = {"type": "error", "error": {"type": kind, "message": said, "code": rejection.code}}
+            answer(exchange, rejection.status, msgspec.json.encode(error), "application/json")
+        except Exception as ending:
+            session.ending = session.ending or ending
+            answer(exchange, 400, b'{"error": {"message": "lockstep has ended the run"}}', "application/json")
+        finally:
+            with self._busy:
+                self._calls -= 1
+                self._busy.notify_all()
+
+    def _route(self, session: Session, exchange: Exchange, request: Json) -> None:
+        path, provider = exchange.path, self._plan.provider
+        if path.startswith(TOOLS):
+            with self._meter.lock:
+                self._look()
+                text, is_error = session.task.call_tool(path.removeprefix(TOOLS), request)
+            answer(exchange, 400 if is_error else 200, f"{text}\n".encode(errors="replace"))
+        elif path == "/v1/messages/count_tokens":
+            tokens = len(msgspec.json.encode(request)) // LIKELY_BYTES_PER_TOKEN
+            answer(exchange, 200, msgspec.json.encode({"input_tokens": tokens}), "application/json")
+        elif (dialect := dialects.BY_PATH.get(path)) and dialect.is_openai == provider.is_openai:
+            self._call(session, exchange, dialect, request)
+        else:
+            served = [name for name, each in dialects.BY_PATH.items() if each.is_openai == provider.is_openai]
+            raise _Rejected(404, f"with the provider {provider.kind}, lockstep serves {' and '.join(served)}")
+
+    def _call(self, session: Session, exchange: Exchange, dialect: Dialect, request: Json) -> None:
+        model, meter, cleaner = (
+            self._allowed_model(request),
+            self._meter,
+            Cleaner(self._screened, dialect.text_type),
+        )
+        if recalled := [name for name in dialects.RECALLING if request.get(name)]:
+            raise _Rejected(400, f"`{recalled[0]}` is not passed on: send the whole conversation each time")
+        try:
+            wanted = next((max(int(request[name]), 1) for name in dialects.LIMITS if request.get(name)), None)
+            request = dialect.cleaned(request, cleaner, session.task.effort)
+            pieces = sizes.pieces_of(request)
+        except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
+            raise _Rejected(400, f"lockstep cannot read this request ({error!r})") from error
+        self._note(*(Finding("engine.stripped", "info", where=kind[:60]) for kind in cleaner.stripped))
+        for tries in count(1):
+            with meter.lock:
+                _check_open(session)
+                self._look()
+            held = meter.reserve(model, self._sizes.most_tokens(model, pieces, cleaner.images), wanted)
+            relay = _Relay(exchange, dialect, bool(request.get("stream")))
+            try:
+                tokens = self._billed(
+                    session, relay, dialect.limited(request, self._plan.provider, held.max_tokens), held
+                )
+            except Failure as failure:
+                session.failure = failure
+                if relay.has_begun:
+                    return  # the engine sees a stream that is cut, and asks again
+                # An engine shortens its conversation, or tries without a feature, when it hears these.
+                if (
+                    failure.status in (400, 413, 422)
+                    and getattr(failure.ending(), "status", "") != "over-budget"
+                ):
+                    raise _Rejected(failure.status, failure.said, failure.code) from failure
+                self._caller.wait_after(failure, tries)
+            else:
+                self._sizes.note(model, pieces, tokens)
+                session.failure, self._caller.was_reached = None, True
+                self._announce(f"{self._plan.engine.kind} called {model}")
+                return
+
+    def _allowed_model(self, request: Json) -> str:
+        model, models = str(request.get("model")), self._meter.state.models
+        if model not in models:
+            self._note(Finding("engine.model_refused", where=model[:100]))
+            raise _Rejected(403, f"lockstep's plan has no model {model[:100]}; it has {', '.join(models)}")
+        return model
+
+    def _billed(self, session: Session, relay: "_Relay", request: Json, held: Reservation) -> Tokens:
+        """Makes the call, and settles it however it ends."""
+        exchange, bill = relay.exchange, Bill(relay.dialect)
+        headers = {name: value for name in relay.dialect.headers if (value := exchange.headers.get(name))}
+        try:
+            _check_open(session)  # it may have waited long for its turn
+        except _Rejected:
+            self._meter.release(held)
+            raise
+        try:
+            for data in self._caller.wire.forward(
+                exchange.path, request, headers, self._caller.silence_for(relay.is_streamed)
+            ):
+                event = {} if data.strip() in ("", "[DONE]") else _event(data)
+                bill.read(event, relay.is_streamed)
+                relay.send(event.get("type"), data)
+            if not bill.is_whole:
+                raise Failure("the reply was cut off", may_have_written=True)
+        except Failure as failure:
+            failure = replace(
+                failure, prompt=bill.tokens, may_have_written=failure.may_have_written or relay.has_begun
+            )
+            self._meter.release(held, failure.prompt or Tokens(), assumed_usd(held, failure))
+            raise
+        if bill.tokens is None:
+            raise wire.not_counted()
+        self._meter.settle(held, bill.tokens)
+        return bill.tokens
+
+    def _screened(self, text: str) -> str:
+        key = digest(text.encode(errors="replace"))
+        if key not in self._withheld:
+            with self._meter.lock:
+                self._withheld[key] = self._screen.withheld(_OUR_TAG.sub("", text), "engine")
+        return self._withheld[key] or self._screen.secrets.redact(text)
+
+    def _note(self, *findings: Finding) -> None:
+        with self._meter.lock:
+            self._meter.state.note(*findings)
+
+
+@dataclass
+class _Relay:
+    """A reply on its way to the engine. If that hangs up, the rest is still read, for the bill."""
+
+    exchange: Exchange
+    dialect: Dialect
+    is_streamed: bool
+    has_begun: bool = False
+
+    def send(self, kind: object, data: str) -> None:
+        if not self.is_streamed:
+            answer(self.exchange, 200, data.encode(), "application/json")
+            return
+        head = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n"
+        lines = [*([f"event: {kind}"] if kind else []), *(f"data: {line}" for line in data.split("\n"))]
+        with suppress(OSError):
+            self.exchange.wfile.write((head * (not self.has_begun) + "\n".join(lines) + "\n\n").encode())
+        self.has_begun = True
+
+
+def _check_token(session: Session, exchange: Exchange) -> None:
+    given = (
+        exchange.headers.get("x-api-key", ""),
+        exchange.headers.get("authorization", "").partition(" ")[2],
+    )
+    if not any(secrets.compare_digest(each.encode(), session.token.encode()) for each in given):
+        raise _Rejected(401, "this is not the token that lockstep gave this engine")
+    _check_open(session)
+
+
+def _check_open(session: Session) -> None:
+    if session.ending or not session.is_open:
+        raise _Rejected(400, "lockstep has ended the run")
+
+
+def _body(exchange: Exchange) -> Json:
+    length = exchange.headers.get("content-length", "")
+    if exchange.command != "POST" or not length.isdecimal():
+        raise _Rejected(404 if exchange.command != "POST" else 411, "send a POST with a Content-Length")
+    if int(length) > MAX_REQUEST_BYTES:
+        raise _Rejected(413, "the request is too large")
+    try:
+        return msgspec.json.decode(exchange.rfile.read(int(length)), type=Json)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, OSError) as error:
+        raise _Rejected(400, f"the body is not a JSON object: {error}") from error
+
+
+def _event(data: str) -> Json:
+    try:
+        return msgspec.json.decode(data, type=Json)
+    except msgspec.DecodeError as error:
+        raise Failure("the reply is not JSON", may_have_written=True) from error

@@ -1,0 +1,100 @@
+"""What of an engine's request goes to the provider: only what the plan's prices cover and the meter sees.
+
+So no tool that the provider would run, nothing that it would fetch or recall, and no dearer tier or cache.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from lockstep_runtime.work.model.conversation import Json
+
+_OWN_TOOLS = (None, "custom", "function", "namespace", "local_shell", "apply_patch")
+_OWN_TOOL_FAMILIES = ("bash_", "text_editor_")
+_PLAIN = (
+    *("text", "input_text", "output_text", "refusal", "summary_text", "reasoning_text", "encrypted_content"),
+    *("thinking", "redacted_thinking", "tool_use", "tool_reference"),
+)
+_ON_THE_SERVER = (
+    "item_reference",
+    "mcp_",
+    "web_search",
+    "file_search",
+    "code_interpreter",
+    "image_generation",
+)
+LEFT_OUT = "[lockstep left out a part that the provider would have to fetch or convert]"
+
+
+@dataclass
+class Cleaner:
+    """For one request. `screen` is given each tool result's text, and returns what the model may see."""
+
+    screen: Callable[[str], str]
+    text_type: str = "text"
+    images: int = 0
+    stripped: set[str] = field(default_factory=set)
+
+    def tools(self, tools: list[Json]) -> list[Json]:
+        kept = []
+        for tool in tools:
+            kind = tool.get("type")
+            is_searched_here = kind == "tool_search" and tool.get("execution") == "client"
+            if kind in _OWN_TOOLS or kind.startswith(_OWN_TOOL_FAMILIES) or is_searched_here:
+                kept.append(
+                    self._part(
+                        {k: v for k, v in tool.items() if k not in ("defer_loading", "allowed_callers")}
+                    )
+                )
+            else:
+                self.stripped.add(kind)
+        return kept
+
+    def items(self, items: list[Json]) -> list[Json]:
+        """Messages, or the Responses API's items."""
+        kept = []
+        for item in items:
+            kind = item.get("type") or ("message" if "role" in item else "item_reference")
+            if kind.startswith(_ON_THE_SERVER):
+                self.stripped.add(kind)
+            else:
+                is_result = item.get("role") in ("tool", "function") or kind.endswith("_call_output")
+                kept.append(self._part({k: v for k, v in item.items() if k != "audio"}, is_result))
+        return kept
+
+    def content(self, content: Any, is_result: bool = False) -> Any:
+        if isinstance(content, str):
+            return self.screen(content) if is_result else content
+        if isinstance(content, dict):
+            return self._block(content, is_result)
+        return content and [self._block(block, is_result) for block in content]
+
+    def _block(self, block: Json, is_result: bool) -> Json:
+        kind = block.get("type")
+        if kind in _PLAIN or kind == "tool_result":
+            return self._part(block, is_result or kind == "tool_result")
+        if _is_inline_image(block):
+            self.images += 1
+            return self._part(block)
+        self.stripped.add(str(kind))
+        return {"type": self.text_type, "text": LEFT_OUT}
+
+    def _part(self, part: Json, is_result: bool = False) -> Json:
+        part = dict(part)
+        if part.get("cache_control"):
+            part["cache_control"] = {"type": "ephemeral"}
+        if "tools" in part:
+            part["tools"] = self.tools(part["tools"])
+        for key in ("content", "output", "text"):
+            if key in part:
+                part[key] = self.content(part[key], is_result)
+        return part
+
+
+def _is_inline_image(block: Json) -> bool:
+    if block.get("type") == "image":
+        return bool(block["source"].get("type") == "base64")
+    url = block.get("image_url") if block.get("type") in ("image_url", "input_image") else None
+    return str(url.get("url") if isinstance(url, dict) else url).startswith("data:") and not block.get(
+        "file_id"
+    )

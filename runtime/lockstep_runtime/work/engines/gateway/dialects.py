@@ -1,0 +1,121 @@
+"""The three APIs that an engine may speak: which fields pass, and where a reply holds its bill."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from lockstep_runtime.plan import Provider
+from lockstep_runtime.record import Tokens
+from lockstep_runtime.work.engines.gateway.cleaning import Cleaner
+from lockstep_runtime.work.model import usage, wire
+from lockstep_runtime.work.model.conversation import Json
+
+LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+# Leaving one of these out would silently change what the model is asked.
+RECALLING = ("previous_response_id", "conversation", "prompt", "thread", "container")
+LEAST_THINKING = 1024
+
+
+@dataclass(frozen=True)
+class Dialect:
+    is_openai: bool
+    fields: str  # those that pass as they are
+    items: str  # the field that holds the conversation
+    headers: tuple[str, ...]
+    tokens: Callable[[Json], Tokens | None]
+    limit: Callable[[Provider], str]
+    text_type: str = "text"
+
+    def cleaned(self, request: Json, cleaner: Cleaner, effort: str | None) -> Json:
+        shared = "model stream temperature top_p"
+        kept = {name: request[name] for name in f"{shared} {self.fields}".split() if name in request}
+        said = request[self.items]
+        kept[self.items] = said if isinstance(said, str) else cleaner.items(said)
+        if tools := cleaner.tools(request.get("tools") or []):
+            kept["tools"] = tools
+        choice = request.get("tool_choice")
+        if choice and (isinstance(choice, str) or not cleaner.stripped) and (tools or self is RESPONSES):
+            kept["tool_choice"] = choice
+        if self is MESSAGES:
+            kept |= {"system": cleaner.content(request["system"])} if request.get("system") else {}
+            kept |= {"cache_control": {"type": "ephemeral"}} if request.get("cache_control") else {}
+            kept |= _only(request, "output_config", ("effort", "format"), effort)
+        elif self is RESPONSES:
+            if not isinstance(kept.get("instructions") or "", str):
+                raise TypeError("`instructions` must be text")
+            kept |= {"store": False} | _only(request, "reasoning", ("effort", "summary", "context"), effort)
+        else:
+            kept |= {"stream_options": {"include_usage": True}} if kept.get("stream") else {}
+            kept |= {"reasoning_effort": effort} if effort else {}
+        return kept
+
+    def limited(self, request: Json, provider: Provider, max_tokens: int) -> Json:
+        request = request | {self.limit(provider): max_tokens}
+        thinking = request.get("thinking")
+        if isinstance(thinking, dict) and isinstance(asked := thinking.get("budget_tokens"), int):
+            del request["thinking"]
+            if max_tokens > LEAST_THINKING:
+                request["thinking"] = thinking | {"budget_tokens": min(asked, max_tokens - 1)}
+        return request
+
+
+def _only(request: Json, name: str, keys: tuple[str, ...], effort: str | None) -> Json:
+    given = (request.get(name) or {}) | ({"effort": effort} if effort else {})
+    return {name: {key: given[key] for key in keys if key in given}} if given else {}
+
+
+MESSAGES = Dialect(
+    False,
+    "thinking stop_sequences metadata top_k",
+    "messages",
+    ("anthropic-version", "anthropic-beta"),
+    usage.of_messages,
+    lambda _: "max_tokens",
+)
+CHAT = Dialect(
+    True,
+    "parallel_tool_calls stop seed response_format reasoning_effort verbosity frequency_penalty "
+    "presence_penalty prompt_cache_key",
+    "messages",
+    (),
+    usage.of_openai,
+    usage.chat_limit,
+)
+RESPONSES = Dialect(
+    True,
+    "instructions parallel_tool_calls text include prompt_cache_key",
+    "input",
+    ("x-openai-internal-codex-responses-lite",),  # says that Codex's tools are among the items
+    usage.of_openai,
+    lambda _: "max_output_tokens",
+    "input_text",
+)
+BY_PATH = {"/v1/messages": MESSAGES, "/v1/chat/completions": CHAT, "/v1/responses": RESPONSES}
+_LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete")
+
+
+@dataclass
+class Bill:
+    """What a reply has said of itself so far."""
+
+    dialect: Dialect
+    usage: Json = field(default_factory=dict)
+    is_whole: bool = False
+
+    @property
+    def tokens(self) -> Tokens | None:
+        return self.dialect.tokens(self.usage)
+
+    def read(self, event: Json, is_streamed: bool) -> None:
+        """Raises Failure if the event is one."""
+        holder = next(
+            (event[key] for key in ("message", "response") if isinstance(event.get(key), dict)), event
+        )
+        self.usage |= {
+            name: value for name, value in (holder.get("usage") or {}).items() if value is not None
+        }
+        if error := holder.get("error") or (event if event.get("type") == "error" else None):
+            error = error if isinstance(error, dict) else {"message": error}
+            status = wire.STATUS_OF.get(str(error.get("type")), 200)
+            raise wire.Failure(str(error.get("message")), status, error.get("code"), may_have_written=True)
+        is_finished = any(choice.get("finish_reason") for choice in event.get("choices") or ())
+        self.is_whole |= not is_streamed or is_finished or event.get("type") in _LAST_EVENTS

@@ -1,0 +1,191 @@
+"""OpenAI's Chat Completions API, through its SDK."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import httpx2
+import openai
+
+from lockstep_runtime.formats import digest
+from lockstep_runtime.plan import Provider
+from lockstep_runtime.record import Tokens
+from lockstep_runtime.rules.secrets import Secrets
+from lockstep_runtime.work.model import usage, wire
+from lockstep_runtime.work.model.conversation import Conversation, Json, text_block
+from lockstep_runtime.work.model.keys import key_for
+from lockstep_runtime.work.model.wire import Failure, Reply
+
+OPENAI_URL = "https://api.openai.com/v1"
+_STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal", "tool_calls": "tool_use"}
+
+
+def client_for(provider: Provider, env: Mapping[str, str], secrets: Secrets) -> openai.OpenAI:
+    url = provider.url or env.get("OPENAI_BASE_URL", "").strip() or OPENAI_URL
+    url = re.sub(r"(/chat/completions)?/*$", "", url, count=1)  # the SDK adds that part
+    # Given no key at all, the SDK would look for one on this machine and send it.
+    key = key_for(provider, env, secrets) if provider.secret else "none"
+    unsent = ["Authorization"] * (not provider.secret)
+    unsent += ["OpenAI-Organization", "OpenAI-Project"] * (provider.kind != "openai")
+    headers: Any = dict.fromkeys(unsent, openai.omit)
+    return openai.OpenAI(api_key=key, base_url=url, max_retries=0, default_headers=headers)
+
+
+@dataclass(frozen=True)
+class Chat:
+    client: openai.OpenAI
+    provider: Provider
+
+    def stream(self, model: str, conversation: Conversation, max_tokens: int, silence: float) -> Reply:
+        request: Json = _translated(conversation.request()) | {usage.chat_limit(self.provider): max_tokens}
+        if self.provider.kind == "openai":  # it sends requests that start alike to one cache
+            request["prompt_cache_key"] = digest(json.dumps(request["messages"][:2]).encode())[:32]
+        heard = _Heard()
+        try:
+            with self.client.chat.completions.create(
+                model=model,
+                stream=True,
+                stream_options={"include_usage": True},
+                timeout=wire.timeout(silence),
+                **request,
+            ) as chunks:
+                for chunk in chunks:
+                    heard.add(chunk.to_dict(warnings=False))
+                if not heard.finish and "json" in chunks.response.headers.get("content-type", ""):
+                    raise wire.not_streamed()
+        except (openai.OpenAIError, httpx2.RequestError, ValueError) as error:
+            raise failure_of(error) from error
+        return heard.reply()
+
+    def forward(self, path: str, request: Json, headers: Mapping[str, str], silence: float) -> Iterator[str]:
+        options: Any = {"headers": headers, "timeout": wire.timeout(silence)}
+        post: Any = partial(self.client.post, path.removeprefix("/v1"), body=request, options=options)
+        try:
+            if not request.get("stream"):
+                yield post(cast_to=httpx2.Response).text
+                return
+            with post(cast_to=object, stream=True, stream_cls=openai.Stream[object]) as stream:
+                yield from (event.data for event in stream._iter_events())
+        except (openai.OpenAIError, httpx2.RequestError) as error:
+            raise failure_of(error) from error
+
+    def try_key(self, model: str) -> bool:
+        try:
+            if self.provider.kind == "openai":
+                self.client.models.retrieve(model, timeout=30)
+            else:
+                self.client.models.list(timeout=30)
+        except openai.OpenAIError as error:
+            failure = failure_of(error)
+            if self.provider.kind != "openai" and failure.status in (404, 405, 501):
+                return False
+            raise failure from error
+        return True
+
+
+def _translated(request: Json) -> Json:
+    """From the Messages API's form, in which a conversation is kept."""
+    messages: list[Json] = [{"role": "system", "content": request["system"]}]
+    for message in request["messages"]:
+        blocks = message["content"]
+        text = "\n\n".join(block["text"] for block in blocks if block["type"] == "text")
+        calls = [
+            {
+                "id": b["id"],
+                "type": "function",
+                "function": {"name": b["name"], "arguments": json.dumps(b["input"])},
+            }
+            for b in blocks
+            if b["type"] == "tool_use"
+        ]
+        messages += (
+            {"role": "tool", "tool_call_id": block["tool_use_id"], "content": block["content"]}
+            for block in blocks
+            if block["type"] == "tool_result"
+        )
+        images = [
+            {
+                "type": "image_url",
+                "image_url": {"url": "data:{media_type};base64,{data}".format(**b["source"])},
+            }
+            for b in blocks
+            if b["type"] == "image"
+        ]
+        if text or calls:
+            content = [*images, text_block(text)] if images else text or None
+            messages.append(
+                {"role": message["role"], "content": content} | ({"tool_calls": calls} if calls else {})
+            )
+    tools = [
+        {
+            "type": "function",
+            "function": {"name": t["name"], "description": t["description"], "parameters": t["input_schema"]},
+        }
+        for t in request.get("tools", ())
+    ]
+    effort = {"reasoning_effort": request["output_config"]["effort"]} if "output_config" in request else {}
+    return {"messages": messages} | ({"tools": tools} if tools else {}) | effort
+
+
+@dataclass
+class _Heard:
+    """A reply, as its chunks come."""
+
+    text: str = ""
+    is_refused: bool = False
+    calls: dict[int, dict[str, str]] = field(default_factory=dict)
+    finish: str | None = None
+    tokens: Tokens | None = None
+
+    def add(self, chunk: Json) -> None:
+        self.tokens = usage.of_openai(chunk.get("usage") or {}) or self.tokens
+        for choice in chunk.get("choices") or ():
+            delta = choice.get("delta") or {}
+            self.text += delta.get("content") or ""
+            self.is_refused |= bool(delta.get("refusal"))
+            self.finish = choice.get("finish_reason") or self.finish
+            for part in delta.get("tool_calls") or ():
+                call = self.calls.setdefault(part.get("index") or 0, {"id": "", "name": "", "arguments": ""})
+                function = part.get("function") or {}
+                call["id"], call["name"] = part.get("id") or call["id"], function.get("name") or call["name"]
+                call["arguments"] += function.get("arguments") or ""
+
+    def reply(self) -> Reply:
+        if self.finish is None:
+            raise Failure("the reply was cut off", may_have_written=True)
+        if self.tokens is None:
+            raise wire.not_counted()
+        calls = [
+            {
+                "type": "tool_use",
+                "id": call["id"] or f"call_{at}",
+                "name": call["name"],
+                "input": _input(call),
+            }
+            for at, call in sorted(self.calls.items())
+        ]
+        reason = "refusal" if self.is_refused else _STOP_REASONS.get(self.finish, "end_turn")
+        return Reply([text_block(self.text)] * bool(self.text.strip()) + calls, reason, self.tokens)
+
+
+def _input(call: dict[str, str]) -> object:
+    """What is not JSON stays text, and the model hears that a tool's input is an object."""
+    try:
+        return json.loads(call["arguments"] or "{}")
+    except ValueError:
+        return call["arguments"]
+
+
+def failure_of(error: Exception) -> Failure:
+    body = getattr(error, "body", None)
+    said = str((body.get("message") if isinstance(body, dict) else None) or error or type(error).__name__)
+    if isinstance(error, openai.APIStatusError):
+        return Failure(
+            said, error.status_code, error.code, wire.retry_after(error.response.headers.get("retry-after"))
+        )
+    if isinstance(error, openai.APIError) and not isinstance(error, openai.APIConnectionError):  # an event
+        return Failure(said, wire.STATUS_OF.get(str(error.type), 200), error.code, may_have_written=True)
+    return wire.broken(said, error.__cause__ if isinstance(error, openai.OpenAIError) else error)

@@ -1,0 +1,151 @@
+"""The one way out of the sandbox: a port that is a proxy for the plan's hosts, and leads to the gateway."""
+
+import ipaddress
+import socket
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+from urllib.parse import SplitResult, urlsplit
+
+from lockstep_runtime.work.sandbox.launcher.relay import pump
+
+ADDRESS = "127.0.0.1"
+MAX_CONNECTIONS = 256
+MAX_NAMED = 20
+CONNECT_SECONDS = 30
+_LOCAL = ("localhost", ADDRESS)
+_OF_THIS_HOP = ("host", "connection", "proxy-connection", "proxy-authorization")
+
+Exchange = BaseHTTPRequestHandler
+
+
+class Door(ThreadingHTTPServer):
+    request_queue_size = MAX_CONNECTIONS
+
+    def __init__(self, hosts: tuple[str, ...]) -> None:
+        super().__init__((ADDRESS, 0), _Visit)
+        self.hosts = hosts
+        self.refused: Counter[str] = Counter()
+        self.behind: Callable[[Exchange], None] | None = None  # answers what is not for another host
+        self._room = threading.BoundedSemaphore(MAX_CONNECTIONS)
+
+    @property
+    def url(self) -> str:
+        return f"http://{ADDRESS}:{self.server_port}"
+
+    @property
+    def proxy_env(self) -> dict[str, str]:
+        if not self.hosts:
+            return {}
+        listed = {host.partition(":")[0] for host in self.hosts}
+        env = dict.fromkeys(("http_proxy", "https_proxy"), self.url)
+        env["no_proxy"] = ",".join(name for name in _LOCAL if name not in listed)
+        return env | {name.upper(): value for name, value in env.items()} | {"NODE_USE_ENV_PROXY": "1"}
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        return self._room.acquire(blocking=False)
+
+    def process_request_thread(self, request: Any, client_address: Any) -> None:
+        try:
+            super().process_request_thread(request, client_address)
+        finally:
+            self._room.release()
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """A caller that hangs up, or talks nonsense, is its own trouble."""
+
+    def allows(self, host: str, port: int) -> bool:
+        return host in self.hosts or f"{host}:{port}" in self.hosts
+
+    def reach(self, host: str, port: int) -> socket.socket:
+        if not self.allows(host, port):
+            raise self._refusal(host, port, "`sandbox.hosts` does not list it")
+        addresses = [str(found[4][0]) for found in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
+        # Whoever owns a listed name could point it at the runner, or at a cloud's metadata service.
+        if host not in (*_LOCAL, *addresses) and any(map(_is_near, addresses)):
+            raise self._refusal(host, port, "it leads to this machine or its link")
+        for address in addresses[:-1]:
+            with suppress(OSError):
+                return socket.create_connection((address, port), CONNECT_SECONDS)
+        return socket.create_connection((addresses[-1], port), CONNECT_SECONDS)
+
+    def _refusal(self, host: str, port: int, why: str) -> PermissionError:
+        name = f"{host[:200]}:{port}"
+        self.refused[name if name in self.refused or len(self.refused) < MAX_NAMED else "other hosts"] += 1
+        return PermissionError(f"lockstep refused {name}: {why}")
+
+
+def _is_near(address: str) -> bool:
+    parsed = ipaddress.ip_address(address)
+    parsed = getattr(parsed, "ipv4_mapped", None) or parsed
+    return parsed.is_loopback or parsed.is_link_local or parsed.is_unspecified
+
+
+@contextmanager
+def open_door(hosts: tuple[str, ...]) -> Iterator[Door]:
+    with Door(hosts) as door:
+        threading.Thread(target=door.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield door
+        finally:
+            door.shutdown()
+
+
+def answer(exchange: Exchange, status: int, body: bytes, kind: str = "text/plain") -> None:
+    with suppress(OSError):
+        exchange.send_response_only(status)
+        exchange.send_header("Content-Type", kind)
+        exchange.send_header("Content-Length", str(len(body)))
+        exchange.send_header("Connection", "close")
+        exchange.end_headers()
+        exchange.wfile.write(body)
+
+
+class _Visit(BaseHTTPRequestHandler):
+    server: Door
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def _serve(self) -> None:
+        self.close_connection = True
+        target = urlsplit(f"//{self.path}" if self.command == "CONNECT" else self.path)
+        if target.hostname and (target.hostname, target.port) != (ADDRESS, self.server.server_port):
+            self._proxy(target.hostname, target)
+        elif behind := self.server.behind:
+            self.path = target.path
+            behind(self)
+        else:
+            answer(self, 404, b"There is no gateway here.\n")
+
+    do_CONNECT = do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = _serve
+
+    def _proxy(self, host: str, target: SplitResult) -> None:
+        try:
+            far = self.server.reach(host.removesuffix("."), target.port or 80)
+        except OSError as error:
+            answer(self, 403 if isinstance(error, PermissionError) else 502, f"{error}\n".encode())
+            return
+        with far:
+            far.settimeout(None)
+            if self.command == "CONNECT":
+                self.wfile.write(b"HTTP/1.1 200 Connected\r\n\r\n")
+            else:
+                path = (target.path or "/") + f"?{target.query}" * bool(target.query)
+                kept = (f"{k}: {v}" for k, v in self.headers.items() if k.lower() not in _OF_THIS_HOP)
+                head = [
+                    f"{self.command} {path} HTTP/1.1",
+                    f"Host: {target.netloc}",
+                    "Connection: close",
+                    *kept,
+                ]
+                far.sendall("\r\n".join([*head, "", ""]).encode("latin-1"))
+            threading.Thread(target=pump, args=(self.rfile.read1, far), daemon=True).start()
+            pump(far.recv, self.connection)
+            with suppress(OSError):
+                self.connection.shutdown(socket.SHUT_RD)  # which ends the other direction
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass

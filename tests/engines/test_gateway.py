@@ -1,0 +1,148 @@
+"""An honest engine of the simplest kind, through each API."""
+
+import itertools
+import json
+
+import pytest
+
+from lockstep_runtime.git import Git
+from lockstep_runtime.ledger import halt
+from lockstep_runtime.work.model import call as calling
+from support import bug
+from support.engines import engine_repo, facts, run_engine
+from support.repos import lockstep
+from support.runs import run_fix
+
+HELLO = {"text": "Hello back."}
+FOREVER = "while True: ask()"
+
+
+@pytest.fixture(autouse=True)
+def _short_pauses(monkeypatch):
+    monkeypatch.setattr(calling, "LONGEST_PAUSE_SECONDS", 0.01)
+
+
+@pytest.mark.parametrize(
+    ("provider", "path", "said", "limit"),
+    [
+        ("anthropic", "messages", "messages", "max_tokens"),
+        ("openai", "chat/completions", "messages", "max_completion_tokens"),
+        ("openai", "responses", "input", "max_output_tokens"),
+    ],
+)
+def test_each_api_is_metered_streamed_or_not(tmp_path, provider, path, said, limit):
+    script = f"""
+        body = {{"model": MODEL, "{said}": [{{"role": "user", "content": "word " * 3000}}]}}
+        report(replies=[post("/v1/{path}", body | {{"stream": each}}) for each in (False, True)])
+    """
+    run = run_engine(tmp_path, script, [HELLO] * 2, top=f"provider: {provider}")
+    (_, whole), (_, streamed) = facts(run)["replies"]
+    assert "Hello back." in json.dumps(json.loads(whole)) and "Hello back." in streamed.partition("data: ")[2]
+    assert [request[limit] for request in run.model.requests] == [32_000] * 2
+    assert (run.record["turns"], run.record["engine"], run.record["unmeasured_usd"]) == (2, "command", 0)
+    names = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+    assert list(run.record["tokens"].values()) == [sum(b[name] for b in run.model.bills) for name in names]
+
+
+def test_a_miss_starts_it_again_and_the_proof_is_the_same(tmp_path, backend):
+    script = f"""
+        if os.environ["LOCKSTEP_STAGE"] == "reproduce":
+            assert {bug.TITLE!r} in PROMPT
+            pathlib.Path("tests/test_add.py").write_text({bug.REPRODUCER!r})
+        else:
+            sign = "+" if "it is not done" in PROMPT else "*"
+            pathlib.Path("calc.py").write_text({bug.FILES["calc.py"]!r}.replace("-", sign))
+        print("a log line", file=sys.stderr)
+        print('{{"summary": "It adds."}}')
+    """
+    run = run_engine(tmp_path, script, spec=bug.SPEC)
+    assert (run.record["proof"], run.record["summary"], run.record["sandbox"]) == (
+        "strong",
+        "It adds.",
+        backend,
+    )
+    assert "not met" in run.stderr and run.changed() == ["calc.py", "tests/test_add.py"]
+
+
+@pytest.mark.parametrize(
+    ("call", "status"),
+    [("conclude", {"reason": "Fixed in café."}), ("ask_person", {"question": "Why?"})],
+    ids=["concluded", "parked"],
+)
+def test_it_can_end_the_run_with_a_tool(tmp_path, backend, call, status):
+    script = f"""
+        assert "{call}: " in PROMPT and "read_file: " not in PROMPT
+        subprocess.run(["lockstep-tool", "{call}", {json.dumps(status, ensure_ascii=False)!r}])
+        subprocess.run(["sleep", "600"])
+    """
+    record = run_engine(tmp_path, script).record
+    assert record["status"] == {"conclude": "concluded", "ask_person": "parked"}[call]
+    assert (record["question"] or record["summary"]) in status.values()
+
+
+def test_staged_outputs_pass_the_one_dispatch(tmp_path):
+    script = """
+        def tool(name, **given):
+            done = subprocess.run(["lockstep-tool", name], input=json.dumps(given), text=True, capture_output=True)
+            return done.returncode, done.stdout
+        report(filed=tool("file_ticket", title="Other", body="Also."), denied=tool("add_labels", labels=["x"]))
+    """
+    run = run_engine(tmp_path, script)
+    assert facts(run)["filed"][0] == 0 and facts(run)["denied"] == [
+        1,
+        "add_labels is not allowed in this stage.\n",
+    ]
+    assert "ticket-" in run.stderr and "tool.denied" in run.findings
+
+
+def test_faults_are_waited_out_and_a_cut_stream_is_assumed(tmp_path):
+    turns = [{"status": 529}, {"status": 500}, HELLO, HELLO | {"drop": True}, {"status": 400}]
+    run = run_engine(tmp_path, "report(got=[ask()[0], ask(stream=True)[0], ask()[0]])", turns)
+    assert (facts(run)["got"], run.record["turns"]) == ([200, 200, 400], 1)
+    assert run.record["unmeasured_usd"] == pytest.approx(0.32)
+
+
+@pytest.mark.parametrize(
+    ("turn", "entry", "status", "reason"),
+    [
+        ({"status": 401, "error": {"message": "invalid x-api-key"}}, "", "errored", "invalid x-api-key"),
+        ({"status": 402}, "", "over-budget", "the provider's own spend limit"),
+        (HELLO, "limits: {idle-turns: 3}", "exhausted", "3 idle turns"),
+        ({"wait": 600}, "limits: {minutes: 0.05}", "timed-out", "deadline"),
+    ],
+)
+def test_it_ends_as_the_native_loop_would_and_its_change_is_kept(tmp_path, turn, entry, status, reason):
+    script = f"pathlib.Path('paid.txt').write_text('x')\n{FOREVER}"
+    record = run_engine(tmp_path, script, itertools.repeat(turn), entry=entry).record
+    assert (record["status"], record["kept_change"]) == (status, True) and reason in record["reason"]
+
+
+def test_a_halt_stops_it_by_its_next_turn(tmp_path):
+    repo = engine_repo(tmp_path, FOREVER)
+    run = run_fix(repo, [HELLO, lambda _: halt.set_halt(Git(repo), None) or HELLO, HELLO])
+    assert (run.record["status"], len(run.model.requests)) == ("halted", 2)
+
+
+def test_a_fallback_starts_it_afresh_on_the_other_model(tmp_path):
+    turns = [*[{"status": 529}] * 3, HELLO]
+    run = run_engine(tmp_path, "ask(); report(model=MODEL)", turns, entry="fallback: [claude-sonnet-5-5]")
+    assert facts(run)["model"] == run.record["model"] == "claude-sonnet-5-5"
+
+
+def test_an_engine_that_crashes_is_quoted(tmp_path):
+    record = run_engine(tmp_path, "sys.exit('no such setting')").record
+    assert (record["status"], record["reason"]) == ("errored", "the engine exited with 1: no such setting")
+
+
+def test_a_long_conversation_is_not_priced_by_its_bytes(tmp_path):
+    script = """
+        said = []
+        for turn in range(8):
+            said += [{"role": "user", "content": f"{turn} " * 20_000}]
+            assert ask(messages=said, max_tokens=1024, cache_control={"type": "ephemeral"})[0] == 200
+            said += [{"role": "assistant", "content": "Hello back."}]
+        report()
+    """
+    run = run_engine(tmp_path, script, [HELLO] * 8, entry="limits: {budget-usd: 0.65}")
+    assert (run.record["status"], run.record["turns"]) == ("succeeded", 8)
+    assert "command" in json.loads(lockstep(run.repo, "report", "--json").stdout)["live"]["engines"]

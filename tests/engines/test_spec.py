@@ -1,0 +1,48 @@
+"""Engines, hosts and OpenAI's providers under rules that may be older than they are."""
+
+import pytest
+
+from lockstep.changes.compare import between
+from lockstep.diagnostics import SpecError
+from lockstep.workflow import access
+from support.specs import FIX, plan_of
+
+CODEX = FIX + "engine: codex\n"
+HOSTS = FIX + "sandbox: {hosts: [PyPI.org, 'mirror.example:8443']}\n"
+
+
+@pytest.mark.parametrize(
+    ("spec", "cause"),
+    [
+        (CODEX + "deny-tools: [run]\n", "has a shell, and lockstep.yml denies the tool `run`"),
+        (FIX + "  triage:\nengine: {command: agent}\n", "has a shell, and anyone can start `triage`"),
+        (CODEX + "allow-engines: [native, claude-code]\n", "does not allow the engine `codex`"),
+        (CODEX + "allow-providers: [anthropic]\n", "does not allow the provider `openai`"),
+        (CODEX + "allow-secrets: []\n", "does not allow the secret `OPENAI_API_KEY`"),
+        (CODEX + "models: [claude-sonnet-5-6]\n", "does not allow the model `gpt-6.2-sol`"),
+        (CODEX + "provider: anthropic\n", "codex cannot call a provider of kind `anthropic`"),
+        (CODEX + "model: gpt-99\n", "has no price"),
+        (FIX + "provider: openai\nmodel: claude-opus-5-6\n", "OpenAI does not serve"),
+        (HOSTS + "network: loopback\n", "shuts the sandbox's network"),
+        (HOSTS + "allow-hosts: [pypi.org]\n", "does not allow the host `mirror.example:8443`"),
+        (FIX + "sandbox: {hosts: ['https://pypi.org/']}\n", "is not a host"),
+    ],
+)
+def test_what_a_rule_forbids_does_not_compile(spec, cause):
+    with pytest.raises(SpecError) as refusal:
+        plan_of(spec)
+    assert any(cause in found.cause for found in refusal.value.diagnostics), refusal.value.diagnostics
+
+
+def test_codex_brings_its_provider_its_model_and_its_secret():
+    plan = plan_of(CODEX)
+    assert (plan.model, access.work_secrets(plan)) == ("gpt-6.2-sol", {"OPENAI_API_KEY": "OPENAI_API_KEY"})
+
+
+def test_a_layer_that_lists_hosts_allows_them_and_diff_calls_each_grant_looser():
+    plan = plan_of(
+        HOSTS + "network: loopback\nallow-hosts: [pypi.org, mirror.example]\nengine: claude-code\n"
+    )
+    assert plan.sandbox.hosts == ("mirror.example:8443", "pypi.org")
+    found = {each.key: each.direction for each in between(plan_of(FIX), plan)}
+    assert found == {"engine.kind": "looser", "sandbox.hosts": "looser"}
