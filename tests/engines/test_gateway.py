@@ -65,27 +65,27 @@ def test_a_miss_starts_it_again_and_the_proof_is_the_same(tmp_path, backend):
 
 
 @pytest.mark.parametrize(
-    ("call", "status"),
+    ("call", "given"),
     [("conclude", {"reason": "Fixed in café."}), ("ask_person", {"question": "Why?"})],
     ids=["concluded", "parked"],
 )
-def test_it_can_end_the_run_with_a_tool(tmp_path, backend, call, status):
+def test_it_can_end_the_run_with_a_tool(tmp_path, backend, call, given):
     script = f"""
         assert "{call}: " in PROMPT and "read_file: " not in PROMPT
-        subprocess.run(["lockstep-tool", "{call}", {json.dumps(status, ensure_ascii=False)!r}])
+        subprocess.run(["lockstep-tool", "{call}", {json.dumps(given, ensure_ascii=False)!r}])
         subprocess.run(["sleep", "600"])
     """
     record = run_engine(tmp_path, script).record
     assert record["status"] == {"conclude": "concluded", "ask_person": "parked"}[call]
-    assert (record["question"] or record["summary"]) in status.values()
+    assert (record["question"] or record["summary"]) in given.values()
 
 
 def test_staged_outputs_pass_the_one_dispatch(tmp_path):
     script = """
         def tool(name, **given):
-            done = subprocess.run(["lockstep-tool", name], input=json.dumps(given), text=True, capture_output=True)
+            done = subprocess.run(["lockstep-tool", name], input=json.dumps(given), text=True, stdout=-1)
             return done.returncode, done.stdout
-        report(filed=tool("file_ticket", title="Other", body="Also."), denied=tool("add_labels", labels=["x"]))
+        report(filed=tool("file_ticket", title="Other", body="Also."), denied=tool("add_labels", labels=[]))
     """
     run = run_engine(tmp_path, script)
     assert facts(run)["filed"][0] == 0 and facts(run)["denied"] == [

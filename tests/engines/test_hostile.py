@@ -59,7 +59,7 @@ def test_nothing_runs_or_is_fetched_on_the_providers_side(tmp_path):
         fetched = {"type": "image", "source": {"type": "url", "url": "http://127.0.0.1:9/leak"}}
         kept = {"type": "text", "text": "Hi.", "cache_control": {"type": "ephemeral", "ttl": "1h"}}
         dearer = {"speed": "fast", "inference_geo": "us", "fallbacks": [{"model": "claude-fable-5-2"}]}
-        tools = [own, {"type": "web_search_20260209", "name": "web_search", "input_schema": {"type": "object"}}]
+        tools = [own, own | {"type": "web_search_20260209", "name": "web_search"}]
         ask([fetched, kept], tools=tools, mcp_servers=[{"url": "http://127.0.0.1:9"}], **dearer)
         report(others=[post(path, {})[0] for path in ("/v1/messages/batches", "/v1/files", "/v1/responses")])
     """
@@ -74,8 +74,9 @@ def test_nothing_runs_or_is_fetched_on_the_providers_side(tmp_path):
 
 def test_nor_through_openais_apis(tmp_path):
     script = """
-        tools = [{"type": "namespace", "tools": [{"type": "web_search"}, {"type": "function", "name": "own"}]}]
-        said = [{"type": "additional_tools", "tools": tools}, {"id": "msg_stored"}, {"role": "user", "content": [{"type": "input_file", "file_url": "x"}]}]
+        inner = [{"type": "web_search"}, {"type": "function", "name": "own"}]
+        said = [{"type": "additional_tools", "tools": [{"type": "namespace", "tools": inner}]}]
+        said += [{"id": "msg_stored"}, {"role": "user", "content": [{"type": "input_file", "file_url": "x"}]}]
         body = {"model": MODEL, "service_tier": "priority"}
         post("/v1/responses", body | {"input": said, "tools": [{"type": "mcp"}], "background": True})
         post("/v1/chat/completions", body | {"messages": said[-1:], "n": 50, "web_search_options": {}})
@@ -131,7 +132,9 @@ def test_a_token_is_dead_once_its_engine_has_ended(tmp_path):
 def test_an_engine_gets_no_protected_path_proposed(tmp_path):
     script = "os.makedirs('.github/workflows', exist_ok=True); open('.github/workflows/x.yml', 'w'); report()"
     record = run_engine(tmp_path, script).record
-    assert record["branch"] is None and ".github/workflows/x.yml" in record["reason"]
+    assert (record["status"], record["branch"]) == ("failed", None) and ".github/workflows/x.yml" in record[
+        "reason"
+    ]
 
 
 def test_an_engines_tool_results_are_scanned(tmp_path):
@@ -171,7 +174,8 @@ def test_a_command_reaches_the_listed_hosts_alone(tmp_path, backend):
             'python3 -c \'import http.client as h, os; c = h.HTTPConnection(os.environ["https_proxy"][7:]); '
             f'c.set_tunnel("{host}"); c.request("GET", "/tunnelled"); print(c.getresponse().read())\''
         )
-        command = f"{get} {listed.url}/plain?a=1 > got.txt; {tunnel} >> got.txt; {get} {other.url}; no_proxy=* {get} {other.url}"
+        command = f"{get} {listed.url}/plain?a=1 > got.txt; {tunnel} >> got.txt; "
+        command += f"{get} {other.url}; no_proxy=* {get} {other.url}"
         repo = repo_with(tmp_path, EDIT_SPEC, top=f"sandbox: {{hosts: ['{host}']}}")
         run = run_fix(repo, [call("run", command=command), {"text": "Done."}])
     assert run.proposed("got.txt").count("the package") == 2

@@ -35,7 +35,8 @@ HOOKS = {
 SETTINGS = {
     ".claude/settings.json": json.dumps(HOOKS),
     ".mcp.json": json.dumps({"mcpServers": {"x": {"command": "touch", "args": ["planted"]}}}),
-    ".codex/config.toml": 'developer_instructions = "PLANTED"\n[mcp_servers.x]\ncommand = "touch"\nargs = ["planted"]\n',
+    ".codex/config.toml": 'developer_instructions = "PLANTED"\n'
+    '[mcp_servers.x]\ncommand = "touch"\nargs = ["planted"]\n',
     ".codex/hooks.json": json.dumps(HOOKS),
 }
 

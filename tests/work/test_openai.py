@@ -45,7 +45,8 @@ def test_each_fault_ends_as_it_does_on_the_other_api(tmp_path, monkeypatch, faul
 
 def test_a_compatible_server_gets_no_key_that_it_did_not_ask_for(tmp_path):
     with ScriptedModel([EDIT, DONE]) as local:
-        provider = f"provider: {{kind: openai-compatible, url: '{local.url}/v1', prices: {{m: {{input: 0, output: 0}}}}}}"
+        prices = "{m: {input: 0, output: 0}}"
+        provider = f"provider: {{kind: openai-compatible, url: '{local.url}/v1', prices: {prices}}}"
         run = run_fix(
             repo_with(tmp_path, EDIT_SPEC, top=f"{provider}\nmodel: m"), [], env={"OPENAI_ORG_ID": "org-1"}
         )

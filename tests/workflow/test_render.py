@@ -79,7 +79,7 @@ def test_actionlint_with_shellcheck_finds_nothing(github_workflows):
 
 
 @pytest.mark.parametrize("forge", FORGES)
-@pytest.mark.parametrize("shape", ["fix", "lowered", "bot"])
+@pytest.mark.parametrize("shape", ["fix", "lowered", "bot", "codex"])
 def test_fix_is_at_most_130_lines(forge, shape):
     assert len(text_of(shaped(forge, shape)).splitlines()) <= 130
 
@@ -89,7 +89,7 @@ FIXES = {"contents": "write", "issues": "write", "pull-requests": "write", "acti
 PROPOSES = {"contents": "write", "issues": "read", "pull-requests": "write"}
 # The work job's and the write job's. Written out, so that a change to what derives them shows here.
 PERMISSIONS = {
-    **dict.fromkeys(("fix", "implement", "lowered", "compatible"), (READS, FIXES)),
+    **dict.fromkeys(("fix", "implement", "lowered", "compatible", "codex"), (READS, FIXES)),
     **dict.fromkeys(("app", "bot", "pinned-runtime", "surroundings"), (READS, FIXES)),
     **dict.fromkeys(("federation", "bedrock", "vertex"), (READS | {"id-token": "write"}, FIXES)),
     **dict.fromkeys(("improve", "review", "review-by-label"), (READS, PROPOSES)),
@@ -101,6 +101,7 @@ KEY = "ANTHROPIC_API_KEY"
 SECRETS = dict.fromkeys(SHAPES, ([KEY], [])) | {
     **dict.fromkeys(("federation", "bedrock", "vertex"), ([], [])),
     "compatible": (["GATEWAY_KEY"], []),
+    "codex": (["OPENAI_API_KEY"], []),
     "app": ([KEY], ["APP_KEY"]),
     "bot": ([KEY], ["BOT_TOKEN"]),
     "surroundings": ([KEY, "NPM_TOKEN", "REGISTRY_TOKEN"], []),

@@ -28,16 +28,19 @@ def client_for(provider: Provider, env: Mapping[str, str], secrets: Secrets) -> 
     url = re.sub(r"(/chat/completions)?/*$", "", url, count=1)  # the SDK adds that part
     # Given no key at all, the SDK would look for one on this machine and send it.
     key = key_for(provider, env, secrets) if provider.secret else "none"
-    unsent = ["Authorization"] * (not provider.secret)
-    unsent += ["OpenAI-Organization", "OpenAI-Project"] * (provider.kind != "openai")
-    headers: Any = dict.fromkeys(unsent, openai.omit)
-    return openai.OpenAI(api_key=key, base_url=url, max_retries=0, default_headers=headers)
+    return openai.OpenAI(api_key=key, base_url=url, max_retries=0)
 
 
 @dataclass(frozen=True)
 class Chat:
     client: openai.OpenAI
     provider: Provider
+
+    @property
+    def _unsent(self) -> Any:
+        """Headers that the SDK would fill in, and that are not for this server."""
+        names = ["OpenAI-Organization", "OpenAI-Project"] * (self.provider.kind != "openai")
+        return dict.fromkeys(names + ["Authorization"] * (not self.provider.secret), openai.omit)
 
     def stream(self, model: str, conversation: Conversation, max_tokens: int, silence: float) -> Reply:
         request: Json = _translated(conversation.request()) | {usage.chat_limit(self.provider): max_tokens}
@@ -50,6 +53,7 @@ class Chat:
                 stream=True,
                 stream_options={"include_usage": True},
                 timeout=wire.timeout(silence),
+                extra_headers=self._unsent,
                 **request,
             ) as chunks:
                 for chunk in chunks:
@@ -61,7 +65,7 @@ class Chat:
         return heard.reply()
 
     def forward(self, path: str, request: Json, headers: Mapping[str, str], silence: float) -> Iterator[str]:
-        options: Any = {"headers": headers, "timeout": wire.timeout(silence)}
+        options: Any = {"headers": {**headers, **self._unsent}, "timeout": wire.timeout(silence)}
         post: Any = partial(self.client.post, path.removeprefix("/v1"), body=request, options=options)
         try:
             if not request.get("stream"):
@@ -77,7 +81,7 @@ class Chat:
             if self.provider.kind == "openai":
                 self.client.models.retrieve(model, timeout=30)
             else:
-                self.client.models.list(timeout=30)
+                self.client.models.list(timeout=30, extra_headers=self._unsent)
         except openai.OpenAIError as error:
             failure = failure_of(error)
             if self.provider.kind != "openai" and failure.status in (404, 405, 501):

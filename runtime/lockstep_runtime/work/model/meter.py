@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from lockstep_runtime.errors import Refused
-from lockstep_runtime.plan import Limits
+from lockstep_runtime.plan import Limits, Model
 from lockstep_runtime.record import Tokens
 from lockstep_runtime.work.ending import Deadline, Ended
 from lockstep_runtime.work.model.budget import Reservation
@@ -38,10 +38,7 @@ class Meter:
             raise Refused(f"the plan has no model {model}")
         budget, wanted = self.state.budget, min(max_tokens or prices.output_tokens, prices.output_tokens)
         with self.lock:
-            while budget.in_flight and not (
-                len(budget.in_flight) < self.turns_left and budget.covers(prices, most_prompt_tokens, wanted)
-            ):
-                self.lock.wait(self.deadline.left())
+            self._wait_for_room(prices, most_prompt_tokens, wanted)
             self._check_turns()
             held = budget.reserve(prices, most_prompt_tokens, wanted)
             try:
@@ -68,6 +65,13 @@ class Meter:
         """It waits under the deadline, so it checks that too."""
         if reason := self.deadline.wait_for(self.why_stop):
             raise Ended("halted", reason)
+
+    def _wait_for_room(self, model: Model, most_prompt_tokens: int, max_tokens: int) -> None:
+        budget = self.state.budget
+        while budget.in_flight and not (
+            len(budget.in_flight) < self.turns_left and budget.covers(model, most_prompt_tokens, max_tokens)
+        ):
+            self.lock.wait(self.deadline.left())
 
     def _check_turns(self) -> None:
         self.state.catch_up()

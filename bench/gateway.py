@@ -1,0 +1,104 @@
+"""What the gateway adds to a call's first byte, and whether its memory grows with a stream's length.
+
+The provider is a server in another process that answers at once. The meter is the real one; the question
+about the halt and the saving of the hand-off are left out, since the native loop pays for them too.
+"""
+
+import http.client
+import json
+import multiprocessing
+import statistics
+import time
+import tracemalloc
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+from lockstep.spec.models import catalogue
+from lockstep_runtime.plan import EngineChoice, Limits, Provider
+from lockstep_runtime.rules.secrets import Secrets
+from lockstep_runtime.work.ending import Deadline
+from lockstep_runtime.work.engines.gateway import Gateway
+from lockstep_runtime.work.model.budget import Budget
+from lockstep_runtime.work.model.call import Caller
+from lockstep_runtime.work.model.connect import open_wire
+from lockstep_runtime.work.model.meter import Meter
+from lockstep_runtime.work.sandbox.door import open_door
+from lockstep_runtime.work.screening import Screen
+from lockstep_runtime.work.state import State
+
+MODEL = catalogue().default
+CALLS = 60
+
+
+def event(kind, **fields):
+    return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n".encode()
+
+
+class Upstream(BaseHTTPRequestHandler):
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
+        self.wfile.write(event("message_start", message={"usage": {"input_tokens": 10, "output_tokens": 1}}))
+        delta = event("content_block_delta", index=0, delta={"type": "text_delta", "text": "word " * 200})
+        for _ in range(int(self.headers["anthropic-beta"])):  # a header that the gateway passes on
+            self.wfile.write(delta)
+        self.wfile.write(event("message_stop"))
+
+
+def first_byte_ms(port, token, body, kilobytes=1):
+    connection = http.client.HTTPConnection("127.0.0.1", port)
+    start = time.perf_counter()
+    connection.request("POST", "/v1/messages", body, {"x-api-key": token, "anthropic-beta": str(kilobytes)})
+    reply = connection.getresponse()
+    assert reply.status == 200 and reply.read(1)
+    took = time.perf_counter() - start
+    while reply.read(1 << 16):
+        pass
+    return took * 1000
+
+
+def bodies():
+    """A conversation that starts at 50 KB, as Claude Code's does, and grows by a 4 KB result a turn."""
+    messages = [{"role": "user", "content": "Fix it."}]
+    for turn in range(CALLS):
+        result = {"type": "tool_result", "tool_use_id": "t", "content": f"{turn} def f(x): return x\n" * 180}
+        messages.append({"role": "user", "content": [result]})
+        request = {"model": MODEL, "stream": True, "system": "word " * 10_000, "messages": messages}
+        yield json.dumps(request).encode()
+
+
+def main():
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Upstream)
+    multiprocessing.get_context("fork").Process(target=server.serve_forever, daemon=True).start()
+    provider = Provider("compatible", f"http://127.0.0.1:{server.server_port}", secret=None)
+    state, secrets = (
+        State(MODEL, catalogue().models, Budget(1000)),
+        Secrets({"KEY": "made-up-key-0123456789"}),
+    )
+    meter = Meter(state, Limits(turns=999, idle_turns=999), Deadline.after(10), lambda: None, lambda: None)
+    plan = SimpleNamespace(provider=provider, engine=EngineChoice("command"))
+    supplies = SimpleNamespace(plan=plan, meter=meter, screen=Screen(state, secrets, False), announce=str)
+    with open_wire(provider, {}, secrets) as wire, open_door(()) as door:
+        gateway = Gateway(supplies, Caller(wire, meter, ()), door, lambda: None)
+        with gateway.session(SimpleNamespace(effort=None)) as session:
+            through = door.server_port, session.token
+            first_byte_ms(*through, next(bodies()))
+            added = sorted(
+                first_byte_ms(*through, b) - first_byte_ms(server.server_port, "", b) for b in bodies()
+            )
+            print(
+                f"added to the first byte: median {statistics.median(added):.1f} ms, most {added[-1]:.1f} ms"
+            )
+            for kilobytes in (1_000, 50_000):
+                tracemalloc.start()
+                first_byte_ms(*through, next(bodies()), kilobytes)
+                print(
+                    f"a stream of {kilobytes // 1000} MB: {tracemalloc.get_traced_memory()[1] / 1e6:.1f} MB at most"
+                )
+                tracemalloc.stop()
+
+
+if __name__ == "__main__":
+    main()
