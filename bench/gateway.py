@@ -8,6 +8,7 @@ import http.client
 import json
 import multiprocessing
 import statistics
+import sys
 import time
 import tracemalloc
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -88,17 +89,17 @@ def main():
             added = sorted(
                 first_byte_ms(*through, b) - first_byte_ms(server.server_port, "", b) for b in bodies()
             )
-            print(
-                f"added to the first byte: median {statistics.median(added):.1f} ms, most {added[-1]:.1f} ms"
-            )
+            peaks = []
             for kilobytes in (1_000, 50_000):
                 tracemalloc.start()
                 first_byte_ms(*through, next(bodies()), kilobytes)
-                print(
-                    f"a stream of {kilobytes // 1000} MB: {tracemalloc.get_traced_memory()[1] / 1e6:.1f} MB at most"
-                )
+                peaks.append(tracemalloc.get_traced_memory()[1] / 1e6)
                 tracemalloc.stop()
+    median = statistics.median(added)
+    print(f"added to the first byte: median {median:.1f} ms (target: under 20), most {added[-1]:.1f} ms")
+    print(f"peak memory: {peaks[0]:.1f} MB for a stream of 1 MB, {peaks[1]:.1f} MB for one of 50")
+    return median < 20 and peaks[1] <= 1.5 * peaks[0]
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(not main())
