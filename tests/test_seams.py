@@ -48,8 +48,9 @@ def test_the_meter_lets_no_engine_call_a_model_that_the_plan_lacks(tmp_path, mon
 
 
 def test_every_trigger_has_its_field_and_only_a_gated_one_shuts_out_strangers():
-    values = {"flag": True, "label": "go", "schedules": ["0 3 * * 1"]}
-    assert {each.key for each in TRIGGERS} == set(msgspec.to_builtins(Triggers()))
+    values = {"flag": True, "label": "go", "schedules": ["0 3 * * 1"], "command": "/go"}
+    values |= {kind: ["x"] for kind in ("workflows", "paths", "tags")}
+    assert {*(each.key for each in TRIGGERS), *Triggers.REFINING} == set(msgspec.to_builtins(Triggers()))
     plans = {each.key: msgspec.convert({each.key: values[each.takes]}, Triggers) for each in TRIGGERS}
     assert {key for key, on in plans.items() if on.open_to_strangers} == {"issue", "pull-request"}
 

@@ -21,6 +21,7 @@ atexit.register(gc.freeze)
 # Listed here so that `--help` and completion import none of them.
 COMMANDS = {
     "init": "Start a spec from what the repository holds.",
+    "add": "Put a strategy from the gallery into the spec.",
     "compile": "Write the plans and workflows, or check them for drift.",
     "doctor": "Find what would waste a paid run.",
     "demo": "Watch the whole loop offline, with a scripted model.",

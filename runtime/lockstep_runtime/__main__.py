@@ -67,7 +67,13 @@ def _write(job: Job, folder: Path) -> tuple[Status, str, str]:
     return record.status, record.reason, step_summary(record)
 
 
-JOBS = {"work": _work, "write": _write}
+def _acknowledge(job: Job, folder: Path) -> tuple[Status, str, str]:
+    from lockstep_runtime.write.acknowledge import acknowledge
+
+    return "succeeded", acknowledge(job), ""
+
+
+JOBS = {"work": _work, "write": _write, "acknowledge": _acknowledge}
 
 
 if __name__ == "__main__":

@@ -8,13 +8,16 @@ import msgspec
 from lockstep_runtime.formats import VERSION, Frozen
 
 ForgeKind = Literal["github", "forgejo"]
-Output = Literal["pull-request", "ticket", "comment", "labels", "review"]
+Output = Literal["pull-request", "ticket", "comment", "labels", "review", "push", "release-notes"]
+Context = Literal[
+    "thread", "diff", "reviews", "ci-log", "commits", "merged-pull-requests", "similar-issues", "alerts"
+]
 ProviderKind = Literal["anthropic", "bedrock", "vertex", "compatible", "openai", "openai-compatible"]
 Network = Literal["host", "loopback", "none"]
-Until = Literal["answer", "tests-fail", "tests-pass", "score-improves"]
+Until = Literal["answer", "tests-fail", "tests-pass", "tests-mended", "score-improves"]
 Write = Literal["none", "tests", "source", "code", "any"] | tuple[str, ...]
 
-READING_TOOLS = ("read_file", "list_files", "search", "read_skill")
+READING_TOOLS = ("read_file", "list_files", "search", "read_skill", "read_context")
 EDITING_TOOLS = ("write_file", "edit_file", "delete_file")
 COMMAND_TOOLS = ("run", "run_tests")
 OUTPUT_TOOLS: dict[str, Output] = {
@@ -54,6 +57,7 @@ class Limits(_Part, frozen=True):
         int, Limit("Size of the lines that one change adds and removes.", 4096, zero=True, asked=False)
     ] = 4096
     approval_hours: Annotated[float, Limit("How long a label counts as approval.", 24.0, asked=False)] = 24.0
+    max_open: Annotated[int, Limit("A strategy's open proposals.", 1000, zero=True, asked=False)] = 1000
     memory_mb: Annotated[int, Limit("Memory of one command in the sandbox.", 1_048_576, asked=False)] = 16_384
     processes: Annotated[int, Limit("Processes and threads of one command.", 65_536, asked=False)] = 8_192
     disk_mb: Annotated[int, Limit("What one command may write to disk.", 1_048_576, asked=False)] = 20_480
@@ -112,14 +116,26 @@ class Provider(_Part, frozen=True):
         return bool(self.role or self.identity_provider or self.federation_rule)
 
 
+class Input(_Part, frozen=True):
+    description: str = ""
+    default: str | None = None  # with none, it has to be given
+
+
 class Triggers(_Part, frozen=True):
     label: str | None = None
     pull_request: bool = False
     issue: bool = False
     schedule: tuple[str, ...] = ()
     manual: bool = False
+    command: str | None = None
+    ci_failed: tuple[str, ...] = ()
+    push: tuple[str, ...] = ()
+    tag: tuple[str, ...] = ()
+    authors: tuple[str, ...] = ()
+    inputs: dict[str, Input] = msgspec.field(default_factory=dict)
+    REFINING: ClassVar = ("authors", "inputs")  # these start nothing
     # A stranger can fire any trigger that is not named here.
-    GATED: ClassVar = ("label", "schedule", "manual")
+    GATED: ClassVar = ("label", "schedule", "manual", "command", "ci-failed", "push", "tag", *REFINING)
 
     @property
     def open_to_strangers(self) -> bool:
@@ -136,6 +152,7 @@ class Stage(_Part, frozen=True):
     tools: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
     change: Literal["required", "optional"] = "required"
+    repeat: int = 1  # how many runs of the suite must all pass
 
 
 class Project(_Part, frozen=True):
@@ -158,6 +175,8 @@ class SandboxRules(_Part, frozen=True):
     network: Network = "loopback"
     read: tuple[str, ...] = ()
     hosts: tuple[str, ...] = ()
+    # On another branch's code: whether its `setup` runs, in the sandbox, in place of the default branch's.
+    branch_setup: bool = False
 
 
 class Skill(_Part, frozen=True):
@@ -236,6 +255,7 @@ class Plan(_Part, frozen=True, kw_only=True):
     allow_models: tuple[str, ...] | None = None  # policy's `models`, for a run parked on another model
     provider: Provider = Provider()
     engine: EngineChoice = EngineChoice()
+    context: tuple[Context, ...] = ()
     outputs: tuple[Output, ...]
     proposals: Proposals = Proposals()
     labels: tuple[str, ...] = ()  # what the `labels` output may apply
@@ -264,6 +284,20 @@ class Plan(_Part, frozen=True, kw_only=True):
     @property
     def proposes(self) -> bool:
         return self.mode == "live" and "pull-request" in self.outputs
+
+    @property
+    def commits(self) -> bool:
+        """Whether an output makes a commit of the change."""
+        return "pull-request" in self.outputs or "push" in self.outputs
+
+    @property
+    def revises(self) -> bool:
+        """Whether a run on a pull request is a revision, which only the strategy's own may get."""
+        return "pull-request" in self.outputs and "push" not in self.outputs
+
+    @property
+    def counts_proposals(self) -> bool:
+        return self.proposes and self.limits.max_open < LIMITS["max-open"].floor
 
     def branch_for(self, run: str, ticket: int | None) -> str:
         name = re.sub(r"[^A-Za-z0-9_-]", "-", run)

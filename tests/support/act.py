@@ -88,7 +88,8 @@ def records(repo):
 def run_workflow(repo, name, event, turns=(), secrets=None, variables=None, run_id=None):
     """Run lockstep-NAME.yml for `event`, as the commit that the event is about has it."""
     folder, run = Path(tempfile.mkdtemp(dir=repo.site.folder)), str(run_id or next(_RUN_IDS))
-    head = event["pull_request"]["head"] if "pull_request" in event else {"ref": None, "sha": repo.head()}
+    is_on_pull = "pull_request" in event and "comment" not in event
+    head = event["pull_request"]["head"] if is_on_pull else {"ref": None, "sha": repo.head()}
     workflows = workflow.FOLDERS["github"] if repo.kind == "github" else workflow.GITEA_FOLDER
     text = repo.read(f"{workflows}/lockstep-{name}.yml", head["ref"]).decode()
     told = repo.env(event, run_id=run)

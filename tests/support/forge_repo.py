@@ -66,14 +66,15 @@ class ForgeRepo:
         """The variables of a CI job that `event` started."""
         path = self.site.folder / f"event-{secrets.token_hex(4)}.json"
         path.write_text(json.dumps(event))
-        named = {"pull_request": "pull_request", "issue": "issues", "inputs": "workflow_dispatch"}
+        named = {"comment": "issue_comment", "workflow_run": "workflow_run", "after": "push"}
+        named |= {"pull_request": "pull_request", "issue": "issues", "inputs": "workflow_dispatch"}
         values = {
             "ACTIONS": "true",
             "ACTOR": event["sender"]["login"],
             "API_URL": self.api_url,
             "EVENT_NAME": next((name for key, name in named.items() if key in event), "schedule"),
             "EVENT_PATH": str(path),
-            "REF": f"refs/heads/{self.default_branch}",
+            "REF": event["ref"] if "after" in event else f"refs/heads/{self.default_branch}",
             "REF_NAME": self.default_branch,
             "REPOSITORY": self.name,
             "RUN_ATTEMPT": "1",

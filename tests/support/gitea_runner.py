@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from datetime import UTC, datetime
 
 WORKFLOW = """on:
   issues: {types: [labeled]}
@@ -28,7 +29,18 @@ class Runner:
         while not (task := self._call("FetchTask").get("task")):
             assert time.monotonic() < deadline, "Gitea queued no job"
             time.sleep(0.2)
+        self._task = task["id"]
         return task["context"]
+
+    def fail_job(self, log):
+        """The job that was taken last prints `log` in its one step, and fails."""
+        now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        rows = [{"time": now, "content": line} for line in log.splitlines()]
+        ended = {"result": "RESULT_FAILURE", "startedAt": now, "stoppedAt": now}
+        self._call("UpdateLog", taskId=self._task, index=0, rows=rows, noMore=True)
+        self._call(
+            "UpdateTask", state={"id": self._task, **ended, "steps": [{"logLength": len(rows), **ended}]}
+        )
 
     def _call(self, method, **fields):
         url = f"{self._gitea.url}/api/actions/runner.v1.RunnerService/{method}"

@@ -17,6 +17,8 @@ strategies:
   review:
   triage:
   improve:
+  mend:
+  respond:
 """
 # A strategy as a team would share it.
 DOCS = """\

@@ -85,7 +85,7 @@ CASES = [
     (forge, shape)
     for forge in ("github", "forgejo")
     for shape in SHAPES
-    if (forge, shape) != ("forgejo", "app")
+    if (forge, shape) not in (("forgejo", "app"), ("forgejo", "mend"))
 ]
 
 

@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -8,11 +9,14 @@ from msgspec.structs import replace
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
 from lockstep import workflow
+from lockstep.local import gallery
 from lockstep.workflow import access, archive
 from lockstep_runtime import __version__, formats
 from lockstep_runtime.errors import BadInput
 from support import parts
+from support.everyday import example
 from support.plans import make_plan
+from support.specs import TOP, plan_of
 from support.workflows import CASES, SHAPES, parsed, shaped, text_of
 
 FORGES = ("github", "forgejo")
@@ -51,6 +55,9 @@ def github_workflows(tmp_path_factory):
     folder.mkdir(parents=True)
     for shape in SHAPES:
         (folder / f"{shape}.yml").write_text(text_of(shaped("github", shape)))
+    for file in gallery.FOLDER.glob("*.yml"):
+        plan = plan_of(f"{TOP}strategies:\n{textwrap.indent(example(file.stem), '  ')}")
+        (folder / f"example-{file.name}").write_text(text_of(plan))
     (folder / "check.yml").write_text(text_of(make_plan(), workflow.CHECK_WORKFLOW))
     return sorted(folder.iterdir())
 
@@ -65,7 +72,10 @@ def test_zizmor_finds_nothing(github_workflows):
     zizmor = Path(sys.executable).with_name("zizmor")
     flags = ("--offline", "--pedantic", "--no-config", "--strict-collection", "--format=json")
     assert finds_nothing(zizmor, *flags, *github_workflows).strip() == "[]"
-    assert not any(re.search("zizmor|shellcheck|actionlint", path.read_text()) for path in github_workflows)
+    for text in map(Path.read_text, github_workflows):
+        explained = ["# workflow_run has secrets", "on: # zizmor: ignore[dangerous-triggers]"]
+        found = re.findall(r"# workflow_run has secrets|.*(?:zizmor|shellcheck|actionlint).*", text)
+        assert found == explained * ("workflow_run:" in text)
 
 
 def test_the_workflow_schema_finds_nothing(github_workflows):
@@ -95,6 +105,7 @@ PERMISSIONS = {
     **dict.fromkeys(("improve", "review", "review-by-label"), (READS, PROPOSES)),
     "triage": ({"contents": "read", "issues": "read"}, {"contents": "write", "issues": "write"}),
     "by-hand": (READS, {"contents": "write", "issues": "write", "pull-requests": "write"}),
+    **dict.fromkeys(("mend", "respond"), (READS | {"actions": "read"}, dict.fromkeys(READS, "write"))),
     "shadow": (READS, READS | {"contents": "write"}),
 }
 KEY = "ANTHROPIC_API_KEY"
@@ -113,7 +124,12 @@ def test_each_job_gets_what_access_says_and_no_more(forge, shape):
     plan = shaped(forge, shape)
     text = text_of(plan)
     jobs = parsed(text)["jobs"]
-    assert list(jobs) == ["work", "write"]
+    reacts = (
+        {"acknowledge": dict.fromkeys(READS, "write") | {"contents": "read"}} if shape == "respond" else {}
+    )
+    assert list(jobs) == ["work", "write", *reacts]
+    if reacts:
+        assert jobs.pop("acknowledge").get("permissions", reacts["acknowledge"]) == reacts["acknowledge"]
     named = {name: sorted(re.findall(r"secrets\.(\w+)", str(job))) for name, job in jobs.items()}
     assert named == access.secrets(plan) == dict(zip(jobs, SECRETS[shape], strict=True))
     assert len(re.findall(r"secrets\.\w", text)) == len(named["work"] + named["write"])
@@ -121,7 +137,7 @@ def test_each_job_gets_what_access_says_and_no_more(forge, shape):
     expected = dict(zip(jobs, PERMISSIONS[shape], strict=True))
     if forge != "github":
         expected["write"] = {"actions": "read"} | expected["write"]
-    assert access.permissions(plan) == expected
+    assert access.permissions(plan) == expected | reacts
     if forge == "github":
         assert {name: job["permissions"] for name, job in jobs.items()} == expected
     assert {scope for scope, level in expected["work"].items() if level == "write"} <= {"id-token"}

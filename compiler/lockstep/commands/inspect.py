@@ -82,11 +82,11 @@ def _reach(on: Triggers, reach: dict[str, Any]) -> dict[str, list[str]]:
     runs, writes, spends = (reach[key] for key in ("runs", "writes", "spends"))
     limits = {k: f"{v:,.2f}" if k.endswith("usd") else shown(v) for k, v in spends["limits"].items()}
     return {
-        "Starts when": [
-            trigger.starts_when.format(each) for trigger, values in chosen(on) for each in values
-        ],
+        "Starts when": [trigger.starts_when.format(each) for trigger, values in chosen(on) for each in values]
+        + [_listing("only for", on.authors), _listing("with the inputs", on.inputs)],
         "Reads": [
             "every file of the repository, and the ticket or pull request with its comments",
+            _listing("from the forge", reach["reads"]["context"]),
             *(f"the skill {name}: {', '.join(files)}" for name, files in reach["reads"]["skills"].items()),
         ],
         "Runs": [f"in the sandbox, with network {runs['network']}:", *_commands(runs)]

@@ -82,6 +82,9 @@ def _plan_rows(plan: Plan) -> Iterator[_Row]:
     values = {
         "use": plan.source,
         "on": _words(triggers),
+        "on.authors": ", ".join(plan.on.authors),
+        "on.inputs": ", ".join(plan.on.inputs),
+        "context": ", ".join(plan.context),
         "stages": " → ".join(stage.name for stage in plan.stages),
         "build": plan.project.build or "",
         "outputs": _words(plan.outputs),

@@ -3,13 +3,14 @@ from pathlib import Path
 import click
 
 from lockstep.build import plan_for
-from lockstep.commands.common.output import json_option
+from lockstep.commands.common.output import input_option, json_option
 from lockstep.commands.common.running import finish, no_sandbox_option, show_note, show_progress
 from lockstep.commands.completion import strategy_names
 from lockstep.local.run import RunOptions, Transcript, local_job, read_ticket, run_job
 from lockstep_runtime.errors import BadInput
 from lockstep_runtime.git import Git
 from lockstep_runtime.triggers import chosen
+from lockstep_runtime.triggers.manual import input_problems
 
 
 @click.command("run")
@@ -27,6 +28,15 @@ from lockstep_runtime.triggers import chosen
     type=click.Path(dir_okay=False, path_type=Path),
     help="Save the run in this new file, as a case that `lockstep test` replays.",
 )
+@click.option("--comment", metavar="TEXT", help="Stand in for a writer's command.")
+@click.option(
+    "--ci-log",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Stand in for CI that failed on HEAD, and printed this file.",
+)
+@click.option("--tag", metavar="NAME", help="Stand in for this tag being pushed.")
+@click.option("--since", metavar="REV", help="Stand in for a push of the commits after this one.")
+@input_option
 @no_sandbox_option
 @json_option
 def command(
@@ -35,6 +45,11 @@ def command(
     number: int | None,
     publish: bool,
     case_file: Path | None,
+    comment: str | None,
+    ci_log: Path | None,
+    tag: str | None,
+    since: str | None,
+    inputs: dict[str, str],
     bare: bool,
     as_json: bool,
 ) -> None:
@@ -47,9 +62,15 @@ def command(
     git = Git.around(Path.cwd())
     plan = plan_for(git.path, name)
     ticket = read_ticket(ticket_file) if ticket_file else number
-    if ticket is None and all(trigger.needs_ticket for trigger, _ in chosen(plan.on)):
+    if ticket is None and not comment and all(trigger.needs_ticket for trigger, _ in chosen(plan.on)):
         raise click.UsageError(f"{name} works on a ticket: give --ticket-file FILE or --ticket N")
-    job = local_job(git, plan, RunOptions(ticket, publish), show_note)
+    if plan.on.command and not comment and len(chosen(plan.on)) == 1:
+        raise click.UsageError(f'{name} answers a comment: give --comment "{plan.on.command} …"')
+    if problems := input_problems(plan, inputs):
+        raise click.UsageError(f"{'; '.join(problems)}. Give each as --input NAME=VALUE")
+    log = ci_log.read_text("utf-8-sig", errors="replace") if ci_log else None
+    options = RunOptions(ticket, publish, comment=comment, ci_log=log, tag=tag, since=since, inputs=inputs)
+    job = local_job(git, plan, options, show_note)
     if case_file is None:
         finish(job, run_job(job, show_progress, bare), as_json)
         return

@@ -100,7 +100,10 @@ def reach(plan: Plan) -> dict[str, Any]:
     return {
         "on": msgspec.to_builtins(plan.on) | {"strangers": plan.on.open_to_strangers},
         "tools": tools,
-        "reads": {"skills": {skill.name: list(skill.files) for skill in plan.skills}},
+        "reads": {
+            "skills": {skill.name: list(skill.files) for skill in plan.skills},
+            "context": plan.context,
+        },
         "runs": {
             "engine": plan.engine.kind,
             "hosts": plan.sandbox.hosts,

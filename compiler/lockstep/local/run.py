@@ -6,6 +6,7 @@ import re
 import secrets
 import signal
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -16,13 +17,13 @@ from msgspec.structs import replace
 
 from lockstep.local import orphans
 from lockstep_runtime.errors import BadInput, LockstepError
-from lockstep_runtime.forge import Forge, ForgeError, Ticket
+from lockstep_runtime.forge import Comment, Forge, ForgeError, Ticket
 from lockstep_runtime.forge.connect import from_checkout
 from lockstep_runtime.forge.local import LocalForge
 from lockstep_runtime.formats import digest, encode
 from lockstep_runtime.git import Git, GitError, Remote
 from lockstep_runtime.handoff import FILE_NAME, HandOff
-from lockstep_runtime.job import Event, Job, artifact
+from lockstep_runtime.job import Event, Failure, Job, artifact
 from lockstep_runtime.job.signals import holding
 from lockstep_runtime.ledger import Ledger, check_room, halt, origin_of
 from lockstep_runtime.plan import Plan
@@ -53,6 +54,12 @@ class RunOptions:
     resumes: str | None = None
     answer: str | None = None
     ledger: Ledger | None = None  # a parked run is continued in the ledger that holds it
+    # These stand in for a trigger's event.
+    comment: str | None = None
+    ci_log: str | None = None
+    tag: str | None = None
+    since: str | None = None
+    inputs: dict[str, str] = field(default_factory=dict)
 
     @property
     def needs_forge(self) -> bool:
@@ -103,10 +110,13 @@ def local_job(git: Git, plan: Plan, options: RunOptions, note: Callable[[str], N
     forge, remote = None, None
     if options.needs_forge:
         forge, remote = from_checkout(git, plan.forge, os.environ)
-    event = _with_ticket(event, options.ticket, forge, note)
+    elif set(plan.context) & {"merged-pull-requests", "similar-issues", "alerts"}:
+        with suppress(BadInput):  # the run then says what it could not fetch
+            forge, remote = from_checkout(git, plan.forge, os.environ)
+    event = _with_ticket(standing_in(git, event, options), options.ticket, forge, note)
     if remote and (pull := event.pull):
         # Only origin's ledger can show that the pull request is lockstep's own.
-        if "pull-request" in plan.outputs and not (options.publish or pull.from_fork):
+        if plan.revises and not (options.publish or pull.from_fork):
             raise BadInput(f"#{pull.number} is a pull request, and a revision pushes to it; add --publish")
         git.ensure_commit(remote, pull.head)
 
@@ -143,6 +153,20 @@ def run_job(
                 f"It spent ${handoff.cost_usd:.2f}. The next lockstep command records it in this clone."
                 + (way if handoff.change or handoff.salvage else "")
             ) from error
+
+
+def standing_in(git: Git, event: Event, options: RunOptions) -> Event:
+    now, since = datetime.now(UTC), options.since and git.resolve(f"{options.since}^{{commit}}")
+    if options.since and not since:
+        raise BadInput(f"this repository has no revision {options.since!r}")
+    return replace(
+        event,
+        comment=Comment(event.sender, options.comment, now, now) if options.comment else None,
+        failure=None if options.ci_log is None else Failure(event.head, log=options.ci_log),
+        tag=options.tag,
+        since=since,
+        inputs=options.inputs,
+    )
 
 
 def _with_ticket(

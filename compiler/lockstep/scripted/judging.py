@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from lockstep.local.run import Transcript
+from lockstep.local.run import RunOptions, Transcript, standing_in
 from lockstep.scripted import cases
 from lockstep.scripted.replay import replay
 from lockstep.scripted.rules import Json
@@ -130,6 +130,10 @@ def _job(trial: Trial, root: Path, folder: Path) -> Job:
         earlier |= {"strategy": plan.strategy, "head": head, "branch": _BRANCH, "started": datetime.now(UTC)}
         ledger.save(Record(status="succeeded", decided=True, **earlier))
     event = Event("local", "case", head, "main", ticket, forge.opened)
+    told = {
+        key.replace("-", "_"): case.of(key) for key in ("comment", "ci-log", "tag", "inputs") if case.get(key)
+    }
+    event = standing_in(git, event, RunOptions(**told))
     secrets = Secrets.in_environment(os.environ, plan.project.setup_secrets)
     return Job(plan, digest(encode(plan)), "case", event, forge, git, None, ledger, secrets)
 

@@ -32,6 +32,10 @@ def begin(job: Job, path: Path) -> Json:
     case: Json = {"strategy": job.plan.strategy, "commit": event.head}
     if event.ticket:
         case["ticket"] = {"title": event.ticket.title, "body": event.ticket.body}
+    told = {"comment": event.comment and event.comment.body, "ci-log": event.failure and event.failure.log}
+    case |= {
+        key: value for key, value in (told | {"tag": event.tag, "inputs": event.inputs}).items() if value
+    }
     if event.pull:
         case["commit"] = base = job.git.text("merge-base", event.head, event.pull.head)
         change = job.git.change_between(base, event.pull.head)

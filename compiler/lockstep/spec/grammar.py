@@ -9,7 +9,7 @@ from lockstep.spec import reading, shapes
 from lockstep.spec import words as w
 from lockstep.spec.reading import Node
 from lockstep.spec.shapes import Choice, Either, Flag, Keys, Many, Named, Number, Schema, Table
-from lockstep_runtime.plan import LIMITS, ForgeKind, Network, Output, ProviderKind, Until
+from lockstep_runtime.plan import LIMITS, Context, ForgeKind, Network, Output, ProviderKind, Until
 from lockstep_runtime.triggers import TRIGGERS
 
 VERSION = 1
@@ -18,6 +18,7 @@ Kind = Literal["spec", "strategy", "policy"]
 _COUNT = Number(whole=True)
 _DOLLARS = Number(zero=True)
 _OUTPUT = Choice("an output", *get_args(Output))
+_CONTEXT = Choice("a kind of context", *get_args(Context))
 _NETWORK = Choice("a network", *get_args(Network))
 _PROVIDER_KIND = Choice("a kind of provider", *get_args(ProviderKind))
 _ENGINES = ("native", "claude-code", "codex")
@@ -49,9 +50,24 @@ _TRIGGER_VALUES: dict[str, shapes.Shape] = {
     "flag": Flag(),
     "label": Either(_is_false, Flag(), w.TRIGGER_LABEL),
     "schedules": Either(_is_false, Flag(), Many(w.CRON, empty=False, commas=True)),
+    "command": Either(_is_false, Flag(), w.SLASH_COMMAND),
+    "workflows": Either(_is_false, Flag(), Many(w.WORKFLOW, empty=False)),
+    "paths": Either(_is_flag, Flag(), Many(w.GLOB, empty=False)),
+    "tags": Either(_is_flag, Flag(), Many(w.TAG, empty=False)),
 }
-_TRIGGERS = Table({trigger.key: (_TRIGGER_VALUES[trigger.takes], trigger.about) for trigger in TRIGGERS})
-_FLAGS = (trigger.key for trigger in TRIGGERS if trigger.takes == "flag")
+_INPUT: Keys = {
+    "description": (w.PLAIN_LINE, "What to give."),
+    "default": (w.PLAIN_LINE, "If it may be left out."),
+}
+_INPUTS = Either(_is_table, Named(w.INPUT, Either(_is_table, Table(_INPUT), w.PLAIN_LINE)), Many(w.INPUT))
+_TRIGGERS = Table(
+    {
+        **{trigger.key: (_TRIGGER_VALUES[trigger.takes], trigger.about) for trigger in TRIGGERS},
+        "authors": (Many(w.LOGIN), "Only these people or bots start a run."),
+        "inputs": (_INPUTS, "What to ask whoever starts it by hand: each name with its description."),
+    }
+)
+_FLAGS = (trigger.key for trigger in TRIGGERS if trigger.takes in ("flag", "paths", "tags"))
 _BARE_TRIGGERS = Many(Choice("a trigger that needs no value", *_FLAGS), empty=False)
 _WRITE = Either(
     _is_bare_word,
@@ -65,6 +81,7 @@ _STAGE = Table(
         "write": (_WRITE, "The files that it may change: none, tests, source, code (both), any, or globs."),
         "until": (Choice("a check", *get_args(Until)), "What must hold when the model stops."),
         "change": (Choice("a choice", "required", "optional"), "With `optional`, no change is a success."),
+        "repeat": (_COUNT, "How many runs of the suite must all pass."),
         "model": (w.MODEL, "A model for this stage alone."),
         "tools": (Many(w.TOOL), "Offer only these tools."),
         "checks": (Many(w.COMMAND, commas=True), "Commands that must pass, such as a linter."),
@@ -216,6 +233,8 @@ _CEILINGS: Keys = {
     "allow-providers": (Many(_PROVIDER_KIND), "The only kinds of provider allowed."),
     "allow-engines": (Many(Choice("an engine", *_ENGINES, "command")), "The only engines allowed."),
     "allow-hosts": (Many(w.HOST), "The only hosts allowed under `sandbox.hosts`."),
+    "allow-triggers": (Many(Choice("a trigger", *(t.key for t in TRIGGERS))), "The only triggers allowed."),
+    "allow-context": (Many(_CONTEXT), "The only context allowed."),
     "allow-outputs": (Many(_OUTPUT), "The only outputs allowed."),
     "allow-actions": (Many(w.ACTION_NAME), "The only actions allowed under `before`."),
     "allow-secrets": (Many(w.SECRET), "The only secrets that a spec may name."),
@@ -230,6 +249,7 @@ _WORK: Keys = {
     "description": (w.TEXT, "What the strategy is for."),
     "on": (Either(_is_table, _TRIGGERS, _BARE_TRIGGERS), "What starts a run."),
     "stages": (Many(_STAGE, empty=False), "The steps of the work, in order."),
+    "context": (Many(_CONTEXT), "What the runtime fetches for the model."),
     "outputs": (Many(_OUTPUT), "What a run may write to the forge."),
     "labels": (Many(w.LABEL), "The labels that the `labels` output may apply."),
     "mcp": (Named(w.SERVER, _MCP_SERVER), "MCP servers, by name."),
@@ -249,6 +269,7 @@ ENTRY = Table(
     misplaced=_AT_THE_TOP
     | {"network": "indent it under `sandbox:`"}
     | dict.fromkeys(["forge", "policy"], "put it at the top of lockstep.yml")
+    | dict.fromkeys(["authors", "inputs"], "indent it under `on:`")
     | dict.fromkeys(["prompt", "write", "until", "tools", "checks"], "put it in a stage under `stages`"),
 )
 _DEFAULTS = Table(

@@ -23,7 +23,7 @@ SCALES = {"scan": ("warn", "block"), "mode": ("live", "shadow"), "network": ("ho
 CEILINGS = (*(f"limits.{key}" for key in LIMITS), *SCALES)
 ALLOW_LISTS = (
     *("models", "allow-providers", "allow-outputs", "allow-actions", "allow-secrets", "allow-mcp"),
-    *("allow-engines", "allow-hosts"),
+    *("allow-engines", "allow-hosts", "allow-triggers", "allow-context"),
 )
 
 

@@ -92,8 +92,9 @@ def _overridden(key: str, old: Node, new: Node) -> Node:
     if key == "skills":
         return new.holding(old.value + new.value)
     if key == "on" and isinstance(old.value, dict) and isinstance(new.value, dict):
+        only_refines = bool(new.value) and new.value.keys() <= set(Triggers.REFINING)
         # Whoever gives a strategy a label expects that label to gate it, so these are never inherited.
-        kept = {name: node for name, node in old.value.items() if name in Triggers.GATED}
+        kept = {name: node for name, node in old.value.items() if name in Triggers.GATED or only_refines}
         return new.holding(kept | new.value)
     return new
 

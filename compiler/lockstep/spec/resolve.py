@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from lockstep.diagnostics import Log, Place, quoted
 from lockstep.files import SPEC, is_outside
-from lockstep.spec import engines, jobs, models, policy, stages, strategy
+from lockstep.spec import engines, jobs, models, policy, stages, strategy, triggers
 from lockstep.spec.policy import Layer
 from lockstep.spec.reading import Node
 from lockstep.spec.request import Request, request_of, shown, under_ceilings
@@ -27,7 +27,7 @@ from lockstep_runtime.plan import (
     Skill,
 )
 
-_TRACED = ("on", "model", "fallback", "outputs", "provider", "engine")
+_TRACED = ("on", "model", "fallback", "context", "outputs", "provider", "engine")
 
 
 def requests_of(layers: Sequence[Layer], sources: Sources) -> list[Request]:
@@ -51,18 +51,20 @@ def _may_lack_keys(entry: Node, log: Log) -> bool:
 
 def plans_of(requests: Sequence[Request], layers: Sequence[Layer], sources: Sources) -> dict[str, Plan]:
     log = sources.log
-    forge: ForgeKind = "github" if named_forge(layers, log) == "github" else "forgejo"
+    named = named_forge(layers, log)
     runtime = _runtime(layers, log)
     skills = {request.name: skills_of(request, sources) for request in requests}
     # No strategy may change what any plan was built from.
     inputs = {_anchored(address) for address in sources.addresses.values()}
     inputs |= {_anchored(folder, "/") for found in skills.values() for folder in found}
     protect = inputs - {"", f"/{SPEC}"}
-    plans = {r.name: _plan(r, forge, runtime, skills[r.name].values(), protect) for r in requests}
+    plans = {r.name: _plan(r, named, runtime, skills[r.name].values(), protect) for r in requests}
     guarded = jobs.guarded_secrets(plans.values())
     for request in requests:
         jobs.check_secrets(request, guarded)
-    _check_labels(requests, plans, forge, log)
+    _check_labels(requests, plans, named, log)
+    triggers.check_commands(requests, plans)
+    _check_setup(requests, plans)
     _check_required(requests, layers, log)
     _note_idle_ceilings(layers, log)
     return plans
@@ -98,19 +100,20 @@ def _runtime(layers: Sequence[Layer], log: Log) -> PinnedRuntime | None:
 
 def _plan(
     request: Request,
-    forge: ForgeKind,
+    named: str,
     runtime: PinnedRuntime | None,
     skills: Iterable[Skill],
     inputs: set[str],
 ) -> Plan:
     node, rules = request.node, request.rules
+    forge: ForgeKind = "github" if named == "github" else "forgejo"
     values, origins, asked = under_ceilings(request)
     origins |= {key: request.origin(node.get(key)) for key in _TRACED}
     origins |= {key: rules[key].origin for key in ("deny-tools", "protect", "ticket-labels") if key in rules}
     limits = {
         key.removeprefix("limits."): value for key, value in values.items() if key.startswith("limits.")
     }
-    on = stages.triggers_of(request)
+    on = triggers.triggers_of(request, named)
     outputs = stages.outputs_of(request, on)
     servers = stages.servers_of(request, on)
     planned = stages.stages_of(request, on, outputs, servers)
@@ -118,6 +121,10 @@ def _plan(
     usable = ([t for t in server.tools if f"{server.name}__{t}" in offered] for server in servers)
     model, provider = models.model_of(request), models.provider_of(request)
     hosts = engines.hosts_of(request, values["network"])
+
+    # That `setup` has the network inside the sandbox, which a ceiling on `network` forbids.
+    meets_branches = bool(on.command or on.ci_failed or on.tag or "push" in outputs)
+    branch_setup = meets_branches and rules["network"].value == "host" and "allow-hosts" not in rules
 
     def union(key: str) -> list[Any]:
         return sorted(rules[key].value, key=repr) if key in rules else []
@@ -137,8 +144,9 @@ def _plan(
         allow_models=tuple(sorted(rules["models"].value)) if "models" in rules else None,
         provider=provider,
         engine=engines.engine_of(request, on, planned, provider),
+        context=triggers.context_of(request, on, named),
         outputs=outputs,
-        proposals=_proposals(request, forge) if "pull-request" in outputs else Proposals(),
+        proposals=_proposals(request, forge) if {"pull-request", "push"} & set(outputs) else Proposals(),
         labels=tuple(dict.fromkeys(node.of("labels", ()))) if "labels" in outputs else (),
         ticket_labels=tuple(
             label for label in union("ticket-labels") if forge == "forgejo" or isinstance(label, str)
@@ -146,7 +154,7 @@ def _plan(
         deny_tools=tuple(union("deny-tools")),
         protect=tuple(sorted({*union("protect"), *inputs})),
         project=_project(node),
-        sandbox=SandboxRules(values["network"], node.of("sandbox", {}).get("read", ()), hosts),
+        sandbox=SandboxRules(values["network"], node.of("sandbox", {}).get("read", ()), hosts, branch_setup),
         instructions=request.instructions,
         stages=planned,
         skills=tuple(skills),
@@ -185,7 +193,7 @@ def _project(node: Node) -> Project:
     return msgspec.convert(given, Project)
 
 
-def _check_labels(requests: Sequence[Request], plans: Mapping[str, Plan], forge: ForgeKind, log: Log) -> None:
+def _check_labels(requests: Sequence[Request], plans: Mapping[str, Plan], forge: str, log: Log) -> None:
     starts: dict[str, str] = {}  # forges ignore a label's case
     for request in requests:
         label, on = plans[request.name].on.label, request.node.get("on")
@@ -205,6 +213,15 @@ def _check_labels(requests: Sequence[Request], plans: Mapping[str, Plan], forge:
             elif isinstance(item.value, dict) and forge == "github":
                 cause = "GitHub takes labels by name, so this entry applies nothing"
                 log.missing(request.place(item), cause, "write the label's name", "warning")
+
+
+def _check_setup(requests: Sequence[Request], plans: Mapping[str, Plan]) -> None:
+    is_used = any(plan.runs_commands for plan in plans.values())
+    for request in requests:
+        setup = request.entry.get("setup") or (None if is_used else request.layers[-1].node.get("setup"))
+        if setup and not plans[request.name].runs_commands:
+            cause = f"`{request.name}` runs no command, so this `setup` never runs"
+            request.log.missing(setup.key, cause, "remove it", "warning")
 
 
 def _check_required(requests: Sequence[Request], layers: Sequence[Layer], log: Log) -> None:

@@ -1,8 +1,10 @@
 """An entry's triggers, outputs and stages, and the tools that follow from them."""
 
+import re
+
 import msgspec
 
-from lockstep.diagnostics import listed, quoted, suggest
+from lockstep.diagnostics import quoted, suggest
 from lockstep.spec.reading import Node
 from lockstep.spec.request import Request
 from lockstep_runtime.plan import (
@@ -15,21 +17,11 @@ from lockstep_runtime.plan import (
     Stage,
     Triggers,
 )
-from lockstep_runtime.triggers import TRIGGERS, chosen
+from lockstep_runtime.triggers import chosen
 
+MAX_REPEATS = 40
 _STRANGERS = "anyone can open an issue or a pull request, so a strategy that starts on one"
 _USE_A_LABEL = "remove it, or start the strategy with `on: {label: NAME}` alone"
-
-
-def triggers_of(request: Request) -> Triggers:
-    on = request.node.of("on", {})
-    table = on if isinstance(on, dict) else dict.fromkeys(on, True)
-    triggers = msgspec.convert({name: value for name, value in table.items() if value}, Triggers)
-    if triggers == Triggers():
-        *others, last = (trigger.key for trigger in TRIGGERS)
-        fix = f"add `on:` with a {listed(others)} or `{last}`"
-        request.log.missing(request.place(request.node.get("on")), f"nothing starts `{request.name}`", fix)
-    return triggers
 
 
 def outputs_of(request: Request, on: Triggers) -> tuple[Output, ...]:
@@ -40,10 +32,15 @@ def outputs_of(request: Request, on: Triggers) -> tuple[Output, ...]:
     outputs = {item.value: item for item in node.each("outputs")}
     for output, item in outputs.items():
         request.check_allowed("allow-outputs", "output", item, output)
-    if on.open_to_strangers and "pull-request" in outputs:
-        request.error(
-            outputs["pull-request"], f"{_STRANGERS} cannot have the `pull-request` output", _USE_A_LABEL
-        )
+        if on.open_to_strangers and output in ("pull-request", "push", "release-notes"):
+            request.error(item, f"{_STRANGERS} cannot have the `{output}` output", _USE_A_LABEL)
+        elif output == "push" and chosen(on) and not any(each.meets_branches for each, _ in chosen(on)):
+            fix = "start it by `command`, `label` or `ci-failed`, or use `pull-request`"
+            request.error(
+                item, "`push` never writes to the default branch, and no run would be on another", fix
+            )
+        elif output == "release-notes" and not on.tag:
+            request.error(item, "release notes are for a tag", 'add `on: {tag: "v*"}`')
     if "labels" in outputs and not node.each("labels"):
         cause = "the `labels` output has no labels to choose from"
         log.missing(request.place(outputs["labels"]), cause, "list them, as in `labels: [bug, question]`")
@@ -103,6 +100,8 @@ def _withheld(
         withheld["run_tests"] = ("`run_tests` has no suite to run", "add `test: COMMAND` to the spec")
     if not request.node.each("skills"):
         withheld["read_skill"] = ("`read_skill` has no skill to read", "list some under `skills`")
+    if not request.node.each("context") and "review" not in outputs:
+        withheld["read_context"] = ("`read_context` has nothing to read", "list some under `context`")
     if not any(trigger.by_writer for trigger, _ in chosen(on)):
         withheld["ask_person"] = ("nothing could resume a parked run", "add a `label` or `manual` trigger")
     if on.open_to_strangers:
@@ -140,6 +139,12 @@ def _check_order(request: Request, node: Node, stage: Stage, earlier: list[Stage
 
 def _check_commands(request: Request, node: Node, stage: Stage, on: Triggers) -> None:
     until = node.get("until")
+    if stage.repeat > 1 and stage.until in ("answer", "tests-fail"):
+        request.error(node.get("repeat"), "only passing tests are run again", "add `until: tests-pass`")
+    elif stage.repeat > MAX_REPEATS:
+        request.error(
+            node.get("repeat"), "a record has no room for so many runs", f"write {MAX_REPEATS} at most"
+        )
     if on.open_to_strangers:
         if stage.checks:
             request.error(node.get("checks"), f"{_STRANGERS} cannot run `checks`", _USE_A_LABEL)
@@ -165,15 +170,31 @@ def _check_writing(request: Request, node: Node, stage: Stage, outputs: tuple[Ou
         log.missing(
             place, "this stage must improve the score, and may change no file", "give it `write: source`"
         )
+    elif stage.until == "tests-mended" and stage.write == "none":
+        log.missing(place, "this stage must mend the tests, and may change no file", "give it `write: any`")
     if stage.write == "none":
         if stage.change == "optional":
             request.error(
                 node.get("change"), "this stage may change no file", "remove `change`, or add `write`"
             )
         return
-    if "pull-request" not in outputs:
+    _check_protected(request, node)
+    if "pull-request" not in outputs and "push" not in outputs:
         cause = f"`{request.name}` changes files but has no `pull-request` output, so the change is dropped"
         log.missing(place, cause, "add `pull-request` to `outputs`, or use `write: none`", "warning")
     if not {*EDITING_TOOLS, "run"} & set(stage.tools):
         cause = f"the stage {quoted(stage.name)} may change files but has no tool that can"
         log.missing(place, cause, "check its `tools` and the policy's `deny-tools`", "warning")
+
+
+def _check_protected(request: Request, node: Node) -> None:
+    if (write := node.get("write")) is None or not isinstance(write.value, list):
+        return
+    from lockstep_runtime.rules.paths import matches  # slow to load, and few specs have such globs
+
+    protected = tuple(glob.casefold() for glob in request.rules["protect"].value)
+    for item in write.value:
+        path = re.sub(r"[*?]+", "x", item.value).strip("/").casefold()
+        if not path.startswith("!") and (matches(protected, path) or matches(protected, f"{path}/x")):
+            cause = f"{quoted(item.value)} is protected by policy, so no change may touch it"
+            request.log.warning(request.place(item), cause, "remove it")

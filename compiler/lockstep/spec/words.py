@@ -179,7 +179,36 @@ def _title(text: str) -> str:
     return text
 
 
+def _workflow_name(text: str) -> str:
+    if text.lower().startswith("lockstep "):
+        raise Fault("lockstep would answer its own runs", "name the workflow that runs your tests")
+    if text.endswith((".yml", ".yaml")) and "/" not in text:
+        raise Fault(
+            f"{quoted(text)} is a file's name", "write what the workflow has as its `name`, such as CI"
+        )
+    return _literal(_one_line(text))
+
+
+def _input_name(text: str) -> str:
+    if text == "ticket":
+        raise Fault("every run by hand has the input `ticket` already", "remove it, or choose another name")
+    return text
+
+
 TEXT = Text()
+WORKFLOW = Text(_workflow_name)
+PLAIN_LINE = Text(lambda text: _literal(_one_line(text)), verbatim=True)
+INPUT = Word(
+    r"[a-z_][a-z0-9_-]{0,39}", "an input's name", "use lower-case letters, digits, `-` and `_`", _input_name
+)
+SLASH_COMMAND = Word(r"[/@!]\w[\w-]*( \w[\w-]*)*", "a command", "write one such as `/lockstep`")
+TAG = Word(r"[\w*.\[\]/-]+", "a glob for tags", 'write one such as "v*"')
+LOGIN = Word(
+    r"@?\w[\w.-]*(\[bot\])?",
+    "a login",
+    'write one such as "dependabot[bot]"',
+    lambda text: text.removeprefix("@"),
+)
 BRANCH = Text(_branch)
 BRANCH_PREFIX = Text(_branch_prefix)
 TITLE = Text(_title)

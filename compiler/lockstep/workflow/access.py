@@ -6,7 +6,16 @@ from lockstep.workflow.quoting import LOOKUP
 from lockstep_runtime.formats import Frozen
 from lockstep_runtime.plan import Identity, Plan
 from lockstep_runtime.triggers import listeners
+from lockstep_runtime.triggers.command import is_acknowledged
 from lockstep_runtime.triggers.label import starts_attempts
+
+# Beyond what the run's ticket takes.
+_CONTEXT_SCOPES = {
+    "ci-log": ("actions",),
+    "merged-pull-requests": ("pull-requests",),
+    "similar-issues": ("issues",),
+    "alerts": ("security-events",),
+}
 
 
 class Permission(Frozen, frozen=True):
@@ -35,12 +44,21 @@ def grants(plan: Plan) -> dict[str, dict[str, Permission]]:
     if _meets_pulls(plan):
         reads["pull-requests"] = Permission("read", "a pull request, and its reviews")
     work = {"contents": Permission("read", "the code and the ledger"), **reads}
+    for name in plan.context:
+        for scope in _CONTEXT_SCOPES.get(name, ()):
+            work.setdefault(scope, Permission("read", f"the context `{name}`"))
+    if plan.counts_proposals:
+        work.setdefault("pull-requests", Permission("read", "count the open proposals"))
     if plan.provider.needs_id_token:
         work["id-token"] = Permission("write", "sign in to the model's provider")
     write = {"contents": Permission("write", "add the record to the ledger"), **reads}
     if plan.forge != "github":
         write["actions"] = Permission("read", "find the runs that were cancelled")
-    return {"work": work, "write": write | _writes(plan) if plan.mode == "live" else write}
+    jobs = {"work": work, "write": write | _writes(plan) if plan.mode == "live" else write}
+    if is_acknowledged(plan):
+        reacts = dict.fromkeys(("issues", "pull-requests"), Permission("write", "react to the command"))
+        jobs["acknowledge"] = {"contents": Permission("read", "the plan and the ledger"), **reacts}
+    return jobs
 
 
 def work_secrets(plan: Plan) -> dict[str, str]:
@@ -51,11 +69,11 @@ def work_secrets(plan: Plan) -> dict[str, str]:
 
 def identity(plan: Plan) -> Identity | None:
     """An identity only pushes and opens proposals, so a plan that makes none does not get its secret."""
-    return plan.jobs.identity if plan.proposes else None
+    return plan.jobs.identity if plan.commits and plan.mode == "live" else None
 
 
 def _has_tickets(plan: Plan) -> bool:
-    return any(listener.ticket for listener in listeners(plan))
+    return any(listener.ticket or listener.meets_pulls for listener in listeners(plan))
 
 
 def _meets_pulls(plan: Plan) -> bool:
@@ -73,6 +91,9 @@ def _writes(plan: Plan) -> dict[str, Permission]:
         )
     elif answers:
         writes["issues"] = Permission("write", "comment and label")
+    if outputs & {"push", "release-notes"}:
+        what = "push the change" if "push" in outputs else "draft the release"
+        writes["contents"] = Permission("write", f"{what}, and add the record")
     if "pull-request" in outputs:
         writes["contents"] = Permission("write", "push the proposal and the record")
         writes["pull-requests"] = Permission("write", "open the proposal")

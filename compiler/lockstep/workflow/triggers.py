@@ -1,9 +1,12 @@
 """A plan's triggers, joined into one workflow's events, conditions and queue."""
 
+import json
+
 from msgspec.structs import replace
 
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.triggers import listeners
+from lockstep_runtime.triggers.expressions import literal, on_event
 from lockstep_runtime.triggers.trigger import Listener
 
 
@@ -20,20 +23,27 @@ def events(plan: Plan) -> list[Listener]:
 
 def conditions(plan: Plan) -> list[str]:
     """What must all hold for the work job to start."""
-    return list(dict.fromkeys(each for listener in listeners(plan) for each in listener.conditions))
+    held = [each for listener in listeners(plan) for each in listener.conditions]
+    names = f"fromJSON({literal(json.dumps(plan.on.authors))})"
+    narrowed = (each for each in listeners(plan) if each.by_author and plan.on.authors)
+    return list(dict.fromkeys([*held, *(on_event(e.event, e.by_author.format(names)) for e in narrowed)]))
 
 
 def concurrency_group(plan: Plan) -> str:
     """Runs of one ticket queue."""
     numbers = " || ".join(listener.ticket for listener in events(plan) if listener.ticket)
-    parts = filter(None, ["github.workflow", numbers, *(listener.queue for listener in listeners(plan))])
-    return "-".join(f"${{{{ {part} }}}}" for part in parts)
+    parts = filter(
+        None,
+        ["github.workflow", numbers, *(each for listener in listeners(plan) for each in listener.queues)],
+    )
+    return "-".join(f"${{{{ {part} }}}}" for part in dict.fromkeys(parts))
 
 
 def base_to_check_out(plan: Plan) -> str | None:
     """A model may have written the pull request, and `before` and `setup` run outside the sandbox."""
-    acts = plan.runs_commands or plan.jobs.before or "pull-request" in plan.outputs
-    if not acts or all(listener.event != "pull_request" for listener in listeners(plan)):
-        return None
-    # The base whose plan the workflow pins: GitHub takes it from the merge, and Forgejo from the head.
-    return f"github.event.pull_request.{'base.ref' if plan.forge == 'github' else 'merge_base'}"
+    refs = [listener.checkout for listener in listeners(plan) if listener.checkout]
+    acts = plan.runs_commands or plan.jobs.before or plan.commits
+    if acts and any(listener.event == "pull_request" for listener in listeners(plan)):
+        # The base whose plan the workflow pins: GitHub takes it from the merge, and Forgejo from the head.
+        refs.insert(0, f"github.event.pull_request.{'base.ref' if plan.forge == 'github' else 'merge_base'}")
+    return " || ".join(refs) or None

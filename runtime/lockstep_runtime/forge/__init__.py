@@ -104,7 +104,10 @@ class Forge(Protocol):
     def pull_diff(self, number: int) -> str: ...
 
     def review_comments(self, number: int) -> list[Comment]:
-        """The bodies and inline comments of a pull request's submitted reviews, oldest first."""
+        """The bodies and inline comments of a pull request's submitted reviews, oldest first.
+
+        Those of a resolved thread are left out.
+        """
 
     def branch_url(self, branch: str) -> str | None: ...
 
@@ -129,5 +132,10 @@ class Forge(Protocol):
 
     def request_reviews(self, number: int, reviewers: Sequence[str]) -> None:
         """Each is a login, or ORGANISATION/TEAM."""
+
+    def close_ticket(self, number: int) -> None: ...
+
+    def draft_release(self, tag: str, notes: str) -> None:
+        """Put `notes` on the tag's draft release, made if missing. A published one is never touched."""
 
     def dispatch(self, workflow: str, branch: str, inputs: Mapping[str, str]) -> None: ...

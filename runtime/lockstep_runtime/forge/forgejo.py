@@ -90,9 +90,11 @@ class Forgejo(RestForge):
         return [*parse(self.api.get(path) or [], list[Any]), *self.api.pages(path)]
 
     def _inline_comments(self, number: int, reviews: Sequence[Review]) -> Iterator[Comment]:
-        for review in reviews:
-            for json in self.api.get(f"{self.path}/pulls/{number}/reviews/{review.id}/comments") or ():
-                yield comment_from(json, position_is_line=True)
+        paths = (f"{self.path}/pulls/{number}/reviews/{review.id}/comments" for review in reviews)
+        found = [(comment_from(j, position_is_line=True), j) for p in paths for j in self.api.get(p) or ()]
+        # A thread is all that was said on one line, and only its first comment names who resolved it.
+        settled = {(comment.path, comment.line) for comment, json in found if json.get("resolver")}
+        return (comment for comment, _ in found if (comment.path, comment.line) not in settled)
 
     def _label_reference(self, label: Label) -> int:
         return label.id

@@ -1,6 +1,6 @@
 """GitHub, where it differs from Forgejo."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,12 @@ ALLOW_PULL_REQUESTS = (
     'turn on "Allow GitHub Actions to create and approve pull requests" under Settings, '
     "Actions, General, in the repository and in its organisation"
 )
+_THREADS = """query($owner: String!, $name: String!, $number: Int!, $after: String) {
+  repository(owner: $owner, name: $name) { pullRequest(number: $number) {
+    reviewThreads(first: 100, after: $after) {
+      pageInfo { hasNextPage endCursor }
+      nodes { isResolved comments(first: 1) { nodes { id } } }
+} } } }"""
 
 
 class GitHub(RestForge):
@@ -38,10 +44,12 @@ class GitHub(RestForge):
             if error.status != 403:
                 raise
         # The automatic token and an App's are refused /user, but GraphQL tells them their name.
+        return parse(self._query("{viewer{login}}").get("viewer"), User).login.removesuffix("[bot]") + "[bot]"
+
+    def _query(self, query: str, **variables: object) -> dict[str, Any]:
         path = "/../graphql" if self.api.url.endswith("/api/v3") else "/graphql"
-        reply = self.api.send("POST", path, {"query": "{viewer{login}}"}, repeatable=True)
-        viewer = (parse(reply, dict[str, Any]).get("data") or {}).get("viewer")
-        return parse(viewer, User).login.removesuffix("[bot]") + "[bot]"
+        reply = self.api.send("POST", path, {"query": query, "variables": variables}, repeatable=True)
+        return parse(reply, dict[str, Any]).get("data") or {}
 
     def _is_us(self, user: User) -> bool:
         return user.login == self._login
@@ -62,8 +70,30 @@ class GitHub(RestForge):
 
     def _inline_comments(self, number: int, reviews: Sequence[Review]) -> Iterable[Comment]:
         submitted = {review.id for review in reviews}
-        comments = self.api.pages(f"{self.path}/pulls/{number}/comments")
-        return [comment_from(json) for json in comments if json.get("pull_request_review_id") in submitted]
+        comments = list(self.api.pages(f"{self.path}/pulls/{number}/comments"))
+        openers = set(self._resolved(number)) if comments else set()
+        settled = {json["id"] for json in comments if json.get("node_id") in openers}
+        return [
+            comment_from(json)
+            for json in comments
+            if json.get("pull_request_review_id") in submitted
+            and settled.isdisjoint((json["id"], json.get("in_reply_to_id")))
+        ]
+
+    def _resolved(self, number: int) -> Iterator[str]:
+        """The first comment of each resolved thread. Only GraphQL knows them."""
+        (owner, name), after = self.repo.split("/"), None
+        while True:
+            data = self._query(_THREADS, owner=owner, name=name, number=number, after=after)
+            if not (pull := (data.get("repository") or {}).get("pullRequest")):
+                return
+            threads = pull["reviewThreads"]
+            yield from (
+                c["id"] for each in threads["nodes"] if each["isResolved"] for c in each["comments"]["nodes"]
+            )
+            if not threads["pageInfo"]["hasNextPage"]:
+                return
+            after = threads["pageInfo"]["endCursor"]
 
     def _label_reference(self, label: Label) -> str:
         return label.name

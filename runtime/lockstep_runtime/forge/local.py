@@ -83,6 +83,12 @@ class LocalForge:
     def request_reviews(self, number: int, reviewers: Sequence[str]) -> None:
         self._save("reviewers", str(number), f"Ask for a review by {', '.join(reviewers)}.")
 
+    def close_ticket(self, number: int) -> None:
+        self._save("close", str(number), f"Close #{number}.")
+
+    def draft_release(self, tag: str, notes: str) -> None:
+        self._save("release", tag, f"# {tag}\n\n{notes}")
+
     def dispatch(self, workflow: str, branch: str, inputs: Mapping[str, str]) -> None:
         self.dispatched.append((workflow, branch, dict(inputs)))
 

@@ -43,6 +43,13 @@ class Review(Post, frozen=True, kw_only=True):
         return self.state not in ("PENDING", "REQUEST_REVIEW")
 
 
+class Release(Frozen, frozen=True):
+    id: int
+    tag_name: str
+    draft: bool
+    body: str | None = None
+
+
 class Repository(Frozen, frozen=True):
     id: int = 0
     full_name: str = ""

@@ -5,16 +5,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from itertools import islice
 from typing import Any, ClassVar
 from urllib.parse import quote
 
+from lockstep_runtime.errors import Refused
 from lockstep_runtime.forge import Comment, ForgeError, LabelEvent, Pull, Ticket, marker, payloads
 from lockstep_runtime.forge.http import Api, Params
-from lockstep_runtime.forge.payloads import Label, Post, Repository, Review, User, parse
+from lockstep_runtime.forge.payloads import Label, Post, Release, Repository, Review, User, parse
 from lockstep_runtime.handoff import NewTicket, ReviewComment
 from lockstep_runtime.text.cutting import cut_bytes
 
 MAX_TITLE_BYTES = 255
+RELEASES_SEARCHED = 300
 LABEL_COLOR = "c5def5"
 # How far back a search of the whole repository goes. GitHub lets a job be run again for 30 days.
 LOOK_BACK = timedelta(days=35)
@@ -97,9 +100,13 @@ class RestForge(ABC):
         ]
         return sorted([*bodies, *self._inline_comments(number, reviews)], key=lambda comment: comment.created)
 
+    @property
+    def home(self) -> str:
+        """The repository's page."""
+        return f"{self._web_url.rstrip('/')}/{self.repo}" if self._web_url else self.repository.html_url
+
     def branch_url(self, branch: str) -> str:
-        home = f"{self._web_url.rstrip('/')}/{self.repo}" if self._web_url else self.repository.html_url
-        return f"{home}/{self._branch_page}/{quote(branch)}"
+        return f"{self.home}/{self._branch_page}/{quote(branch)}"
 
     def comment(self, number: int, body: str, key: str) -> None:
         fields = {"body": marker.marked(body, key)}
@@ -183,6 +190,28 @@ class RestForge(ABC):
         }
         self.api.send("POST", f"{self.path}/pulls/{number}/requested_reviewers", fields, repeatable=True)
 
+    def close_ticket(self, number: int) -> None:
+        self.api.send("PATCH", f"{self.path}/issues/{number}", {"state": "closed"}, repeatable=True)
+
+    def release(self, tag: str) -> Release | None:
+        """Only a token that writes sees a draft."""
+        latest = islice(self.api.pages(f"{self.path}/releases"), RELEASES_SEARCHED)
+        return next(
+            (each for each in (parse(json, Release) for json in latest) if each.tag_name == tag), None
+        )
+
+    def draft_release(self, tag: str, notes: str) -> None:
+        ours, path = marker.marked(notes, "release-notes"), f"{self.path}/releases"
+        fields = {"tag_name": tag, "name": tag, "body": ours, "draft": True}
+        release = self.api.once(
+            lambda: self.release(tag), lambda: parse(self.api.send("POST", path, fields), Release)
+        )
+        if not release.draft:
+            raise Refused(f"the release {tag} is published already")
+        theirs = (release.body or "").partition(ours.partition("\n")[0])[0].strip()
+        if (body := f"{theirs}\n\n{ours}".lstrip()) != release.body:
+            self.api.send("PATCH", f"{path}/{release.id}", {"tag_name": tag, "body": body}, repeatable=True)
+
     def dispatch(self, workflow: str, branch: str, inputs: Mapping[str, str]) -> None:
         path = f"{self.path}/actions/workflows/{segment(workflow.rpartition('/')[2])}/dispatches"
         self.api.send("POST", path, {"ref": branch, "inputs": dict(inputs)}, repeatable=True)
@@ -221,7 +250,7 @@ class RestForge(ABC):
         if absent and (dropped := absent - {event.label for event in self.label_events(number)}):
             outcome = "is still open"
             with suppress(ForgeError):
-                self.api.send("PATCH", f"{self.path}/issues/{number}", {"state": "closed"}, repeatable=True)
+                self.close_ticket(number)
                 outcome = "was closed"
             raise ForgeError(
                 f"the forge filed #{number} without {', '.join(sorted(dropped))}, so it {outcome}. "

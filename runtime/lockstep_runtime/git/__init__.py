@@ -144,6 +144,18 @@ class Git:
             remote, TIMEOUT_SECONDS, "fetch", "--no-tags", "--no-write-fetch-head", *depth, remote.url, commit
         )
 
+    def deepen(self, remote: Remote | None, commit: str, depth: int) -> None:
+        """Hold `commit`, and at least that much of its history."""
+        if remote and self.is_shallow():
+            self.fetch(remote, commit, f"--depth={depth}")
+        self.ensure_commit(remote, commit)
+
+    def remote_tags(self, remote: Remote | None) -> dict[str, str]:
+        """Each tag's commit. With no remote, this repository's."""
+        listed = self._ask(remote or Remote("."), 60, "ls-remote", "--tags", remote.url if remote else ".")
+        rows = (line.split("\t") for line in os.fsdecode(listed).splitlines())
+        return {name.removeprefix("refs/tags/").removesuffix("^{}"): commit for commit, name in rows}
+
     def is_shallow(self) -> bool:
         return self.text("rev-parse", "--is-shallow-repository") == "true"
 

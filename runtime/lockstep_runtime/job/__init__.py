@@ -2,12 +2,25 @@
 
 from dataclasses import dataclass
 
-from lockstep_runtime.forge import Forge, Pull, Ticket
+import msgspec
+
+from lockstep_runtime.forge import Comment, Forge, Pull, Ticket
 from lockstep_runtime.formats import Frozen
 from lockstep_runtime.git import Git, Notary, Remote
 from lockstep_runtime.ledger import Ledger
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.rules.secrets import Secrets
+
+
+class Failure(Frozen, frozen=True):
+    """A run of the project's own CI that failed."""
+
+    commit: str
+    branch: str = ""
+    run: int | None = None
+    attempt: int = 1
+    log: str | None = None  # on a laptop, in place of `run`
+    objection: str | None = None  # why it is not one to answer
 
 
 class Event(Frozen, frozen=True):
@@ -22,6 +35,13 @@ class Event(Frozen, frozen=True):
     label: str | None = None
     resumes: str | None = None  # `lockstep resume`: the parked run, and the person's answer
     answer: str | None = None
+    comment: Comment | None = None  # that gives a command
+    comment_id: int | None = None
+    failure: Failure | None = None
+    inputs: dict[str, str] = msgspec.field(default_factory=dict)
+    ref: str = ""  # that was pushed
+    tag: str | None = None
+    since: str | None = None  # where the branch was before a push; on a laptop, `--since`
 
 
 @dataclass(frozen=True)
@@ -46,3 +66,7 @@ class Job:
     def target(self) -> str:
         """The branch that a proposal is for."""
         return self.plan.proposals.base or self.event.default_branch
+
+    def is_trunk(self, branch: str) -> bool:
+        """Its code is trusted, and only a person puts anything on it."""
+        return branch in (self.event.default_branch, self.target)

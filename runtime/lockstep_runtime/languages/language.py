@@ -137,5 +137,6 @@ class Language(Frozen, frozen=True, kw_only=True):
     # For a cache that its tool locks: the globs of what is shared, so that the folders around stay writable.
     parts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     env: Mapping[str, str] = field(default_factory=dict)  # in the sandbox; ~ is its home folder
+    online_env: Mapping[str, str] = field(default_factory=dict)  # over those, for a `setup` in the sandbox
     # Build outputs of the base's test run, which every later run starts with: under ~, or under `dir`.
     warm: tuple[str, ...] = ()

@@ -101,5 +101,6 @@ LANGUAGE = Language(
     caches={".cargo/registry": ("$CARGO_HOME/registry",), ".cargo/git": ("$CARGO_HOME/git",)},
     settings={".cargo/config.toml": ("$CARGO_HOME/config.toml",)},
     env={"CARGO_NET_OFFLINE": "true", "CARGO_TERM_COLOR": "never"},
+    online_env={"CARGO_NET_OFFLINE": "false"},
     warm=("target",),
 )

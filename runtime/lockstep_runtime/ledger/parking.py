@@ -15,6 +15,8 @@ class Parked(Frozen, frozen=True, kw_only=True):
     pause: Pause
     ticket: Ticket | None = None
     pull: Pull | None = None
+    branch: str | None = None
+    is_trusted: bool = True  # False: `base` is not on the default branch
 
 
 def claim_key(run: str) -> str:

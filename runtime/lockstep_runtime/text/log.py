@@ -27,3 +27,7 @@ def inert_line(text: str) -> str:
 def log(text: str, secrets: "Secrets") -> None:
     # Twice, because dropping invisible characters can join a secret's pieces, or alter a secret.
     print(inert_line(secrets.redact(_visible(secrets.redact(text)))), flush=True)
+
+
+def without_colours(text: str) -> str:
+    return re.sub(r"\x1b\[[0-?]*[ -/]*[@-~]", "", text)

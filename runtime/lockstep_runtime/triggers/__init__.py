@@ -3,11 +3,24 @@
 from typing import Any
 
 from lockstep_runtime.plan import Plan, Triggers
-from lockstep_runtime.triggers import issue, keyboard, label, manual, pull_request, schedule
+from lockstep_runtime.triggers import (
+    ci_failed,
+    command,
+    issue,
+    keyboard,
+    label,
+    manual,
+    pull_request,
+    push,
+    schedule,
+    tag,
+)
 from lockstep_runtime.triggers.trigger import Listener, Trigger
 
 # Those that a spec can name. Of two that read one event, the narrower comes first.
-TRIGGERS = (label.TRIGGER, pull_request.TRIGGER, issue.TRIGGER, schedule.TRIGGER, manual.TRIGGER)
+TRIGGERS: tuple[Trigger, ...] = tuple(
+    each.TRIGGER for each in (label, pull_request, issue, schedule, manual, command, ci_failed, tag, push)
+)
 BY_KIND = {trigger.kind: trigger for trigger in (*TRIGGERS, keyboard.TRIGGER)}
 
 

@@ -17,7 +17,11 @@ NO_ANSWER = "The label was put back without an answer. Go on, using your own jud
 _AUTOMATIC_USERS = ("github-actions", "forgejo-actions", "gitea-actions")
 
 
-class Repeated(Refused):
+class Ignored(Refused):
+    """Nobody is waiting for this run, so the ticket need not hear of it."""
+
+
+class Repeated(Ignored):
     """Another run answers for this approval, so the ticket need not hear of this one."""
 
 
@@ -29,6 +33,8 @@ class Approval(Frozen, frozen=True, kw_only=True):
     comments: tuple[Comment, ...] = ()
     pull: Pull | None = None
     revises: bool = False
+    branch: str | None = None  # of this repository, that the work is on, if it is not simply the target
+    authors: tuple[str, ...] = ()  # whom `on.authors` is held against, if not the approver
     attempt: int = 0
     chain: tuple[int, ...] = ()  # the tickets of earlier attempts, oldest first
     parked: Parked | None = None
@@ -49,9 +55,10 @@ def from_event(job: Job, how: str) -> Approval:
 def by_anyone(job: Job, key: str, is_on: bool) -> tuple[Approval, list[str]]:
     """The spec is the approval: whoever could commit it chose to run on these events."""
     reasons = [] if is_on else [f"{job.plan.strategy} has no `{key}` trigger"]
-    if "pull-request" in job.plan.outputs:
+    if job.plan.commits:
         reasons.append("a trigger that anyone can fire cannot lead to a pull request")
-    return from_event(job, f"{key}:{job.event.sender}"), reasons
+    author = job.event.ticket.author if job.event.ticket else ""
+    return replace(from_event(job, f"{key}:{job.event.sender}"), authors=(author,)), reasons
 
 
 def with_conversation(job: Job, approval: Approval, ticket: Ticket, number: int) -> Approval:
@@ -76,7 +83,7 @@ def with_conversation(job: Job, approval: Approval, ticket: Ticket, number: int)
 
 def comments_for(job: Job, approval: Approval, number: int) -> tuple[Comment, ...]:
     comments = job.forge.comments(number)
-    if approval.ticket and approval.ticket.is_pull and "pull-request" in job.plan.outputs:
+    if approval.ticket and approval.ticket.is_pull and job.plan.commits:
         everything = sorted([*comments, *job.forge.review_comments(number)], key=lambda c: c.created)
         writers = {user for user in {comment.author for comment in everything} if is_writer(job, user)}
         comments = [c for c in everything if c.author in writers and OUR_MARKER not in c.body]
@@ -87,6 +94,15 @@ def _as_they_stood(job: Job, comments: Iterable[Comment], moment: datetime) -> t
     """Those neither written nor edited after `moment`. Within its second, only a writer's are believed."""
     touched = ((comment, max(comment.created, comment.updated)) for comment in comments)
     return tuple(c for c, at in touched if at < moment or (at == moment and is_writer(job, c.author)))
+
+
+def remarks(job: Job, approval: Approval, comments: Iterable[Comment]) -> tuple[Comment, ...]:
+    """Those that a run may be shown as context. A stranger's words do not steer work on a branch."""
+    shown = _as_they_stood(job, comments, approval.at)
+    if not (approval.pull and job.plan.commits):
+        return shown
+    heard = {user for user in {each.author for each in shown} if is_bot(user) or is_writer(job, user)}
+    return tuple(each for each in shown if each.author in heard)
 
 
 def is_bot(user: str) -> bool:

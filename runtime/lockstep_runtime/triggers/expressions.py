@@ -5,6 +5,8 @@ import re
 
 ISSUE_NUMBER = "github.event.issue.number"
 PULL_NUMBER = "github.event.pull_request.number"
+BY_SENDER = "contains({}, github.event.sender.login)"
+IS_TAG = "startsWith(github.ref, 'refs/tags/')"
 NOT_FROM_A_FORK = (
     "(!github.event.pull_request || github.event.pull_request.head.repo.full_name == github.repository)"
 )
@@ -17,3 +19,8 @@ def literal(text: str) -> str:
     # Forges disagree on whether braces inside a string open or close an expression.
     hidden = re.sub(r"[{}']", lambda found: f"\\u{ord(found[0]):04x}", json.dumps(text))
     return f"fromJSON('{hidden}')"
+
+
+def on_event(name: str, condition: str) -> str:
+    """A workflow's conditions hold for all of its events, so each lets the others pass."""
+    return f"(github.event_name != '{name}' || {condition})"

@@ -10,7 +10,7 @@ from lockstep_runtime.forge.labels import attempt_of
 from lockstep_runtime.job import Job
 from lockstep_runtime.ledger import grants, parking
 from lockstep_runtime.triggers import BY_KIND
-from lockstep_runtime.triggers.approval import Approval, Repeated
+from lockstep_runtime.triggers.approval import Approval, Ignored, Repeated
 
 
 def approve(job: Job, worked_on: str | None = None) -> Approval:
@@ -21,9 +21,9 @@ def approve(job: Job, worked_on: str | None = None) -> Approval:
     if job.refusal:
         raise Refused(job.refusal)
     approval, reasons = BY_KIND[job.event.kind].weigh(job)
+    _check_authors(job, approval)
     approval = _with_context(job, approval)
-    if job.plan.proposals.base and job.event.kind != "local" and not (approval.pull or approval.parked):
-        approval = replace(approval, base=_on_base_branch(job, worked_on))
+    approval = replace(approval, base=_base(job, approval, worked_on))
     reasons += _pull_problems(job, approval)
     # A write job that is run again finishes what it was approved to begin, though time has passed.
     if approval.key is None or job.ledger.holder(approval.key) != job.run:
@@ -35,6 +35,13 @@ def approve(job: Job, worked_on: str | None = None) -> Approval:
     return approval
 
 
+def _check_authors(job: Job, approval: Approval) -> None:
+    allowed = {name.casefold() for name in job.plan.on.authors}
+    names = approval.authors or tuple(filter(None, [approval.how.partition(":")[2]]))
+    if allowed and names and job.event.kind != "local" and allowed.isdisjoint(map(str.casefold, names)):
+        raise Ignored(f"{names[0]} is not among {job.plan.strategy}'s `authors`")
+
+
 def _with_context(job: Job, approval: Approval) -> Approval:
     """Add what every trigger derives alike: the attempt, its chain, the pull request and the base."""
     ticket, number, pull, parked = approval.ticket, approval.number, approval.pull, approval.parked
@@ -44,21 +51,49 @@ def _with_context(job: Job, approval: Approval) -> Approval:
     return replace(
         approval,
         pull=pull,
-        revises=pull is not None and "pull-request" in job.plan.outputs,
+        revises=pull is not None and job.plan.revises,
+        branch=pull.branch if pull and not pull.from_fork else approval.branch,
         base=parked.base if parked else pull.head if pull else approval.base,
-        attempt=max(attempt_of(ticket.labels if ticket else ()), grant.attempt if grant else 0),
+        attempt=max(
+            attempt_of(ticket.labels if ticket else ()), grant.attempt if grant else approval.attempt
+        ),
         chain=grant.chain if grant else (),
     )
 
 
-def _on_base_branch(job: Job, worked_on: str | None) -> str:
+def _base(job: Job, approval: Approval, worked_on: str | None) -> str:
+    """The commit to work on. A branch may move between the two jobs, and that must not lose the work."""
+    event, pull = job.event, approval.pull
+    if approval.parked or event.kind == "local":
+        return approval.base
+    if event.failure:
+        # This also shows that the commit is this repository's, and not a fork's.
+        if approval.base not in (worked_on, job.git.tip(job.remote, f"refs/heads/{approval.branch}")):
+            raise Ignored(f"the branch {approval.branch} is no longer at the commit that failed")
+    elif pull and approval.branch and BY_KIND[event.kind].reads_pull_anew and pull.is_open:
+        return _on_branch(job, approval.branch, pull.head, worked_on)
+    elif not pull and (job.plan.proposals.base or (event.tag and job.plan.commits)):
+        if (tip := job.git.tip(job.remote, f"refs/heads/{job.target}")) is None:
+            raise Refused(f"`proposals.base` is {job.target}, and the repository has no such branch")
+        return _on_branch(job, job.target, tip, worked_on)
+    return approval.base
+
+
+def _on_branch(job: Job, branch: str, tip: str, worked_on: str | None) -> str:
     """Its tip, or the commit of it that was the tip when the work began."""
-    ref = f"refs/heads/{job.target}"
-    if (tip := job.git.tip(job.remote, ref)) is None:
-        raise Refused(f"`proposals.base` is {job.target}, and the repository has no such branch")
     if worked_on in (None, tip):
         return tip
-    return next((commit for commit, *_ in job.git.recent(job.remote, ref, tip) if commit == worked_on), tip)
+    recent = job.git.recent(job.remote, f"refs/heads/{branch}", tip)
+    return next((commit for commit, *_ in recent if commit == worked_on), tip)
+
+
+def is_trusted(job: Job, approval: Approval) -> bool:
+    """Whether the code to work on is the default branch's, so that its `setup` needs no walls."""
+    if approval.pull or (approval.parked and not approval.parked.is_trusted):
+        return False
+    if approval.branch:
+        return job.is_trunk(approval.branch)
+    return job.event.kind != "tag" or job.plan.commits
 
 
 def _pull_problems(job: Job, approval: Approval) -> Iterator[str]:
@@ -79,17 +114,22 @@ def _staleness(job: Job, approval: Approval) -> Iterator[str]:
     if approval.key and datetime.now(UTC) - approval.at > timedelta(hours=hours):
         yield (
             f"the approval of {approval.at.astimezone(UTC):%Y-%m-%d %H:%M} UTC lapsed after {hours:g} hours; "
-            "to renew it, take the label off and put it on again"
+            f"to renew it, {_again(job)}"
         )
     if job.event.kind != "local" and approval.number and not job.forge.ticket(approval.number).is_open:
         yield "the ticket is closed"
+
+
+def _again(job: Job) -> str:
+    is_label = job.event.kind in ("label", "dispatch")
+    return "take the label off and put it on again" if is_label else "start it again"
 
 
 def _repeats(job: Job, approval: Approval) -> Iterator[str]:
     if job.ledger.find(job.run):
         yield f"run {job.run} has ended already, and an approval gives one run"
     if approval.key and (holder := job.ledger.holder(approval.key)) not in (None, job.run):
-        yield f"run {holder} has used this approval; for another run, take the label off and put it on again"
+        yield f"run {holder} has used this approval; for another run, {_again(job)}"
     if approval.parked:
         run = approval.parked.record.run
         if (holder := job.ledger.holder(parking.claim_key(run))) not in (None, job.run):

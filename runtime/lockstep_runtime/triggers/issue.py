@@ -7,7 +7,7 @@ from lockstep_runtime.job import Event
 from lockstep_runtime.triggers.approval import (
     by_anyone,
 )
-from lockstep_runtime.triggers.expressions import ISSUE_NUMBER
+from lockstep_runtime.triggers.expressions import BY_SENDER, ISSUE_NUMBER
 from lockstep_runtime.triggers.trigger import Delivery, Listener, Trigger
 
 
@@ -21,7 +21,9 @@ TRIGGER = Trigger(
     key="issue",
     about="Anyone opens an issue.",
     starts_when="anyone opens an issue",
-    listeners=lambda plan: [Listener("issues", {"types": ["opened"]}, ticket=ISSUE_NUMBER)],
+    listeners=lambda plan: [
+        Listener("issues", {"types": ["opened"]}, ticket=ISSUE_NUMBER, by_author=BY_SENDER)
+    ],
     kind="issue",
     read=read,
     weigh=lambda job: by_anyone(job, "issue", job.plan.on.issue),

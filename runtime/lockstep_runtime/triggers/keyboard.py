@@ -18,7 +18,8 @@ def _weigh(job: Job) -> Weighed:
     parked = parking.load(job.ledger, event.resumes)
     if parked is None:
         return approval, [f"the ledger holds no parked run {event.resumes}"]
-    resumed = replace(approval, ticket=parked.ticket, pull=parked.pull, parked=parked, answer=event.answer)
+    about = replace(approval, ticket=parked.ticket, pull=parked.pull, branch=parked.branch)
+    resumed = replace(about, parked=parked, answer=event.answer)
     strategy = parked.record.strategy
     return resumed, [] if strategy == job.plan.strategy else [f"run {event.resumes} belongs to {strategy}"]
 

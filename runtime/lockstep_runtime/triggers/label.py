@@ -45,11 +45,13 @@ def _listeners(plan: Plan) -> Iterator[Listener]:
         )
         added += f" || join({listed})"
     # A newcomer cancels whatever waits in its queue, so other labels get a queue apart.
-    yield Listener("issues", labelled, conditions=(ours,), ticket=ISSUE_NUMBER, queue=added)
-    if {"pull-request", "review"} & set(plan.outputs):
-        revises = "pull-request" in plan.outputs
+    yield Listener("issues", labelled, conditions=(ours,), ticket=ISSUE_NUMBER, queues=(added,))
+    if plan.commits or "review" in plan.outputs:
+        wanted = "a commit" if "push" in plan.outputs else "a review"
         asks = (
-            "one of its own proposals asks for a revision" if revises else "a pull request asks for a review"
+            "one of its own proposals asks for a revision"
+            if plan.revises
+            else f"a pull request asks for {wanted}"
         )
         yield Listener(
             "pull_request",
@@ -131,6 +133,7 @@ TRIGGER = Trigger(
     starts_when="someone with write access puts on the label {}",
     by_writer=True,
     revises=True,
+    meets_branches=True,
     listeners=_listeners,
     kind="label",
     read=_read,

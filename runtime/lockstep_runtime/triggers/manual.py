@@ -9,11 +9,14 @@ from lockstep_runtime.errors import BadInput, Refused
 from lockstep_runtime.forge import Ticket
 from lockstep_runtime.job import Event, Job
 from lockstep_runtime.ledger import grants
+from lockstep_runtime.plan import Input, Plan
 from lockstep_runtime.triggers import label_history
 from lockstep_runtime.triggers.approval import from_event, is_bot, not_a_writer, with_conversation
 from lockstep_runtime.triggers.trigger import Delivery, Listener, Trigger, Weighed
 
-DISPATCH = Listener("workflow_dispatch", inputs={"ticket": "The ticket's number"}, ticket="inputs.ticket")
+DISPATCH = Listener(
+    "workflow_dispatch", inputs={"ticket": Input("The ticket's number", "")}, ticket="inputs.ticket"
+)
 
 
 def _read(delivery: Delivery) -> Event | None:
@@ -23,7 +26,8 @@ def _read(delivery: Delivery) -> Event | None:
     if delivery.ref.removeprefix("refs/heads/") != event.default_branch:
         # A proposal made there would carry that branch's own commits into the default branch.
         raise Refused(f"this run was started on {delivery.ref}; start it on {event.default_branch}")
-    typed = str((delivery.get("inputs", dict[str, Any]) or {}).get("ticket") or "").strip()
+    given = {k: str(v or "").strip() for k, v in (delivery.get("inputs", dict[str, Any]) or {}).items()}
+    typed, event = given.pop("ticket", ""), replace(event, inputs=given)
     if not typed:
         return event
     if not re.fullmatch(r"#?[1-9][0-9]{0,17}", typed):
@@ -43,10 +47,28 @@ def _weigh(job: Job) -> Weighed:
     reasons = list(not_a_writer(job, event.sender))
     if not plan.on.manual:
         reasons.append(f"{plan.strategy} has no `manual` trigger")
+    reasons += input_problems(plan, event.inputs)
     if reasons and number:
         reasons.append(f"the ledger holds no grant for ticket {number} that this run could use")
     approval = replace(from_event(job, f"dispatched:{event.sender}"), key=f"dispatch-{job.run}")
     return (with_conversation(job, approval, ticket, number) if ticket and number else approval), reasons
+
+
+def inputs_of(plan: Plan, given: dict[str, str]) -> dict[str, str]:
+    return {name: given.get(name) or each.default or "" for name, each in plan.on.inputs.items()}
+
+
+def input_problems(plan: Plan, given: dict[str, str]) -> list[str]:
+    wanted = plan.on.inputs
+    return [
+        *(f"{plan.strategy} has no input `{name}`" for name in given if name not in wanted),
+        *(f"the input `{n}` needs a value" for n in wanted if wanted[n].default is None and not given.get(n)),
+    ]
+
+
+def _listeners(plan: Plan) -> list[Listener]:
+    # Any number can be given as the ticket.
+    return [replace(DISPATCH, inputs=DISPATCH.inputs | plan.on.inputs, meets_pulls=True)]
 
 
 def _by_grant(job: Job, grant: grants.Grant, ticket: Ticket) -> Weighed:
@@ -75,7 +97,9 @@ TRIGGER = Trigger(
     starts_when="someone starts it by hand",
     by_writer=True,
     needs_ticket=False,
-    listeners=lambda plan: [replace(DISPATCH, meets_pulls=True)],  # any number can be given as the ticket
+    meets_branches=True,
+    reads_pull_anew=True,
+    listeners=_listeners,
     kind="dispatch",
     read=_read,
     weigh=_weigh,

@@ -23,6 +23,7 @@ def _listeners(plan: Plan) -> Iterator[Listener]:
         conditions=(NOT_FROM_A_FORK, *has_secrets),
         ticket=PULL_NUMBER,
         meets_pulls=True,
+        by_author="github.event.label || contains({}, github.event.pull_request.user.login)",
     )
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from msgspec import defstruct, field
 
 from lockstep_runtime.formats import Frozen, decode
-from lockstep_runtime.plan import Plan
+from lockstep_runtime.plan import Input, Plan
 
 if TYPE_CHECKING:
     from lockstep_runtime.forge import Forge
@@ -25,11 +25,14 @@ class Listener(Frozen, frozen=True):
     event: str
     filters: dict[str, list[str]] = field(default_factory=dict)  # such as `types`
     crons: tuple[str, ...] = ()
-    inputs: dict[str, str] = field(default_factory=dict)  # each with its description
+    inputs: dict[str, Input] = field(default_factory=dict)
     why: str = ""  # for an event that the spec does not name
     conditions: tuple[str, ...] = ()  # expressions that must hold, on any event, for `work` to start
     ticket: str = ""  # the expression for the ticket's number, by which runs queue
-    queue: str = ""  # an expression that tells the queues of one ticket apart
+    queues: tuple[str, ...] = ()  # expressions that tell the queues of one ticket apart
+    by_author: str = ""  # a condition for `authors`; {} is their list
+    checkout: str = ""  # where the event's own commit is not the default branch's: the ref that is
+    caveat: str = ""  # why the workflow linter's warning about this event does not hold
     meets_pulls: bool = False  # the ticket may be a pull request
 
 
@@ -51,12 +54,16 @@ class Delivery(Frozen, frozen=True):
 
 class Trigger(Frozen, frozen=True, kw_only=True):
     key: str  # under `on`, in a spec and in a plan
-    takes: Literal["flag", "label", "schedules"] = "flag"
+    takes: Literal["flag", "label", "schedules", "command", "workflows", "paths", "tags"] = "flag"
     about: str  # for the schema
     starts_when: str  # for `inspect`; {} is its value
     by_writer: bool = False  # a writer fires it, so it can answer a parked run and allow more attempts
     revises: bool = False  # on one of lockstep's own proposals, it asks for a revision
     needs_ticket: bool = True
+    meets_branches: bool = False  # a run may be about another branch, which it could push to
+    reads_pull_anew: bool = False  # each job asks for the pull request, whose head may move between them
+    shows_conversation: bool = True  # comments and a diff reach the model, whatever `context` lists
+    on_forgejo: str = ""  # if Forgejo lacks the event: the nearest thing
     listeners: Callable[[Plan], Iterable[Listener]]  # asked only of a plan that has this trigger
 
     kind: str  # of the events that `read` gives and `weigh` judges

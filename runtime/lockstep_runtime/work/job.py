@@ -14,10 +14,11 @@ from lockstep_runtime.job.signals import interruptible
 from lockstep_runtime.ledger import halt
 from lockstep_runtime.record import Status
 from lockstep_runtime.triggers.approval import Approval
-from lockstep_runtime.triggers.gate import approve
+from lockstep_runtime.triggers.gate import approve, is_trusted
 from lockstep_runtime.triggers.label import withdrawn
-from lockstep_runtime.work import allowance, preflight, prompts, stages
+from lockstep_runtime.work import allowance, preflight, stages
 from lockstep_runtime.work.checks import Checker
+from lockstep_runtime.work.context import brief
 from lockstep_runtime.work.ending import Deadline, Ended
 from lockstep_runtime.work.engines import open_engine
 from lockstep_runtime.work.engines.engine import OnReply, OpenEngine, Supplies
@@ -129,7 +130,6 @@ def _run(
     allowance.grant(plan, job.ledger, parked, state.budget, packer.started.date())
 
     deadline.wait_for(partial(job.git.ensure_commit, job.remote, approval.base))
-    diff = deadline.wait_for(partial(job.forge.pull_diff, approval.pull.number)) if approval.pull else ""
     workspace = cleanup.enter_context(
         open_workspace(
             plan, job.git, approval.base, deadline, job.secrets, env=os.environ, bare=bare, remote=job.remote
@@ -141,7 +141,7 @@ def _run(
     packer.work = plan, workspace, prover
 
     screen = Screen(state, job.secrets, blocks=plan.scan == "block")
-    screen.admit(prompts.outside_texts(approval, diff))
+    briefing = deadline.wait_for(partial(brief, job, approval, screen))
     before_check = deadline.leaving(prover.reserve_seconds)
     meter = Meter(
         state, plan.limits, before_check, lambda: _halted(job) or withdrawn(job, approval), checkpoint
@@ -149,8 +149,10 @@ def _run(
     engine = cleanup.enter_context(opener(Supplies(plan, workspace, meter, announce, on_reply, screen)))
     if plan.runs_commands:
         announce("setting up")
-        # A pull request may hold a model's code, and `setup` runs outside the sandbox.
-        workspace.prepare(trusted=job.event.head if approval.pull else None)
+        trusted = None if is_trusted(job, approval) else job.event.head
+        workspace.prepare(
+            trusted, walled=bool(trusted) and plan.sandbox.branch_setup and not approval.revises
+        )
         announce("checking the base")
         prover.baseline()
     checker = Checker(plan, workspace, prover, state, approval.revises, announce, checkpoint)
@@ -158,9 +160,9 @@ def _run(
         stages.restore(parked, checker)
 
     tools = files.tools(workspace, state, deadline, plan.skills) | commands.tools(workspace, prover)
-    tools |= requests.tools(plan, workspace, state, diff)
+    tools |= requests.tools(plan, workspace, state, briefing)
     for server in plan.mcp:
         announce(f"starting the MCP server {server.name}")
         tools |= cleanup.enter_context(servers.started(server, workspace, deadline, prover, screen))
     toolbox = Toolbox(tools, plan, workspace, state, screen, announce, checkpoint)
-    stages.run_stages(approval, prompts.subject(approval, diff, job.secrets), engine, toolbox, checker, meter)
+    stages.run_stages(approval, briefing, engine, toolbox, checker, meter)

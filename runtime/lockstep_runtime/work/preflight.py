@@ -5,25 +5,36 @@ from lockstep_runtime.errors import Refused
 from lockstep_runtime.forge.branch_rules import SIGNED, obstacles
 from lockstep_runtime.forge.rest import RestForge
 from lockstep_runtime.job import Job
+from lockstep_runtime.job.proposals import still_open
+from lockstep_runtime.text.cutting import counted
+from lockstep_runtime.triggers import destination
 from lockstep_runtime.triggers.approval import Approval
 
 
 def check(job: Job, approval: Approval) -> None:
     plan, forge, pull = job.plan, job.forge, approval.pull
-    branch = pull.branch if approval.revises and pull else plan.branch_for(job.run, approval.number)
+    theirs = destination.existing(job, approval)
+    branch = theirs or plan.branch_for(job.run, approval.number)
     ledger.check_room(job.git, job.remote, branch)
     if plan.outputs == ("review",) and pull is None:
         raise Refused(f"{plan.strategy} only writes reviews, and this run is not about a pull request")
+    if "release-notes" in plan.outputs and not job.event.tag:
+        raise Refused(f"{plan.strategy} writes release notes, and this run is not about a tag")
+    _check_destination(job, approval, theirs)
     if not isinstance(forge, RestForge):
         return
+    if "release-notes" in plan.outputs and (made := forge.release(job.event.tag or "")) and not made.draft:
+        raise Refused(f"the release {made.tag_name} is published already")
     if forge.repository.archived:
         raise Refused("the repository is archived, so nothing can be written to it")
     if plan.proposes and not forge.repository.has_pull_requests:
         raise Refused("pull requests are turned off in the repository's settings")
     exists = {ledger.BRANCH: bool(job.git.tip(job.remote, ledger.REF))}
     # An identity may be allowed to bypass a rule, and this job does not hold its token.
-    if plan.proposes and (plan.jobs.identity is None or job.event.kind == "local"):
-        exists[branch] = approval.revises
+    if (plan.proposes or (theirs and plan.mode == "live")) and (
+        plan.jobs.identity is None or job.event.kind == "local"
+    ):
+        exists[branch] = theirs is not None
     for name in exists:
         if rules := obstacles(forge, name, signed=job.notary is not None, exists=exists[name]):
             why = "; only GitHub, in a workflow, signs lockstep's commits" * (SIGNED in rules)
@@ -31,3 +42,15 @@ def check(job: Job, approval: Approval) -> None:
                 f"a rule of the forge would refuse the push to {name} ({', '.join(rules)}{why}). "
                 "Leave lockstep's branches out of that rule"
             )
+
+
+def _check_destination(job: Job, approval: Approval, theirs: str | None) -> None:
+    plan = job.plan
+    must_change = any(stage.write != "none" and stage.change == "required" for stage in plan.stages)
+    if "push" in plan.outputs and must_change and not destination.can_deliver(job, approval):
+        raise Refused(f"{plan.strategy} pushes its change, and this run is on no branch that it may push to")
+    if plan.counts_proposals and not theirs and (count := len(still_open(job))) >= plan.limits.max_open:
+        raise Refused(
+            f"{plan.strategy} has {counted(count, 'open proposal')}, and `max-open` is "
+            f"{plan.limits.max_open}; merge or close one"
+        )

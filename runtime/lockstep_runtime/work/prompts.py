@@ -1,7 +1,5 @@
 """What the model is told. Nothing here is a rule: it only describes rules that code enforces."""
 
-from lockstep_runtime.forge import Comment
-from lockstep_runtime.forge.diffs import numbered
 from lockstep_runtime.plan import Plan, Stage
 from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.text.cutting import cut_middle
@@ -10,7 +8,6 @@ from lockstep_runtime.work.screening import untrusted
 from lockstep_runtime.work.state import State
 from lockstep_runtime.work.workspace import Workspace
 
-SUBJECT_CHARACTERS = 150_000
 DIFF_CHARACTERS = 40_000
 REMEMBERED_ACTIONS = 60
 
@@ -57,6 +54,7 @@ _UNTIL = {
     "answer": "you have answered",
     "tests-fail": "a test that you added or changed fails, for the reason in the ticket",
     "tests-pass": "the tests that were made to fail pass, and every test that passed before still does",
+    "tests-mended": "something that fails here before your change passes after it, and nothing else breaks",
     "score-improves": "the score is strictly better than at the start, and the tests still pass",
 }
 
@@ -78,41 +76,6 @@ def system(plan: Plan) -> str:
     return "\n\n".join(parts)
 
 
-def outside_texts(approval: Approval, diff: str) -> dict[str, str]:
-    """All that outsiders put into the first message, by its source. The scanner reads the same."""
-    texts = {}
-    if approval.ticket:
-        texts["ticket"] = f"{approval.ticket.title}\n\n{approval.ticket.body}"
-    if approval.comments:
-        texts["comments"] = "\n\n".join(map(_attributed, approval.comments))
-    if diff:
-        texts["diff"] = numbered(diff)
-    if approval.answer:
-        texts["answer"] = approval.answer
-    return texts
-
-
-def _attributed(comment: Comment) -> str:
-    place = f" on {comment.path}:{comment.line}" if comment.path else ""
-    return f"{comment.author} wrote{place}:\n{comment.body}"
-
-
-def subject(approval: Approval, diff: str, secrets: Secrets) -> str:
-    """What the run is about. It is the same in every stage."""
-    if approval.revises:
-        opening = "This pull request is your earlier work, and is checked out. Address its review comments."
-    elif approval.pull:
-        opening = "The work is about this pull request, whose head is checked out."
-    elif approval.ticket:
-        opening = "The work is about this ticket."
-    else:
-        opening = "This run has no ticket."
-    texts = outside_texts(approval, diff).items()
-    return "\n\n".join(
-        [opening, *(_quoted(secrets, text, source, SUBJECT_CHARACTERS) for source, text in texts)]
-    )
-
-
 def task(plan: Plan, stage: Stage, approval: Approval, state: State, workspace: Workspace) -> str:
     secrets = workspace.secrets
     write = _WRITE[stage.write] if isinstance(stage.write, str) else f"only {', '.join(stage.write)}"
@@ -131,6 +94,8 @@ def task(plan: Plan, stage: Stage, approval: Approval, state: State, workspace: 
         parts.append(f"`{plan.project.build}` builds the project. The runtime runs it before the tests.")
     if plan.project.test and plan.runs_commands:
         parts.append(f"`{plan.project.test}` runs the tests, in the folder `{plan.project.dir}`.")
+    if stage.repeat > 1:
+        parts.append(f"The suite has to pass {stage.repeat} times in a row.")
     if stage.checks:
         parts.append("These must pass too:\n" + "\n".join(f"- {check}" for check in stage.checks))
     if stage.until == "score-improves":

@@ -12,6 +12,7 @@ from lockstep_runtime.text.cutting import named
 from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.work import closing, prompts
 from lockstep_runtime.work.checks import Checker
+from lockstep_runtime.work.context import Briefing
 from lockstep_runtime.work.ending import Ended
 from lockstep_runtime.work.engines.engine import Engine, Task
 from lockstep_runtime.work.model.meter import Meter
@@ -26,7 +27,7 @@ WARN_AT_SECONDS_LEFT = 90
 
 
 def run_stages(
-    approval: Approval, subject: str, engine: Engine, toolbox: Toolbox, checker: Checker, meter: Meter
+    approval: Approval, briefing: Briefing, engine: Engine, toolbox: Toolbox, checker: Checker, meter: Meter
 ) -> None:
     plan, state, workspace = checker.plan, checker.state, checker.workspace
     dialogue = _Dialogue(engine, toolbox, checker, state)
@@ -39,11 +40,12 @@ def run_stages(
             stage.name,
             state.model if approval.parked and stage is remaining[0] else stage.model or usual_model,
             prompts.system(plan),
-            subject,
+            briefing.subject,
             partial(prompts.task, plan, stage, approval, state, workspace),
             toolbox.definitions(stage),
             partial(toolbox.dispatch, stage),
             partial(_advice, meter, checker.prover),
+            images=briefing.images,
         )
         try:
             dialogue.until_met(stage, task)
@@ -103,7 +105,10 @@ class _Dialogue:
             raise Ended("timed-out", f"too little of the {minutes:g} minutes is left to check again")
         if misses > SECOND_CHANCES:
             raise Ended("failed", miss.reason)
-        may_be_right = stage.until == "tests-fail" or self.state.tree == self.checker.workspace.base_tree
+        may_be_right = (
+            stage.until in ("tests-fail", "tests-mended")
+            or self.state.tree == self.checker.workspace.base_tree
+        )
         way_out = prompts.OR_CONCLUDE if may_be_right and "conclude" in stage.tools else ""
         return prompts.MISSED.format(evidence=self._shown(f"{miss.reason}\n\n{miss.output}")) + way_out
 

@@ -7,6 +7,8 @@ the scanner, and they are as inert in a title or a commit message as in Markdown
 import re
 import unicodedata
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from itertools import zip_longest
 
 from markdown_it import MarkdownIt
@@ -79,6 +81,32 @@ _UNRANKED = (
 _TOO_DEEP = re.compile(r"[ >*+\d.)-]{18,}?(?:>|[*+.)-](?!\S))")
 
 
+_NEAR_KEYWORD = r"(?i)((?:clos(?:e[sd]?)|fix(?:e[sd])?|resolve[sd]?|reopen(?:s|ed)?)[\s:*_~>]++)"
+_BEFORE_A_REFERENCE = (
+    (re.compile(_NEAR_KEYWORD + r"#(?=\d)"), rf"\1{HASH}"),
+    (re.compile(_NEAR_KEYWORD + r"(?=\[|<?https?://)"), r"\1→ "),
+)
+_TABLE_RULE = re.compile(r"(?=.*\|) {0,3}\|?(?: *+:?-++:? *+(?:\||$))++ *+")
+MAX_COLUMNS = 20
+
+
+@dataclass(frozen=True)
+class Report:
+    """Text that also keeps its tables, `#1`, and links into the repository whose page is `home`."""
+
+    home: str | None
+    suggests: bool = False
+
+    @property
+    def kept(self) -> re.Pattern[str]:
+        own = rf"{re.escape(self.home)}(?:/(?!\.\.)[\w.+-]*[\w+-])*+/?(?:#[\w-]+)?" if self.home else "(?!)"
+        return re.compile(
+            rf"\[(?P<words>[^\[\]]{{1,200}})\]\((?P<target>{own})\)"
+            rf"|(?<![^\s(])(?:(?P<address>{own})(?=[.,;:!?)]*(?!\S))|#\d{{1,9}}\b)",
+            re.ASCII,
+        )
+
+
 def visible(text: str) -> str:
     """`text` without control characters, or those that hide or reorder what is around them."""
 
@@ -138,9 +166,9 @@ def line(text: str, limit: int = 500) -> str:
     return _fitted(_inline, _one_line(text), limit)
 
 
-def prose(text: str, limit: int) -> str:
+def prose(text: str, limit: int, report: Report | None = None) -> str:
     """Markdown that keeps its paragraphs, lists, emphasis and code."""
-    return _fitted(_blocks, visible(text).strip(), limit)
+    return _fitted(partial(_blocks, report), visible(text).strip(), limit)
 
 
 def _fitted(render: Callable[[str], str], text: str, limit: int) -> str:
@@ -152,7 +180,9 @@ def _fitted(render: Callable[[str], str], text: str, limit: int) -> str:
     return result
 
 
-def _blocks(text: str) -> str:
+def _blocks(report: Report | None, text: str) -> str:
+    text = _apply(_BEFORE_A_REFERENCE, text) if report else text
+    languages = _LANGUAGES | {"suggestion"} if report and report.suggests else _LANGUAGES
     rows, fences = text.split("\n"), []
     for token in _MARKDOWN.parse(text):
         start, end = token.map or (0, 0)
@@ -161,29 +191,79 @@ def _blocks(text: str) -> str:
             rows[start] = before + title.lstrip()
         elif token.type == "fence":
             # Other languages, such as mermaid and suggestion, make a forge do more than show the text.
-            language = token.info.strip() if token.info.strip() in _LANGUAGES else "text"
+            language = token.info.strip() if token.info.strip() in languages else "text"
             fences.append((start, end, block(token.content, 4 * len(token.content) + 100, language)))
-    rows = [_apply(_ANYWHERE, _inline(_shallow(_apply(_UNRANKED, row)))) for row in rows]
-    for start, end, fenced in reversed(fences):
-        rows[start:end] = [f"\n{fenced}\n"]
+    tables = (
+        _tables(rows, {at for start, end, _ in fences for at in range(start, end)}, report) if report else []
+    )
+    rows = [_apply(_ANYWHERE, _inline(_shallow(_apply(_UNRANKED, row)), report)) for row in rows]
+    for start, end, whole in sorted(fences + tables, reverse=True):
+        rows[start:end] = [f"\n{whole}\n"]
     return "\n".join(rows).strip("\n")
+
+
+def _tables(rows: list[str], taken: set[int], report: Report) -> list[tuple[int, int, str]]:
+    """Each is built afresh from its cells, so that no `|` in them ends a code span early."""
+
+    def cells(row: str) -> list[str]:
+        return row.replace("\\|", "\N{FULLWIDTH VERTICAL LINE}").strip().strip("|").split("|")[:MAX_COLUMNS]
+
+    tables, end = [], 0
+    for start in range(len(rows) - 1):
+        if start < end or {start, start + 1} & taken or "|" not in rows[start]:
+            continue
+        if _TABLE_RULE.fullmatch(rows[start + 1]):
+            end = next(
+                (at for at in range(start + 2, len(rows)) if at in taken or "|" not in rows[at]), len(rows)
+            )
+            head, *body = (
+                [_apply(_ANYWHERE, _inline(cell.strip(), report)) for cell in cells(row)]
+                for row in (rows[start], *rows[start + 2 : end])
+            )
+            rule = [
+                *(re.sub("-+", "---", cell.strip()) for cell in cells(rows[start + 1])),
+                *["---"] * len(head),
+            ]
+            lines = (f"| {' | '.join(row[: len(head)])} |" for row in (head, rule, *body))
+            tables.append((start, end, "\n".join(lines)))
+    return tables
 
 
 def _shallow(row: str) -> str:
     return f"\N{NO-BREAK SPACE}{row}" if _TOO_DEEP.match(row.expandtabs(4)) else row
 
 
-def _inline(text: str) -> str:
+def _inline(text: str, report: Report | None = None) -> str:
     """One line. Code stays code, an address becomes code, and all other markup becomes text."""
     shown = ""
     for token in _MARKDOWN.parseInline(text)[0].children or ():
-        parts = ["", token.content] if token.type == "code_inline" else _ADDRESS.split(token.content)
-        for words, span in zip_longest(parts[::2], parts[1::2]):
-            shown += _words(words)
-            if span:
-                # Two spans that touched would read as one, with other ends.
-                shown += " " * shown.endswith("`") + code(span, len(span))
+        if token.type == "code_inline":
+            shown = _with_code(shown, token.content)
+            continue
+        at = 0
+        for found in report.kept.finditer(token.content) if report else ():
+            shown = _with_words(shown, token.content[at : found.start()])
+            shown, at = re.sub("!$", BANG, shown) + _reference(found), found.end()
+        shown = _with_words(shown, token.content[at:])
     return shown
+
+
+def _reference(found: re.Match[str]) -> str:
+    if found["target"]:
+        return f"[{_with_words('', found['words'])}]({found['target']})"
+    return f"<{found['address']}>" if found["address"] else found[0]
+
+
+def _with_words(shown: str, text: str) -> str:
+    parts = _ADDRESS.split(text)
+    for words, address in zip_longest(parts[::2], parts[1::2]):
+        shown = _with_code(shown + _words(words), address)
+    return shown
+
+
+def _with_code(shown: str, span: str | None) -> str:
+    """Two spans that touched would read as one, with other ends."""
+    return shown + " " * shown.endswith("`") + code(span, len(span)) if span else shown
 
 
 def _words(text: str) -> str:

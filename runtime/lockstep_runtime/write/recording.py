@@ -12,6 +12,7 @@ from lockstep_runtime.job import Job
 from lockstep_runtime.ledger import LedgerDeclined, begun_path, change_path, draft_path, parking
 from lockstep_runtime.record import DECIDED, Finding, Record, Tokens
 from lockstep_runtime.triggers.approval import Approval
+from lockstep_runtime.triggers.gate import is_trusted
 from lockstep_runtime.write.bounds import NAME, SENTENCE, SUMMARY, bounded_text
 from lockstep_runtime.write.verdict import Verdict, allows_model
 from lockstep_runtime.write.wording import NOT_KEPT
@@ -135,6 +136,8 @@ def _kept(job: Job, verdict: Verdict, record: Record) -> dict[str, bytes]:
                 pause=handoff.pause,
                 ticket=_without_secrets(job, approval),
                 pull=approval.pull and replace(approval.pull, title="", body=""),
+                branch=approval.branch,
+                is_trusted=is_trusted(job, approval),
             )
         )
     return files

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from lockstep_runtime.forge import activity
+from lockstep_runtime.job import Job
 from lockstep_runtime.record import Finding, Record, Status
 from lockstep_runtime.text.cutting import counted
 from lockstep_runtime.triggers import BY_KIND
@@ -44,6 +46,12 @@ def sentence(text: str) -> str:
     """A reason, which starts small and may end without a stop, as inert text that can follow a colon."""
     line = inert.line(text, 1_500)
     return line if line.endswith((".", "!", "?")) else f"{line}."
+
+
+def report(job: Job, text: str, limit: int, suggests: bool = False) -> str:
+    """For a comment, a ticket, a review or a release, none of which can become a commit's message."""
+    forge = activity.connected(job.forge)
+    return inert.prose(text, limit, inert.Report(forge.home if forge else None, suggests))
 
 
 def dollars(amount: float) -> str:

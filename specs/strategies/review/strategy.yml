@@ -1,6 +1,7 @@
 description: Comment on the defects in a pull request. It reads the code, and runs none of it.
 
 on: pull-request
+context: [reviews]
 
 # Anyone can start it, so it leaves half of the usual day's budget to runs that someone approved.
 limits: {turns: 30, budget-usd: 2, daily-usd: 25, minutes: 15}
@@ -20,7 +21,7 @@ stages:
 
       Comment only on what this change introduces, and only when you can name the input or the sequence
       that goes wrong. Before you do, look for the code that would prove you wrong. Leave style to the
-      linters, and do not repeat what the comments above already say.
+      linters, and do not repeat what an earlier review above already says.
 
       Put each comment on the line that has to change: what goes wrong, when, and the smallest remedy. One
       comment for each cause, the gravest first. No comment at all is a good review of a sound change.

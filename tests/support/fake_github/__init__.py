@@ -3,7 +3,7 @@
 To add a route, write a function under `@route(...)` in one of the modules imported here.
 """
 
-from support.fake_github import issues, objects, pulls, repositories, settings
+from support.fake_github import activity, issues, objects, pulls, repositories, settings
 from support.fake_github.server import FakeGitHub
 
-__all__ = ["FakeGitHub", "issues", "objects", "pulls", "repositories", "settings"]
+__all__ = ["FakeGitHub", "activity", "issues", "objects", "pulls", "repositories", "settings"]

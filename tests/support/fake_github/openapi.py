@@ -80,6 +80,6 @@ def check_reply(route, reply):
     what = f"the reply to {route.method} {route.template}"
     if (response := operation["responses"].get(str(reply.status))) is None:
         return [f"{what} cannot have the status {reply.status}"]
-    if isinstance(reply.body, bytes):
+    if isinstance(reply.body, bytes) or reply.status == 302:
         return []
     return _faults(what, reply.body, _resolved(response)["content"]["application/json"]["schema"])

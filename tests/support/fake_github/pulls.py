@@ -62,7 +62,9 @@ def create_pull(request):
 @route("GET", PULL, "pull-requests|contents")
 def get_pull(request):
     if request.call.headers.get("accept", "").endswith("diff"):
-        return Reply(200, _diff(request), {"Content-Type": "text/plain; charset=utf-8"})
+        if (diff := _diff(request)).count(b"\n") > 20_000:
+            raise Rejected(406, "Sorry, the diff exceeded the maximum number of lines (20000)")
+        return Reply(200, diff, {"Content-Type": "text/plain; charset=utf-8"})
     return shapes.pull(request.hub, request.repo, request.issue)
 
 
@@ -85,7 +87,7 @@ def merge(request):
         raise Rejected(405, "Pull Request is not mergeable")
     commit = repo.git("commit-tree", tree.strip(), "-p", pull.base_commit, "-p", pull.head, "-m", issue.title)
     repo.git("update-ref", f"refs/heads/{pull.base}", commit.strip())
-    pull.merged_at = request.hub.now()
+    pull.merged_at, pull.merge_commit = request.hub.now(), commit.decode().strip()
     closes = _CLOSES.findall(issue.body or "") if pull.base == repo.default_branch else ()
     for closed in filter(None, (issue, *(repo.issues.get(int(number)) for number in closes))):
         closed.state, closed.updated = "closed", pull.merged_at

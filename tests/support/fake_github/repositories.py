@@ -15,9 +15,26 @@ def whoami(request):
 
 
 @route("POST", "/graphql")
-def viewer(request):
-    assert request.json["query"] == "{viewer{login}}", "the fake knows one GraphQL query"
-    return {"data": {"viewer": {"login": request.login}}}
+def graphql(request):
+    if request.json["query"] == "{viewer{login}}":
+        return {"data": {"viewer": {"login": request.login}}}
+    assert "reviewThreads" in request.json["query"], "the fake knows two GraphQL queries"
+    asked = request.json["variables"]
+    if not request.token.allows("pull-requests", "read"):
+        return {"data": {"repository": {"pullRequest": None}}, "errors": [{"type": "FORBIDDEN"}]}
+    pull = request.hub.repo_named(f"{asked['owner']}/{asked['name']}").issues[asked["number"]].pull
+    threads = [
+        {"isResolved": post.id in pull.resolved, "comments": {"nodes": [{"id": f"node{post.id}"}]}}
+        for post in pull.comments
+        if "in_reply_to_id" not in post.extra
+    ]
+    start = int(asked["after"] or 0)
+    end = start + request.hub.max_page
+    page = {
+        "nodes": threads[start:end],
+        "pageInfo": {"hasNextPage": end < len(threads), "endCursor": str(end)},
+    }
+    return {"data": {"repository": {"pullRequest": {"reviewThreads": page}}}}
 
 
 @route("GET", "/orgs/{org}/repos")

@@ -27,6 +27,7 @@ class FakeGitHub:
         self.url = self.server.url
         self.repos = []
         self.tokens = {}
+        self.storage = {}  # logs and uploads, by path
         self.violations = []
         self.ids = itertools.count(1000)
         self.skew = timedelta()  # added to the clock that stamps things
@@ -82,6 +83,8 @@ class FakeGitHub:
         try:
             if smart_http.is_git(call):
                 return smart_http.serve(self, call, self._token(call))
+            if call.path in self.storage:  # another host, in truth
+                return Reply(200, self.storage[call.path])
             with self.lock:
                 return self._metered(call)
         except Rejected as rejection:

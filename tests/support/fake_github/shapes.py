@@ -118,7 +118,8 @@ def pull(hub, repo, item, whole=True):
     json = {
         **_conversation(hub, repo, item),
         **_links(url, "commits diff issue patch review_comment review_comments statuses"),
-        **_each("auto_merge merge_commit_sha", None),
+        "auto_merge": None,
+        "merge_commit_sha": item.pull.merge_commit,
         "url": url,
         "_links": _each(related, {"href": url}),
         "head": side(item.pull.source, item.pull.branch, item.pull.head),

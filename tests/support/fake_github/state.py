@@ -56,6 +56,8 @@ class Proposal:
     head: str = ""
     base_commit: str = ""
     merged_at: str | None = None
+    merge_commit: str | None = None
+    resolved: set = field(default_factory=set)  # the ids of comments that open a resolved thread
     reviewers: list = field(default_factory=list)
     reviews: list = field(default_factory=list)
     comments: list = field(default_factory=list)
@@ -88,6 +90,10 @@ class Repo:
     roles: dict = field(default_factory=dict)
     labels: dict = field(default_factory=dict)  # by name in lower case
     issues: dict = field(default_factory=dict)
+    releases: list = field(default_factory=list)
+    runs: dict = field(default_factory=dict)  # of the project's own CI: by id, its commit and its log
+    alerts: list = field(default_factory=list)
+    reactions: list = field(default_factory=list)
     former_names: list = field(default_factory=list)
     archived: bool = False
     fork: bool = False

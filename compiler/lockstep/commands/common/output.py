@@ -30,3 +30,19 @@ def say_patch(patch: bytes) -> None:
         click.echo("".join(c if c.isprintable() or c in "\n\t" else "\ufffd" for c in text), nl=False)
     else:
         click.echo(patch, nl=False)
+
+
+def _pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    if bad := [each for each in given if "=" not in each]:
+        raise click.BadParameter(f"write {bad[0]!r} as NAME=VALUE")
+    return dict(each.split("=", 1) for each in given)
+
+
+input_option = click.option(
+    "--input",
+    "inputs",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_pairs,
+    help="One of the strategy's `inputs`.",
+)

@@ -59,7 +59,7 @@ def _copies(sites: Iterable[Path], origins: tuple[Path, ...]) -> Iterator[tuple[
 
 
 def _is_package_file(file: str) -> bool:
-    return not re.search(r"^(\.\.)?/|\.dist-info/|__pycache__/", file)
+    return not re.search(r"^/|(^|/)\.\./|\.dist-info/|__pycache__/", file)
 
 
 def _source_of(files: list[str], sources: list[str], site: Path, root: Path) -> Path | None:

@@ -41,6 +41,7 @@ class Task:
     call_tool: Callable[[str, object], tuple[str, bool]]  # gives the result, and whether it is an error
     advice: Callable[[], str | None]  # to pass on when turns or time are nearly up
     effort: str | None = None
+    images: tuple[tuple[str, bytes], ...] = ()  # of the subject, each with its kind, such as "png"
 
 
 class Engine(Protocol):

@@ -104,7 +104,15 @@ class _Foreign:
             f"{t['name']}: {t['description']} Input: {json.dumps(t['input_schema'])}" for t in task.tools
         ]
         calling = [_HOW_TO_CALL, *tools] if tools else []
-        return "\n\n".join(filter(None, [task.system, *calling, task.subject, task.instructions(), message]))
+        parts = [task.system, *calling, task.subject, *self._pictures(), task.instructions(), message]
+        return "\n\n".join(filter(None, parts))
+
+    def _pictures(self) -> Iterator[str]:
+        for number, (kind, content) in enumerate(self._task.images, 1):
+            path = Path(self._tools, f"picture-{number}.{kind}")
+            path.write_bytes(content)
+            path.chmod(0o644)
+            yield f"The ticket shows the picture {path}"
 
     def _run(self, prompt: str, goes_on: bool) -> str:
         workspace, deadline = self._workspace, self._caller.deadline

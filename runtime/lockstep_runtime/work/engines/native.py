@@ -23,6 +23,7 @@ def open_engine(supplies: Supplies) -> Iterator[Engine]:
 class _Loop:
     def __init__(self, caller: Caller, supplies: Supplies) -> None:
         self._caller, self._announce, self._on_reply = caller, supplies.announce, supplies.on_reply
+        self._sees = True
 
     def work(self, task: Task) -> str:
         self._task = task
@@ -36,7 +37,10 @@ class _Loop:
 
     def _start(self) -> None:
         task = self._task
-        self._conversation = Conversation(task.system, task.tools, task.subject, task.instructions())
+        self._images = task.images if self._sees else ()
+        self._conversation = Conversation(
+            task.system, task.tools, task.subject, task.instructions(), self._images
+        )
 
     def _until_answered(self) -> str:
         task, caller = self._task, self._caller
@@ -50,6 +54,14 @@ class _Loop:
                 if reply.stop_reason == "refusal":
                     caller.fall_back("it refused the task")
             except StartOver:
+                self._start()
+                continue
+            except Ended as ended:
+                # A model that takes no picture, or a damaged one, must not stop the run.
+                if ended.status != "errored" or not (self._images and conversation.is_new):
+                    raise
+                caller.state.note(Finding("context.unavailable", where="images", text=ended.reason[:300]))
+                self._sees = False
                 self._start()
                 continue
 

@@ -1,5 +1,7 @@
 """One conversation. It only grows, so that each request starts with the last one and is read from cache."""
 
+import base64
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -19,13 +21,20 @@ def text_block(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
+def _image_block(kind: str, content: bytes) -> Json:
+    source = {"type": "base64", "media_type": f"image/{kind}", "data": base64.b64encode(content).decode()}
+    return {"type": "image", "source": source}
+
+
 def tool_result(call: Json, text: str, is_error: bool) -> Json:
     result = {"type": "tool_result", "tool_use_id": call["id"], "content": text}
     return result | {"is_error": True} if is_error else result
 
 
 class Conversation:
-    def __init__(self, system: str, tools: list[Json], shared: str, task: str) -> None:
+    def __init__(
+        self, system: str, tools: list[Json], shared: str, task: str, images: Sequence[tuple[str, bytes]] = ()
+    ) -> None:
         """`shared` is the same in every stage, so it gets a cache breakpoint of its own."""
         self._system = system
         self._tools = tools
@@ -33,6 +42,8 @@ class Conversation:
         self._counted_tokens = 0
         self._uncounted_bytes = len(msgspec.json.encode([system, tools]))
         self.tell([text_block(shared) | _CACHED, text_block(task)])
+        self._messages[0]["content"][:0] = (_image_block(*image) for image in images)
+        self._uncounted_bytes += IMAGE_TOKENS * len(images)
 
     @property
     def is_new(self) -> bool:

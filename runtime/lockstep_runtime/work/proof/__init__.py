@@ -3,6 +3,8 @@
 import time
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import PurePosixPath
 
 from lockstep_runtime.errors import Refused
@@ -12,7 +14,7 @@ from lockstep_runtime.record import Finding, Receipt
 from lockstep_runtime.rules.paths import matches
 from lockstep_runtime.text.cutting import named, tail
 from lockstep_runtime.work.ending import Deadline
-from lockstep_runtime.work.proof import baseline, sources
+from lockstep_runtime.work.proof import baseline, mending, sources
 from lockstep_runtime.work.proof.cells import Cells
 from lockstep_runtime.work.proof.doubts import absent, stopped_by_sandbox, unseen
 from lockstep_runtime.work.proof.suite import Hung, Suite
@@ -49,6 +51,7 @@ class Prover:
         self._last: str | None = None
         self._round_seconds = 0.0
         self._run_doubts: tuple[str, ...] = ()
+        self._sample: tuple[set[str], set[str]] = set(), set()
 
     @property
     def suite(self) -> Suite:
@@ -64,7 +67,8 @@ class Prover:
         base = self._cells.results("base", tree)
         test_files = (path for path in self._workspace.base_paths if matches(self._project.test_files, path))
         lacks = " ".join(absent(self._workspace.missing))
-        baseline.refuse_unusable(base, self._project.test, test_files, lacks)
+        if all(stage.until != "tests-mended" for stage in self._plan.stages):  # else that may be what to mend
+            baseline.refuse_unusable(base, self._project.test, test_files, lacks)
         if any(stage.until == "score-improves" for stage in self._plan.stages):
             score = self._measure(tree)
             if isinstance(score, Miss):
@@ -73,7 +77,11 @@ class Prover:
         is_tightened = (self._plan.sandbox.network, self._workspace.sandbox.network) == ("loopback", "none")
         unchecked = tuple(stopped_by_sandbox(base)) if is_tightened else ()
         self._state = ProofState(base, passing(base), doubts=unchecked)
-        self._round_seconds = time.monotonic() - started
+        times = max(stage.repeat for stage in self._plan.stages)
+        self._round_seconds = (time.monotonic() - started) * (1 + (times - 1) / 2.5)
+        self._sample = mending.sampled(
+            chain([base], (self._cells.repeated(tree, n) for n in range(1, times)))
+        )
 
     def reserve_seconds(self) -> float:
         """The time that a stage's check may need: a full run, a rerun and a margin."""
@@ -180,6 +188,15 @@ class Prover:
 
     def _green(self, state: ProofState, stage: Stage, tree: str) -> Miss | None:
         verdict = self._cells.green(state, tree, tests_are_fixed=stage.write in KEEP_TESTS)
+        if stage.until == "tests-mended" and not isinstance(verdict, Miss):
+            red = [
+                each
+                for each in stage.checks
+                if self._suite.command(self._workspace.base_tree, each).exit_code
+            ]
+            verdict = mending.mended(self._cells.judge(), verdict, red)
+        if stage.repeat > 1 and not isinstance(verdict, Miss):
+            verdict = mending.steady(verdict, stage.repeat, partial(self._cells.repeated, tree), self._sample)
         if isinstance(verdict, Miss):
             return verdict
         if stage.until == "score-improves" or self._scored:

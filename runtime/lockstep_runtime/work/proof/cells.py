@@ -30,7 +30,7 @@ class Cells:
         return results
 
     def red(self, state: ProofState, tree: str, *, optional: bool) -> ProofState | Miss:
-        verdict = self._judge().red(state, self.results("red", tree), optional=optional)
+        verdict = self.judge().red(state, self.results("red", tree), optional=optional)
         if not isinstance(verdict, Miss):
             self._reproduced = state, verdict, optional
         return verdict
@@ -39,22 +39,22 @@ class Cells:
         """Where the tests have changed since the test stage, red is proved again with them."""
         if self._reproduced is None or tests_are_fixed:
             is_fixed = self._reproduced is not None
-            return self._judge().green(state, self.results("green", tree), tests_are_fixed=is_fixed)
+            return self.judge().green(state, self.results("green", tree), tests_are_fixed=is_fixed)
         before, first, optional = self._reproduced
         red_tree = self._joined(tests=tree, source=first.results.tree)
         if red_tree == first.results.tree:
-            return self._judge().green(first, self.results("green", tree), tests_are_fixed=False)
-        again = self._judge().red(before, self.results("red", red_tree), optional=optional)
+            return self.judge().green(first, self.results("green", tree), tests_are_fixed=False)
+        again = self.judge().red(before, self.results("red", red_tree), optional=optional)
         if isinstance(again, Miss):
             return Miss(
                 f"with the tests as they are now and the source as it was, {again.reason}", again.output
             )
-        verdict = self._judge().green(again, self.results("green", tree), tests_are_fixed=False)
+        verdict = self.judge().green(again, self.results("green", tree), tests_are_fixed=False)
         return verdict if isinstance(verdict, Miss) else self._with_reproducers(verdict, first, again)
 
     def with_old_tests(self, state: ProofState) -> ProofState:
         """`state` is green. Whatever the change did to the base's tests, they run on its source."""
-        judge, final = self._judge(), state.results
+        judge, final = self.judge(), state.results
         if not judge.base.tests:
             return state
         undo = sides.tests_from(self._git, self._project, self._base_tree, onto=final.tree)
@@ -74,7 +74,7 @@ class Cells:
         if no_assertion or not sources.only_corrects(edits):
             as_first = self._earlier_tests(self._joined(tests=first.results.tree, source=green.results.tree))
             lost, _ = verdicts.not_passing(reproducers, first.results, as_first)
-            eased += self._judge().stay_broken(as_first, lost)
+            eased += self.judge().stay_broken(as_first, lost)
         # A test that was added later may not load on the old source. The reproducers did, and failed.
         moot = no_assertion if reproducers and not eased else set()
         corrected = sources.rewritten(reproducers, edits, self._project)
@@ -94,8 +94,13 @@ class Cells:
         change = sides.tests_from(self._git, self._project, tests, onto=source)
         return self._git.tree_with(source, change) if change else source
 
-    def _judge(self) -> Judge:
+    def judge(self) -> Judge:
         return Judge(self._git, self._project, self._suite.results(self._base_tree), self._rerun)
+
+    def repeated(self, tree: str, number: int) -> Results:
+        results = self._suite.again(tree, (), number)
+        self.receipts["repeat", tree, number] = self._receipt("rerun", results)
+        return results
 
     def _rerun(self, tree: str, tests: Sequence[Test]) -> Results:
         only = tuple(self._suite.selection(tests))

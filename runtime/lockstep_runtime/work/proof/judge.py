@@ -128,6 +128,11 @@ class Judge:
             ),
         )
 
+    def edited_tests(self, after: Results) -> list[str]:
+        edits = sources.edits(self.git, self.base.tree, after.tree)
+        source = {edit.path for edit in sources.source_side(edits, self.project)}
+        return [edit.path for edit in edits if edit.path not in source]
+
     def stay_broken(self, results: Results, tests: list[Test]) -> list[str]:
         """Of `tests`, which did not pass, those that are no flakes. The ones that really ran come first."""
         failing = [results.tests[test.id] for test in tests if results.outcome(test.id) == "failed"]

@@ -43,7 +43,7 @@ class Suite:
     def __init__(self, project: Project, workspace: Workspace, deadline: Deadline) -> None:
         self._project, self._workspace, self._deadline = project, workspace, deadline
         self._results: dict[str, Results] = {}
-        self._reruns: dict[tuple[str, tuple[str, ...]], Results] = {}
+        self._reruns: dict[tuple[str, tuple[str, ...], int], Results] = {}
         self._commands: dict[tuple[str, str], Result] = {}
         self._hangs: dict[str, Hung] = {}
         self._runner: str | None = None
@@ -57,11 +57,11 @@ class Suite:
             self._results[tree] = self.run(tree)
         return self._results[tree]
 
-    def again(self, tree: str, only: tuple[str, ...]) -> Results:
+    def again(self, tree: str, only: tuple[str, ...], number: int = 0) -> Results:
         """A second run, kept so that offering the same tree again is no new throw of the dice."""
-        if (tree, only) not in self._reruns:
-            self._reruns[tree, only] = self.run(tree, only)
-        return self._reruns[tree, only]
+        if (tree, only, number) not in self._reruns:
+            self._reruns[tree, only, number] = self.run(tree, only)
+        return self._reruns[tree, only, number]
 
     def command(self, tree: str, command: str) -> Result:
         """Another command on `tree`, run at most once."""

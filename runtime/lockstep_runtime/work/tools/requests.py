@@ -5,20 +5,35 @@ from lockstep_runtime.handoff import MAX_REVIEW_COMMENTS, MAX_SUMMARY, MAX_TICKE
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.work.checks import diff_problems
 from lockstep_runtime.work.closing import readable
+from lockstep_runtime.work.context import Briefing
 from lockstep_runtime.work.ending import Ended
 from lockstep_runtime.work.state import State
+from lockstep_runtime.work.tools.files import PAGE_CHARACTERS
 from lockstep_runtime.work.tools.tool import Tool, ToolError, from_function
 from lockstep_runtime.work.workspace import Workspace
 
 
-def tools(plan: Plan, workspace: Workspace, state: State, diff: str) -> dict[str, Tool]:
+def tools(plan: Plan, workspace: Workspace, state: State, briefing: Briefing) -> dict[str, Tool]:
     return {
+        "read_context": from_function(read_context, briefing.whole),
         "ask_person": from_function(ask_person, plan, workspace, state),
         "conclude": from_function(conclude, state),
         "file_ticket": from_function(file_ticket, state),
         "add_labels": from_function(add_labels, state, plan.labels),
-        "review_comment": from_function(review_comment, state, diff),
+        "review_comment": from_function(review_comment, state, briefing.diff),
     }
+
+
+def read_context(whole: dict[str, str], name: str, start: int = 0, find: str = "") -> str:
+    """Read more of something that the first message showed in part, such as `diff` or `ci-log`: from the
+    character `start`, or from the next place that holds the text `find`."""
+    if (text := whole.get(name)) is None:
+        raise ToolError(f"There is no such context. There is: {', '.join(whole) or 'none'}.")
+    if (at := text.find(find, max(start, 0))) < 0:
+        raise ToolError(f"That is not in the rest of its {len(text):,} characters.")
+    at = max(text.rfind("\n", 0, at) + 1, start) if find else at
+    end = at + PAGE_CHARACTERS
+    return text[at:end] + f"\n[{len(text):,} characters in all; go on with start={end}]" * (end < len(text))
 
 
 def ask_person(plan: Plan, workspace: Workspace, state: State, question: str, notes: str = "") -> str:

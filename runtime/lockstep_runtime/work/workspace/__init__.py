@@ -99,16 +99,18 @@ class Workspace:
             raise Refused("this run has no sandbox, so it can run no command")
         return self._sandbox
 
-    def prepare(self, trusted: str | None = None) -> None:
+    def prepare(self, trusted: str | None = None, walled: bool = False) -> None:
         """Run `setup` and open the sandbox.
 
         `setup` has no walls, so it must meet nothing that a model wrote. Where the base holds such code,
-        as a proposal under revision does, it runs on the commit `trusted` instead.
+        as a proposal under revision does, it runs on the commit `trusted` instead or, if `walled`, on the
+        base itself, in a sandbox and with no secret.
         """
         change = self._restored
         if change:
             self.restore(())
-        values = setup.setup_secrets(self._plan.project, self._job_env)
+        walled = walled and bool(self._plan.project.setup)
+        values = {} if walled else setup.setup_secrets(self._plan.project, self._job_env)
         for name, value in values.items():
             self.secrets.add(name, value)
         tree = self._source.text("rev-parse", f"{trusted}^{{tree}}") if trusted else self.base_tree
@@ -116,12 +118,17 @@ class Workspace:
             copy_objects(self._source, tree, self.git)
 
         self._check_out(self.base_tree, tree, trusted or self._commit)
-        private = self._set_up(values)
+        private = self._environments()
+        if not walled:
+            self._set_up(private, values)
         if tree != self.base_tree:
             self._check_out(tree, self.base_tree, self._commit)
+        shared = self._furnish_home(with_caches=not walled)
+        if walled:
+            self._set_up_in_sandbox(private, shared)
         self._tracker.note_setup(set_up := self._files.changed())
 
-        self._enter_sandbox(private)
+        self._enter_sandbox(private, shared, trusts_setup=not walled)
         if values:
             whole: tuple[Path, ...] = (self.root, self.scratch, self.git.path, *self._asked_paths().values())
             whole += tuple(each.folder for each in private)
@@ -144,12 +151,11 @@ class Workspace:
         self._parts.missing.clear()
         self._parts.lay(self._source, commit, self.git, files, self.root)
 
-    def _set_up(self, secret_values: Mapping[str, str]) -> list[Environment]:
+    def _environments(self) -> list[Environment]:
         project = self._plan.project
         if not (self.project.is_dir() and self.project.resolve().is_relative_to(self.root)):
             raise Refused(f"`dir` is {project.dir}, and the repository has no such folder")
         plain = setup.plain_env(self._job_env, self.secrets, for_setup=True)
-        path = plain.get("PATH", os.defpath)
 
         def run(argv: list[str]) -> tuple[int | None, str]:
             result = run_process(argv, cwd=self.project, env=plain, timeout=self._deadline.left())
@@ -162,15 +168,34 @@ class Workspace:
         installation = Installation(
             self._folder, self.root, self.project, self._checkout, plain, run, inherits
         )
-        private = [each.environment(installation) for each in self._languages if each.environment]
+        return [each.environment(installation) for each in self._languages if each.environment]
+
+    def _set_up(self, private: list[Environment], secret_values: Mapping[str, str]) -> None:
+        project, plain = self._plan.project, setup.plain_env(self._job_env, self.secrets, for_setup=True)
         if project.setup:
-            with self._open_sandbox((), path):
+            with self._open_sandbox((), plain.get("PATH", os.defpath)):
                 pass  # find out that there is none before a long install, not after it
             env = {**_inside(private, plain), **project.env, **secret_values}
             setup.run_setup(project.setup, self.project, env, self._deadline, self.secrets)
         for each in private:
             each.finish(self.base_paths)
-        return private
+
+    def _set_up_in_sandbox(self, private: list[Environment], shared: tuple[Path, ...]) -> None:
+        project, own = self._plan.project, tuple(each.folder for each in private)
+        plain, certificates = setup.for_the_sandbox(
+            setup.plain_env(self._job_env, self.secrets, for_setup=True)
+        )
+        read = (*self._readable(private), *shared, *certificates)
+        with self._open_sandbox(read, plain.get("PATH", os.defpath), installs=own) as sandbox:
+            env = self._command_env(sandbox, setup.plain_env(self._job_env, self.secrets, for_setup=False))
+            env |= {name: value for each in self._languages for name, value in each.online_env.items()}
+            env = _inside(private, plain | env) | project.env
+            script = f"set -e -o pipefail\n{project.setup}"
+            result = sandbox.run(script, cwd=self.project, env=env, timeout=self._deadline.left())
+        setup.check(result, self._deadline, self.secrets)
+        with folders.without_links(self.root, *own):
+            for each in private:
+                each.finish(self.base_paths)
 
     def snapshot(self) -> str:
         """The tree of the base plus what the model changed."""
@@ -300,11 +325,12 @@ class Workspace:
             if built.is_dir() and folders.is_direct(built) and inside not in self._tracker.folders:
                 original.keep([inside])
 
-    def _enter_sandbox(self, private: list[Environment]) -> None:
-        home, temporary = self.scratch / "home", self.scratch / "tmp"
-        for folder in (home, temporary):
+    def _furnish_home(self, with_caches: bool) -> tuple[Path, ...]:
+        """Returns the job's own files that it links to. Caches are left out where `setup` fills its own."""
+        home = self.scratch / "home"
+        for folder in (home, self.scratch / "tmp"):
             folder.mkdir()
-        shared = toolchains.shared_files(self._languages, self._job_env) | self._asked_paths()
+        shared = toolchains.shared_files(self._languages, self._job_env, with_caches) | self._asked_paths()
         # Tools look for their files under HOME, which is scratch now, so links lead them to the real ones.
         for name in sorted(shared):
             if not name.startswith("/") and folders.is_direct(home / name):
@@ -312,18 +338,26 @@ class Workspace:
                 (home / name).symlink_to(shared[name])
         if folders.is_direct(home / ".gitconfig"):
             (home / ".gitconfig").write_text("[safe]\n\tdirectory = *\n")  # commands may run as another user
+        return tuple(shared.values())
 
-        env = _inside(private, setup.plain_env(self._job_env, self.secrets, for_setup=False))
-        read = (
-            self.git.path,
-            self._parts.store / "git",
-            *(path for each in private for path in each.readable),
-            *shared.values(),
-            *self.shown,
-        )
-        self._sandbox = self._cleanup.enter_context(self._open_sandbox(read, env["PATH"]))
-        env |= self._sandbox.toolchain_env | toolchains.sandbox_env(self._languages, home)
-        self.env = {"LANG": "C.UTF-8", **env, "HOME": str(home), "TMPDIR": str(temporary)}
+    def _readable(self, private: list[Environment]) -> tuple[Path, ...]:
+        return self.git.path, self._parts.store / "git", *(path for each in private for path in each.readable)
+
+    def _command_env(self, sandbox: Sandbox, env: Mapping[str, str]) -> dict[str, str]:
+        home = self.scratch / "home"
+        tools = sandbox.toolchain_env | toolchains.sandbox_env(self._languages, home)
+        return {"LANG": "C.UTF-8", **env, **tools, "HOME": str(home), "TMPDIR": str(self.scratch / "tmp")}
+
+    def _enter_sandbox(
+        self, private: list[Environment], shared: tuple[Path, ...], trusts_setup: bool
+    ) -> None:
+        plain = setup.plain_env(self._job_env, self.secrets, for_setup=False)
+        env = _inside(private, plain)
+        # A program on this PATH makes readable whatever it leads to.
+        path = env["PATH"] if trusts_setup else plain.get("PATH", os.defpath)
+        read = (*self._readable(private), *shared, *self.shown)
+        self._sandbox = self._cleanup.enter_context(self._open_sandbox(read, path))
+        self.env = self._command_env(self._sandbox, env)
         self.env |= (self.door.proxy_env if self.door else {}) | self._plan.project.env
         for each in private:
             self.env |= each.sandbox_env(self.env)
@@ -338,10 +372,15 @@ class Workspace:
         return {name: path for name, path in paths.items() if path.exists()}
 
     @contextmanager
-    def _open_sandbox(self, read: tuple[Path, ...], path: str) -> Iterator[Sandbox]:
+    def _open_sandbox(
+        self, read: tuple[Path, ...], path: str, installs: tuple[Path, ...] = ()
+    ) -> Iterator[Sandbox]:
+        """With `installs`, it is for `setup`, which may write there and has the network."""
         plan = self._plan
         walls = Walls((self.root, self.scratch), read, plan.sandbox.network, (self._checkout,), plan.limits)
         walls = replace(walls, door=self.door.server_port if self.door else None)
+        if installs:
+            walls = replace(walls, write=(*walls.write, *installs), network="host", door=None)
         # The sandbox shows what PATH's programs need. Commands themselves keep the PATH that they had.
         path = ":".join([path, *toolchains.named_program_folders(self._plan)])
         with open_sandbox(walls, {**self._job_env, "PATH": path}, bare=self._bare) as sandbox:

@@ -6,6 +6,7 @@ import stat
 import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO
@@ -129,3 +130,22 @@ def lay(root: Path, change: Change) -> None:
             else:
                 path.write_bytes(file.content)
                 path.chmod(int(file.mode[-3:], 8))
+
+
+@contextmanager
+def without_links(*tops: Path) -> Iterator[None]:
+    """Meanwhile they hold only files and folders, so code that follows links can work in them."""
+    links, waiting = {}, list(tops)
+    while waiting:
+        folder = waiting.pop()
+        for name, status in listing(folder):
+            if stat.S_ISDIR(status.st_mode):
+                waiting.append(folder / name)
+            elif not stat.S_ISREG(status.st_mode):
+                if stat.S_ISLNK(status.st_mode):
+                    links[folder / name] = (folder / name).readlink()
+                (folder / name).unlink()
+    yield
+    for path, target in links.items():
+        if not os.path.lexists(path):
+            path.symlink_to(target)

@@ -1,4 +1,4 @@
-"""`setup`: trusted code that runs outside the sandbox, with the network and without the job's secrets."""
+"""`setup`: it has the network, and none of the job's secrets. Only on trusted code does it have no walls."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from lockstep_runtime.plan import Project
 from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.text.cutting import tail
 from lockstep_runtime.work.ending import Deadline
-from lockstep_runtime.work.sandbox.process import run_process
+from lockstep_runtime.work.sandbox.process import Result, run_process
 from lockstep_runtime.work.workspace import folders
 
 _CREDENTIAL_NAME = re.compile(
@@ -50,7 +50,18 @@ def setup_secrets(project: Project, env: Mapping[str, str]) -> dict[str, str]:
 def run_setup(command: str, cwd: Path, env: Mapping[str, str], deadline: Deadline, secrets: Secrets) -> None:
     # As in a workflow's step, the first line that fails ends the script.
     argv = ["bash", "-e", "-o", "pipefail", "-c", "--", command]
-    result = run_process(argv, cwd=cwd, env=env, timeout=deadline.left())
+    check(run_process(argv, cwd=cwd, env=env, timeout=deadline.left()), deadline, secrets)
+
+
+def for_the_sandbox(env: Mapping[str, str]) -> tuple[dict[str, str], tuple[Path, ...]]:
+    """Less what names the job's own folders. Certificates stay, and are returned to be made readable."""
+    places = {name for name, value in env.items() if value.startswith("/") and not name.endswith("PATH")}
+    trust = {name for name in places if re.search(r"(?i)cert|_ca_?(bundle|file|info)", name)}
+    kept = {name: value for name, value in env.items() if name not in (places | {"GOPATH"}) - trust}
+    return kept, tuple(Path(env[name]) for name in trust)
+
+
+def check(result: Result, deadline: Deadline, secrets: Secrets) -> None:
     if result.exit_code is None:
         raise deadline.passed()
     if result.exit_code:

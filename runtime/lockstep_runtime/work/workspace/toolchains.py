@@ -31,11 +31,11 @@ def used_by(paths: Iterable[str]) -> tuple[Language, ...]:
     )
 
 
-def shared_files(languages: Iterable[Language], env: Mapping[str, str]) -> dict[str, Path]:
+def shared_files(languages: Iterable[Language], env: Mapping[str, str], with_caches: bool) -> dict[str, Path]:
     """For a path under the sandbox's home folder, the job's own file or folder that appears there."""
     shared: dict[str, Path] = {}
     for language in languages:
-        for name, elsewhere in {**language.caches, **language.settings}.items():
+        for name, elsewhere in {**(language.caches if with_caches else {}), **language.settings}.items():
             place = _first_existing((*elsewhere, f"$HOME/{name}"), env)
             if place is None:
                 continue

@@ -8,7 +8,7 @@ from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Job
 from lockstep_runtime.ledger import halt, parking
 from lockstep_runtime.record import Record, Status
-from lockstep_runtime.triggers.approval import Repeated
+from lockstep_runtime.triggers.approval import Ignored
 from lockstep_runtime.triggers.gate import approve
 from lockstep_runtime.triggers.label import withdrawn
 from lockstep_runtime.write.admit import keeping, reading, rules
@@ -39,7 +39,7 @@ def _judge(job: Job, handoff: HandOff | None, unread: str, begun: Record | None)
         approval = approve(job, handoff.base if handoff else None)
     except Refused as refusal:
         endings.append(("blocked", str(refusal)))
-        quiet = isinstance(refusal, Repeated)
+        quiet = isinstance(refusal, Ignored)
     # Parking takes the label off, so a write job that is run again may be looking at its own doing.
     claimed = bool(approval and approval.key and job.ledger.holder(approval.key) == job.run)
     swapped = claimed and handoff is not None and handoff.status == "parked"

@@ -29,6 +29,9 @@ def problems(plan: Plan, handoff: HandOff, tree: str | None, revises: bool) -> I
         yield "no receipt shows a test failing first"
     if ends_green and tree and not _green(finished, tree):
         yield "no receipt shows the tests passing on the tree that the change gives"
+    repeats = max((stage.repeat for stage in checked), default=1) - 1
+    if tree and sum(r.check == "rerun" and r.tree == tree for r in finished) < repeats:
+        yield "too few receipts show the suite being run again"
     if "score-improves" in untils and tree and not _improved(plan, proof, tree):
         yield "no receipts show a better score on the tree that the change gives"
     passed = {r.command for r in finished if r.check == "check" and r.exit_code == 0}

@@ -34,14 +34,14 @@ def _comment(job: Job, publisher: Publisher, handoff: HandOff | None) -> str | N
     record, news = publisher.record, publisher.news
     if "comment" not in job.plan.outputs and record.status != "parked":
         return None
-    summary = inert.prose(handoff.summary, SUMMARY) if handoff and not record.branch else None
+    summary = wording.report(job, handoff.summary, SUMMARY) if handoff and not record.branch else None
     parts: list[str | None]
     if record.status == "parked":
         parts = [f"**The `{record.strategy}` run has a question.**", *news]
     elif record.status == "succeeded":
         parts = [None if publisher.reviewed else summary, *news, wording.kept_change(record)]
-        may_be_silent = any(stage.change == "optional" for stage in job.plan.stages)
-        if not any(parts) and (publisher.reviewed or may_be_silent):
+        may_be_silent = any(stage.change == "optional" for stage in job.plan.stages) or not job.plan.commits
+        if not any(parts) and (publisher.reviewed or (may_be_silent and not job.event.comment)):
             return None
         parts = parts if any(parts) else [wording.ending(record)]
     else:

@@ -4,15 +4,8 @@ from lockstep_runtime.errors import Refused
 from lockstep_runtime.git import AUTHOR, Declined, GitError
 from lockstep_runtime.job import Job
 from lockstep_runtime.record import Record
-from lockstep_runtime.triggers.approval import Approval
 
 WORKFLOWS = ".github/workflows/"
-
-
-def name_for(job: Job, approval: Approval) -> str:
-    if approval.revises and approval.pull and job.remote:
-        return approval.pull.branch
-    return job.plan.branch_for(job.run, approval.number)
 
 
 def put(job: Job, record: Record, branch: str, tree: str, message: str, old: str | None) -> str:

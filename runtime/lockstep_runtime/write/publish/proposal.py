@@ -6,6 +6,7 @@ from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Job
 from lockstep_runtime.record import Record
 from lockstep_runtime.text.cutting import counted, cut, named
+from lockstep_runtime.triggers import destination
 from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.write import inert, wording
 from lockstep_runtime.write.bounds import SUMMARY, bounded_text
@@ -22,10 +23,11 @@ _SHOWN_ELSEWHERE = ("proof.tests_changed",)
 
 def title(job: Job, approval: Approval, handoff: HandOff, pattern: str | None = None) -> str:
     first_line = _said(handoff).strip().partition("\n")[0].lstrip("# ").rstrip(".")
-    about = tickets.original(approval)[0] if approval.ticket else first_line
+    is_issue = approval.ticket and not approval.pull
+    about = tickets.original(approval)[0] if is_issue else first_line
     if approval.revises:
         about = "address the review comments"
-    if not approval.ticket and len(about.split()) < TITLE_WORDS:
+    if not is_issue and len(about.split()) < TITLE_WORDS:
         about = f"change {named([file.path for file in handoff.change], 3)}"
     about = bounded_text(about, 300, job.secrets) or "proposed change"
     return conventions.title(pattern or job.plan.proposals.title, job.plan.strategy, about, approval.number)
@@ -47,7 +49,7 @@ def _said(handoff: HandOff) -> str:
 
 
 def description(job: Job, approval: Approval, handoff: HandOff, record: Record) -> str:
-    closed = [*approval.chain, approval.number] if approval.number and not approval.revises else []
+    closed = [*approval.chain, approval.number] if approval.number and not approval.pull else []
     closing = " ".join(f"Closes #{number}." for number in closed)
     body = conventions.in_template(job, approval.base, account(job, approval, handoff, closing))
     return paragraphs(body, wording.footer(record))
@@ -57,14 +59,14 @@ def account(job: Job, approval: Approval, handoff: HandOff, closing: str = "") -
     """What was changed, and what shows that it is right."""
     notable = [f for f in handoff.findings if f.severity != "info" and f.id not in _SHOWN_ELSEWHERE]
     return paragraphs(
-        _doubts(approval, handoff),
+        _doubts(approval.revises or bool(destination.existing(job, approval)), handoff),
         inert.prose(_said(handoff), SUMMARY) or UNDESCRIBED,
         closing,
         *(
             paragraphs(f"**From the stage {inert.code(each.stage)}:**", inert.prose(each.text, OTHER_ACCOUNT))
             for each in handoff.accounts[1:]
         ),
-        _proof(handoff),
+        _proof(handoff, max(stage.repeat for stage in job.plan.stages)),
         _unseen(handoff),
         _tests_changed(handoff),
         _files(job, approval.base, str(handoff.tree)),
@@ -72,15 +74,15 @@ def account(job: Job, approval: Approval, handoff: HandOff, closing: str = "") -
     )
 
 
-def _doubts(approval: Approval, handoff: HandOff) -> str | None:
+def _doubts(is_pushed: bool, handoff: HandOff) -> str | None:
     if handoff.proof.level != "weak":
         return None
-    headline = "The proof is weak." if approval.revises else "This is a draft, because the proof is weak."
+    headline = "The proof is weak." if is_pushed else "This is a draft, because the proof is weak."
     doubts = bullets([inert.line(doubt, 1_000) for doubt in handoff.proof.doubts])
     return "\n".join(f"> {line}" for line in ["[!WARNING]", f"**{headline}**", *doubts.splitlines()])
 
 
-def _proof(handoff: HandOff) -> str:
+def _proof(handoff: HandOff, runs: int) -> str:
     proof, parts = handoff.proof, []
     if proof.red_to_green:
         parts += [
@@ -98,6 +100,8 @@ def _proof(handoff: HandOff) -> str:
         old = " No test that passed on the base is among the failures." if green.failed else ""
         strong = proof.level == "strong"
         parts.append(f"{inert.code(green.command)} on this commit: {result}.{old if strong else ''}")
+    if greens and runs > 1:
+        parts.append(f"The suite gave that result {runs} times in a row.")
     checks = dict.fromkeys(r.command for r in proof.receipts if r.check == "check" and r.exit_code == 0)
     if checks:
         parts.append(f"Checks that passed: {', '.join(map(inert.code, list(checks)[: wording.SHOWN]))}.")

@@ -10,13 +10,17 @@ from lockstep_runtime.errors import LockstepError, Refused
 from lockstep_runtime.forge import PullRequestsOff, Ticket, labels
 from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Job
+from lockstep_runtime.job.proposals import still_open
 from lockstep_runtime.ledger import parking
 from lockstep_runtime.record import Finding, Record, Status
+from lockstep_runtime.triggers import destination
 from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.write import inert, wording
 from lockstep_runtime.write.bounds import SENTENCE, SUMMARY, bounded_text
 from lockstep_runtime.write.publish import branch, proposal, review, tickets
 from lockstep_runtime.write.verdict import rerun_can_help
+
+COMPARED_PROPOSALS = 10
 
 
 @dataclass
@@ -31,18 +35,34 @@ class Publisher:
 
     def publish(self, handoff: HandOff) -> None:
         job, number, outputs = self.job, self.approval.number, self.job.plan.outputs
-        if self.record.status == "succeeded" and handoff.change and "pull-request" in outputs:
+        if (
+            self.record.status == "succeeded"
+            and handoff.change
+            and destination.can_deliver(job, self.approval)
+        ):
             with self.step("propose the change", essential=True):
                 self._propose(handoff)
+        if (
+            self.record.status == "succeeded"
+            and "release-notes" in outputs
+            and job.event.tag
+            and handoff.summary
+        ):
+            with self.step("draft the release", essential=True):
+                notes = wording.report(job, handoff.summary, SUMMARY)
+                job.forge.draft_release(job.event.tag, wording.paragraphs(notes, wording.footer(self.record)))
         for position, ticket in enumerate(handoff.tickets):
             with self.step("file a ticket"):
                 self.news.append(f"Filed {self._noted(tickets.file_staged(job, ticket, position))}.")
+        if self.record.filed and job.event.kind == "schedule":
+            with self.step("close the last report"):
+                tickets.close_replaced(job, handoff.tickets)
         if number and (names := tickets.harmless_labels(job, list(dict.fromkeys(handoff.labels)))):
             with self.step("apply the labels", essential=True):
                 job.forge.add_labels(number, names)
         if self.approval.pull and "review" in outputs and (handoff.review or handoff.status == "succeeded"):
             with self.step("submit the review", essential=True):
-                review.submit(job, self.approval.pull, handoff, self.record)
+                review.submit(job, replace(self.approval.pull, head=self.approval.base), handoff, self.record)
                 self.reviewed = True
         if tickets.could_escalate(job, self.approval, handoff):
             with self.step("start the next attempt"):
@@ -90,23 +110,24 @@ class Publisher:
 
     def _propose(self, handoff: HandOff) -> None:
         job, approval = self.job, self.approval
-        name = branch.name_for(job, approval)
-        revised = approval.pull if approval.pull and approval.pull.branch == name else None
-        message = proposal.commit_message(job, approval, handoff)
-        old = approval.base if revised else None
-        commit = branch.put(job, self.record, name, str(handoff.tree), message, old)
-        self.record = replace(self.record, branch=name, kept_change=False)
-        body = proposal.description(job, approval, handoff, self.record)
-        if revised:
-            self.record = replace(self.record, pull_request=revised.number)
-            self.news += [
-                f"Pushed {commit} for the review comments.",
-                proposal.account(job, approval, handoff),
-            ]
+        theirs = destination.existing(job, approval)
+        name = theirs or job.plan.branch_for(job.run, approval.number)
+        if not (theirs or approval.ticket) and self._is_proposed_already(handoff, name):
             return
+        message = proposal.commit_message(job, approval, handoff)
+        commit = branch.put(job, self.record, name, str(handoff.tree), message, theirs and approval.base)
+        self.record = replace(self.record, branch=name, kept_change=False)
+        if theirs:
+            self.record = replace(self.record, pull_request=approval.pull.number if approval.pull else None)
+            why = " for the review comments" * approval.revises
+            self.news += [f"Pushed {commit}{why}.", proposal.account(job, approval, handoff)]
+            return
+        body = proposal.description(job, approval, handoff, self.record)
         title, weak = proposal.title(job, approval, handoff), handoff.proof.level == "weak"
         try:
-            pull = (job.proposer or job.forge).open_pull(name, job.target, title, body, weak)
+            pull = (job.proposer or job.forge).open_pull(
+                name, approval.branch or job.target, title, body, weak
+            )
         except PullRequestsOff as error:
             cause = bounded_text(str(error), SENTENCE, job.secrets)
             self._find(Finding("write.pull_requests_off", where=name, text=cause))
@@ -123,6 +144,19 @@ class Publisher:
             what = f"#{pull.number}" if pull.number else f"the branch {self._link(name)}"
             self.news.append(f"Proposed {what}{', as a draft because the proof is weak' if weak else ''}.")
             self._follow_conventions(pull.number)
+
+    def _is_proposed_already(self, handoff: HandOff, own: str) -> bool:
+        """A run with no ticket may well find what the last one found."""
+        git, others = self.job.git, [pull for pull in still_open(self.job) if pull.branch != own]
+        for pull in others[:COMPARED_PROPOSALS]:
+            git.ensure_commit(self.job.remote, pull.head)
+            if git.tree_with(pull.head, handoff.change) == git.resolve(f"{pull.head}^{{tree}}"):
+                self.record = replace(
+                    self.record, branch=pull.branch, pull_request=pull.number or None, kept_change=False
+                )
+                self._find(Finding("write.proposed_already", "info", where=pull.branch))
+                return True
+        return False
 
     def _follow_conventions(self, number: int) -> None:
         wanted, forge = self.job.plan.proposals, self.job.forge
@@ -153,5 +187,7 @@ class Publisher:
     def _how_to_answer(self) -> str:
         label, run = self.job.plan.on.label, self.job.run
         by_label = f"reply here and then put the label {inert.code(label)} back, or " if label else ""
+        if again := self.job.plan.on.command:
+            by_label += f"reply with {inert.code(again)} and your answer, or "
         command = f'`lockstep resume {run} --answer "…"`'
         return f"To go on, {by_label}run {command} in a clone.\n\n{parking.question_marker(run)}"

@@ -1,5 +1,6 @@
 """Filing tickets: the model's own, and the next attempt at a change that failed."""
 
+import calendar
 import re
 from collections.abc import Sequence
 
@@ -18,6 +19,10 @@ from lockstep_runtime.write.bounds import BODY, NAME, SUMMARY, bounded_text
 from lockstep_runtime.write.wording import paragraphs
 
 REPORT, OUTPUT, TRIED = 30_000, 8_000, 8_000
+COMPARED_TICKETS = 6
+_MONTH = rf"\b(?:{'|'.join([*calendar.month_name[1:], *calendar.month_abbr[1:]]).lower()})\b"
+_DAYS = r"(?:\b\d{1,2}(?:st|nd|rd|th)?\b\W{0,3}){0,2}"
+_DATE = re.compile(rf"\b20\d\d(?:[-/.]\d\d?){{0,2}}\b|\b(?:w|week |q)\d\d?\b|{_DAYS}{_MONTH}\W?{_DAYS}")
 _ATTEMPT_TITLE = re.compile(r"Attempt \d+: ")
 _REPORT = re.compile(r"^### Original report\s+(`{3,})markdown\r?\n(.*?)\r?\n\1\r?$", re.MULTILINE | re.DOTALL)
 
@@ -33,8 +38,24 @@ def file(job: Job, ticket: NewTicket, key: str, own_labels: Sequence[str] = ()) 
 
 
 def file_staged(job: Job, ticket: NewTicket, position: int) -> Ticket:
-    safe = NewTicket(inert.plain(ticket.title), inert.prose(ticket.body, BODY), ticket.labels)
+    safe = NewTicket(inert.plain(ticket.title), wording.report(job, ticket.body, BODY), ticket.labels)
     return file(job, safe, f"ticket-{position}")
+
+
+def close_replaced(job: Job, new: Sequence[NewTicket]) -> None:
+    """A scheduled run's ticket replaces the last one whose title differs by its date alone."""
+    titles = {_undated(inert.plain(ticket.title)) for ticket in new}
+    records = (
+        r for r in job.ledger.survey()[0] if (r.strategy, r.approved) == (job.plan.strategy, "schedule")
+    )
+    for number in [number for r in records if r.run != job.run for number in r.filed][-COMPARED_TICKETS:]:
+        old = job.forge.ticket(number)
+        if old.is_open and _undated(old.title) in titles:
+            job.forge.close_ticket(number)
+
+
+def _undated(title: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"\w+", _DATE.sub(" ", title.casefold())))
 
 
 def harmless_labels(job: Job, chosen: Sequence[str | int]) -> list[str]:

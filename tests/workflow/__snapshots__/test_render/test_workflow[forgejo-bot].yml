@@ -4,9 +4,9 @@
 # Forgejo gives every job a token that writes, so in `work` the sandbox is what keeps it from the model.
 # The rules, by where they were set:
 #   default  turns 60, idle-turns 40, budget-usd 5, daily-usd 50, minutes 30
-#            attempts 3, files 200, patch-kb 4096, approval-hours 24, memory-mb 16384
-#            processes 8192, disk-mb 20480, output-mb 256, model claude-sonnet-5-6, scan warn
-#            mode live
+#            attempts 3, files 200, patch-kb 4096, approval-hours 24, max-open 1000
+#            memory-mb 16384, processes 8192, disk-mb 20480, output-mb 256, model claude-sonnet-5-6
+#            scan warn, mode live
 name: lockstep fix
 
 on:
@@ -16,7 +16,7 @@ on:
     types: [labeled]
   workflow_dispatch: # `write` starts the next attempt this way
     inputs:
-      ticket: {description: The ticket's number, type: string, required: false}
+      ticket: {description: "The ticket's number", type: string, required: false}
 
 concurrency:
   group: ${{ github.workflow }}-${{ github.event.issue.number || github.event.pull_request.number || inputs.ticket }}-${{ github.event.label.name || join(github.event.changes.added_labels.*.name) }}
@@ -45,7 +45,7 @@ jobs:
       - uses: https://data.forgejo.org/actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-          ref: ${{ github.event.pull_request.merge_base }} # never the pull request's own code
+          ref: ${{ github.event.pull_request.merge_base }} # never another branch's code
       - uses: https://github.com/astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
         with:
           version: "0.12.4" # one whose checksum this action holds
@@ -77,7 +77,7 @@ jobs:
       - uses: https://data.forgejo.org/actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-          ref: ${{ github.event.pull_request.merge_base }} # never the pull request's own code
+          ref: ${{ github.event.pull_request.merge_base }} # never another branch's code
       - uses: https://github.com/astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
         with:
           version: "0.12.4" # one whose checksum this action holds

@@ -3,9 +3,9 @@
 # `work` holds the model key and can only read. `write` can write, and runs no model and none of its code.
 # The rules, by where they were set:
 #   default  turns 60, idle-turns 40, budget-usd 5, daily-usd 50, minutes 30
-#            attempts 3, files 200, patch-kb 4096, approval-hours 24, memory-mb 16384
-#            processes 8192, disk-mb 20480, output-mb 256, model claude-sonnet-5-6, scan warn
-#            mode shadow
+#            attempts 3, files 200, patch-kb 4096, approval-hours 24, max-open 1000
+#            memory-mb 16384, processes 8192, disk-mb 20480, output-mb 256, model claude-sonnet-5-6
+#            scan warn, mode shadow
 name: lockstep fix
 
 on:
@@ -47,7 +47,7 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-          ref: ${{ github.event.pull_request.base.ref }} # never the pull request's own code
+          ref: ${{ github.event.pull_request.base.ref }} # never another branch's code
       - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
         with:
           version: "0.12.4" # one whose checksum this action holds
@@ -90,7 +90,7 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-          ref: ${{ github.event.pull_request.base.ref }} # never the pull request's own code
+          ref: ${{ github.event.pull_request.base.ref }} # never another branch's code
       - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
         with:
           version: "0.12.4" # one whose checksum this action holds

@@ -1,0 +1,63 @@
+"""The gallery: short entries for everyday jobs, put into a spec as text so that its comments stay."""
+
+import re
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+from lockstep import build
+from lockstep.bundled import DATA
+from lockstep.diagnostics import Log, quoted, suggest
+from lockstep.files import SPEC, Folder
+from lockstep.local import generated
+from lockstep.spec import grammar, strategy
+from lockstep_runtime.errors import BadInput
+
+FOLDER = DATA / "specs/examples"
+# The key, and every line up to its last indented one.
+_STRATEGIES = re.compile(
+    r"(?m)^\ufeff?strategies *: *(?:\{ *\} *)?(?:#.*)?\n((?:(?:(?:#.*| *)\n)* +\S.*\n)*)"
+)
+
+
+@dataclass(frozen=True)
+class _Edited(Folder):
+    spec: bytes
+
+    def read(self, path: str) -> bytes | None:
+        return self.spec if path == SPEC else super().read(path)
+
+
+def names(start: str = "") -> list[str]:
+    every = [*sorted(file.stem for file in FOLDER.glob("*.yml")), *strategy.built_ins()]
+    return [name for name in every if name.startswith(start)]
+
+
+def description(name: str) -> str:
+    is_built_in = name in strategy.built_ins()
+    path = DATA / f"specs/strategies/{name}/{strategy.FILE}" if is_built_in else FOLDER / f"{name}.yml"
+    return path.read_text("utf-8").partition("\n")[0].removeprefix("description: ")
+
+
+def add(root: Path, name: str) -> tuple[str, build.Resolution]:
+    """Returns the entry's text. Nothing is written unless the spec compiles with it."""
+    if name not in names():
+        raise BadInput(f"the gallery has no {quoted(name)}; {suggest(name, names())}")
+    if (old := Folder(root).read(SPEC)) is None:
+        raise BadInput(f"there is no {SPEC} at the repository's root; run `lockstep init` to start one")
+    log = Log()
+    spec = grammar.load("spec", SPEC, old, log)
+    log.raise_errors()
+    if spec and name in spec.of("strategies", {}):
+        raise BadInput(f"{SPEC} has an entry named {name} already")
+    text = old.decode().replace("\r\n", "\n").removesuffix("\n") + "\n"
+    if (found := _STRATEGIES.search(text)) is None:
+        raise BadInput(f"`strategies` in {SPEC} is written on one line; put each entry on a line of its own")
+    step = next(iter(re.findall(r"(?m)^( +)[^ #\n]", found[1])), "  ")
+    body = "" if name in strategy.built_ins() else (FOLDER / f"{name}.yml").read_text("utf-8")
+    entry = textwrap.indent(f"{name}:\n{textwrap.indent(body, step)}", step)
+    head = re.sub(r"(?m)^(strategies *:) *\{ *\}", r"\1", text[: found.end()])
+    new = (head + entry + text[found.end() :]).replace("\n", "\r\n" if b"\r\n" in old else "\n").encode()
+    resolution = build.resolve(_Edited(root, new))
+    generated.apply(root, [generated.Edit(SPEC, old, new)])
+    return entry, resolution

@@ -1,0 +1,57 @@
+"""What goes on in a repository, beyond one ticket. Both forges answer these alike."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from lockstep_runtime.forge import Comment, Forge, Pull, Ticket
+from lockstep_runtime.forge.local import LocalForge
+from lockstep_runtime.forge.payloads import comment_from, pull_from, ticket_from
+from lockstep_runtime.forge.rest import RestForge
+
+
+def connected(forge: Forge) -> RestForge | None:
+    """The real forge that a run reads, if it has one."""
+    real = forge.reads if isinstance(forge, LocalForge) else forge
+    return real if isinstance(real, RestForge) else None
+
+
+def open_pulls(forge: RestForge) -> Iterator[Pull]:
+    """Those from this repository's own branches."""
+    pulls = map(pull_from, forge.api.pages(f"{forge.path}/pulls", {"state": "open"}))
+    return (pull for pull in pulls if not pull.from_fork)
+
+
+def merged_pulls(forge: RestForge, since: datetime) -> Iterator[tuple[Ticket, str]]:
+    """Each with the commit that merged it."""
+    order = (
+        {"sort": "updated", "direction": "desc"} if forge.api.kind == "github" else {"sort": "recentupdate"}
+    )
+    for json in forge.api.pages(f"{forge.path}/pulls", {"state": "closed", **order}):
+        ticket = ticket_from(json)
+        if ticket.updated and ticket.updated < since:
+            return
+        if json.get("merged_at"):
+            yield ticket, str(json.get("merge_commit_sha"))
+
+
+def latest_issues(forge: RestForge, most: int) -> list[Ticket]:
+    query = {"state": "all"} | ({} if forge.api.kind == "github" else {"type": "issues"})
+    tickets = map(ticket_from, islice(forge.api.pages(f"{forge.path}/issues", query), most))
+    return [ticket for ticket in tickets if not ticket.is_pull]
+
+
+def open_alerts(forge: RestForge, most: int) -> list[dict[str, Any]]:
+    """Those of code scanning. A workflow's token may not read Dependabot's."""
+    return list(islice(forge.api.pages(f"{forge.path}/code-scanning/alerts", {"state": "open"}), most))
+
+
+def comment(forge: RestForge, number: int) -> Comment | None:
+    json = forge.api.find(f"{forge.path}/issues/comments/{number}")
+    return comment_from(json) if json else None
+
+
+def react(forge: RestForge, comment: int) -> None:
+    path = f"{forge.path}/issues/comments/{comment}/reactions"
+    forge.api.send("POST", path, {"content": "eyes"}, repeatable=True)

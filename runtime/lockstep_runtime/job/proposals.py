@@ -1,0 +1,14 @@
+"""A strategy's proposals that nobody has merged or closed yet."""
+
+from lockstep_runtime.forge import Pull, activity
+from lockstep_runtime.job import Job
+
+
+def still_open(job: Job) -> list[Pull]:
+    """Newest first. A run that publishes nothing counts the branches of its own clone."""
+    prefix = job.plan.branch_for("", None)
+    if job.remote and (forge := activity.connected(job.forge)):
+        return [pull for pull in activity.open_pulls(forge) if pull.branch.startswith(prefix)]
+    flags = ("--no-merged", job.event.head, "--sort=-refname", "--format=%(refname:lstrip=2) %(objectname)")
+    rows = map(str.split, job.git.text("for-each-ref", *flags, f"refs/heads/{prefix}").splitlines())
+    return [Pull(0, None, branch, commit, job.target) for branch, commit in rows]

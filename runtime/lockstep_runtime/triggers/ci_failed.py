@@ -1,0 +1,135 @@
+"""`on: ci-failed`: a workflow fails on a branch of this repository, to which only writers can push."""
+
+import re
+from fnmatch import fnmatchcase
+from itertools import takewhile
+
+from msgspec.structs import replace
+
+from lockstep_runtime.forge import activity
+from lockstep_runtime.forge.payloads import Repository, User
+from lockstep_runtime.formats import Frozen
+from lockstep_runtime.git import LOOK_BACK
+from lockstep_runtime.job import Event, Failure, Job
+from lockstep_runtime.plan import Plan
+from lockstep_runtime.triggers.approval import Ignored, from_event
+from lockstep_runtime.triggers.expressions import on_event
+from lockstep_runtime.triggers.trigger import Delivery, Listener, Trigger, Weighed
+
+EVENT, TRAILER = "workflow_run", "Lockstep-Run"
+_RUN = "github.event.workflow_run"
+# In any other run, the commit that the event names need not be the one that was tested.
+_CAUSES = ("push", "pull_request", "schedule", "workflow_dispatch")
+
+
+class _Run(Frozen, frozen=True):
+    id: int
+    head_sha: str
+    name: str | None = None
+    event: str = "push"
+    conclusion: str | None = None
+    head_branch: str | None = None  # Gitea leaves it out for a pull request, and the repository always
+    head_repository: Repository | None = None
+    run_attempt: int = 1
+    actor: User | None = None
+
+
+class _Workflow(Frozen, frozen=True):
+    name: str | None = None
+
+
+def _listeners(plan: Plan) -> list[Listener]:
+    ours = [f"{_RUN}.head_repository.full_name == github.repository"] * (plan.forge == "github")
+    is_own_commit = f"contains({_RUN}.head_commit.message, '{TRAILER}')"
+    return [
+        Listener(
+            EVENT,
+            {"workflows": list(plan.on.ci_failed), "types": ["completed"]},
+            conditions=tuple(on_event(EVENT, each) for each in (f"{_RUN}.conclusion == 'failure'", *ours)),
+            queues=(f"{_RUN}.head_sha", f"{_RUN}.conclusion"),
+            meets_pulls=True,
+            by_author=f"contains({{}}, {_RUN}.actor.login) ||\n{is_own_commit}",
+            caveat="workflow_run has secrets; but no fork's code runs here, and a branch's only in a sandbox",
+        )
+    ]
+
+
+def _read(delivery: Delivery) -> Event | None:
+    if delivery.name != EVENT or (run := delivery.get(EVENT, _Run)) is None:
+        return None
+    objection, branch, forge = (
+        _objection(delivery, run),
+        run.head_branch or "",
+        activity.connected(delivery.forge),
+    )
+    is_trunk = branch in (delivery.event.default_branch, delivery.plan.proposals.base)
+    pulls = activity.open_pulls(forge) if forge and not (objection or is_trunk) else ()
+    pull = next((p for p in pulls if (p.branch == branch if branch else p.head == run.head_sha)), None)
+    return replace(
+        delivery.event,
+        kind="ci-failed",
+        sender=run.actor.login if run.actor else delivery.event.sender,
+        ticket=delivery.forge.ticket(pull.number) if pull else None,
+        pull=pull and replace(pull, head=run.head_sha),
+        failure=Failure(
+            run.head_sha, pull.branch if pull else branch, run.id, run.run_attempt, None, objection
+        ),
+    )
+
+
+def _objection(delivery: Delivery, run: _Run) -> str | None:
+    here, source = delivery.get("repository", Repository), run.head_repository
+    name = (delivery.get("workflow", _Workflow) or run).name if delivery.plan.forge == "github" else None
+    if run.conclusion != "failure":
+        return "that run did not fail"
+    if source.full_name != here.full_name if source else delivery.plan.forge == "github":
+        return "that run is a fork's, and a fork's code never runs"
+    if not run.event.startswith(_CAUSES) or run.event == "pull_request_target":
+        return f"that run was started by `{run.event}`, and not by a branch"
+    if not any(name in (None, each) or fnmatchcase(name or "", each) for each in delivery.plan.on.ci_failed):
+        return f"{delivery.plan.strategy} does not answer that workflow"
+    return None if re.fullmatch(r"[0-9a-f]{40,64}", run.head_sha) else "that run names no commit"
+
+
+def _weigh(job: Job) -> Weighed:
+    event, failure = job.event, job.event.failure
+    assert failure
+    if failure.objection or not failure.branch:
+        raise Ignored(failure.objection or "that run is on no branch of this repository, or on a fork's")
+    approval = replace(
+        from_event(job, f"ci-failed:{event.sender}"),
+        base=failure.commit,
+        branch=failure.branch,
+        authors=(event.sender, *([event.pull.author] if event.pull else [])),
+        key=f"ci-{job.plan.strategy}-{failure.commit}-{failure.attempt}",
+        attempt=0 if job.is_trunk(failure.branch) else _own_commits(job, failure.commit),
+    )
+    most = job.plan.limits.attempts
+    tired = f"CI fails on lockstep's own commit again, and `attempts` is {most}; a person is needed"
+    return approval, [tired] * (approval.attempt > most)
+
+
+def _own_commits(job: Job, commit: str) -> int:
+    """How many in a row, up to this one, are lockstep's."""
+    job.git.deepen(job.remote, commit, LOOK_BACK)
+    form = f"--format=-%(trailers:key={TRAILER},valueonly,separator=%x20)"
+    rows = job.git.text("log", "--first-parent", f"-{LOOK_BACK}", form, commit).splitlines()
+    return len(list(takewhile(lambda row: row != "-", rows)))
+
+
+TRIGGER = Trigger(
+    key="ci-failed",
+    takes="workflows",
+    about="A workflow of one of these names fails on a branch of this repository.",
+    starts_when="the workflow {} fails on a branch of this repository",
+    needs_ticket=False,
+    meets_branches=True,
+    shows_conversation=False,
+    on_forgejo="write `on: {ci-failed: false, command: /mend}`, and ask on the pull request",
+    listeners=_listeners,
+    kind="ci-failed",
+    read=_read,
+    weigh=_weigh,
+    way="ci-failed",
+    credit="after CI failed for {}",
+)

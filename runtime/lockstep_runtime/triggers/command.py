@@ -1,0 +1,87 @@
+"""`on: command`: someone with write access writes a comment that starts with it."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from lockstep_runtime.forge import activity
+from lockstep_runtime.forge.payloads import comment_from, ticket_from
+from lockstep_runtime.job import Event, Job
+from lockstep_runtime.plan import Plan
+from lockstep_runtime.triggers.approval import Ignored, from_event, not_a_writer, with_conversation
+from lockstep_runtime.triggers.expressions import BY_SENDER, ISSUE_NUMBER, literal, on_event
+from lockstep_runtime.triggers.trigger import Delivery, Listener, Trigger, Weighed
+
+EVENT = "issue_comment"
+
+
+def is_acknowledged(plan: Plan) -> bool:
+    """A reaction is a write, so it takes the output that lets the run speak there."""
+    return bool(plan.on.command) and plan.mode == "live" and "comment" in plan.outputs
+
+
+def _listeners(plan: Plan) -> list[Listener]:
+    starts = f"startsWith(github.event.comment.body, {literal(plan.on.command or '')})"
+    return [
+        Listener(
+            EVENT,
+            {"types": ["created"]},
+            conditions=(on_event(EVENT, starts),),
+            ticket=ISSUE_NUMBER,
+            queues=("github.event.comment.id",),  # or any later comment would cancel a waiting command
+            meets_pulls=True,
+            by_author=BY_SENDER,
+        )
+    ]
+
+
+def _read(delivery: Delivery) -> Event | None:
+    if delivery.name not in (EVENT, "pull_request_comment"):
+        return None
+    json, is_new = delivery.get("comment", dict[str, Any]) or {}, delivery.get("action", str) == "created"
+    return replace(
+        delivery.event,
+        kind="command",
+        ticket=ticket_from(delivery.get("issue")),
+        comment=comment_from(json) if is_new else None,
+        comment_id=json.get("id"),
+    )
+
+
+def _weigh(job: Job) -> Weighed:
+    event, words = job.event, (job.plan.on.command or "").casefold().split()
+    comment, ticket = event.comment, event.ticket
+    if not (comment and event.comment_id and ticket and ticket.number) or comment.author != event.sender:
+        raise Ignored("only a new comment gives a command")
+    if not words or comment.body[:1].isspace() or comment.body.casefold().split()[: len(words)] != words:
+        raise Ignored(f"the comment does not start with {job.plan.strategy}'s command")
+    if objection := next(not_a_writer(job, event.sender), None):
+        raise Ignored(objection)
+    forge = activity.connected(job.forge)
+    now = forge and activity.comment(forge, event.comment_id)
+    key = f"command-{job.plan.strategy}-{event.comment_id}"
+    stands = (now and now.body.split() == comment.body.split()) or job.ledger.holder(key) == job.run
+    approval = replace(from_event(job, f"commanded:{event.sender}"), at=comment.created, key=key)
+    return (
+        replace(with_conversation(job, approval, ticket, ticket.number), comments=()),
+        [] if stands else ["the command was edited or deleted after it was given; write it again"],
+    )
+
+
+TRIGGER = Trigger(
+    key="command",
+    takes="command",
+    about="Someone with write access starts a comment with this, such as /lockstep.",
+    starts_when="someone with write access starts a comment with {}",
+    by_writer=True,
+    revises=True,
+    meets_branches=True,
+    reads_pull_anew=True,
+    shows_conversation=False,
+    listeners=_listeners,
+    kind="command",
+    read=_read,
+    weigh=_weigh,
+    way="commanded",
+    credit="asked by {}",
+)

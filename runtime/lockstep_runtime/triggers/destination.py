@@ -1,0 +1,24 @@
+"""Where a run's change goes. The work job asks before it spends, and the write job obeys."""
+
+from lockstep_runtime import ledger
+from lockstep_runtime.job import Job
+from lockstep_runtime.triggers.approval import Approval
+
+
+def existing(job: Job, approval: Approval) -> str | None:
+    """The branch that the change goes onto. None where it gets a branch of its own."""
+    name = approval.branch
+    is_allowed = approval.revises or "push" in job.plan.outputs
+    return (
+        name
+        if name and is_allowed and job.remote and not job.is_trunk(name) and name != ledger.BRANCH
+        else None
+    )
+
+
+def can_deliver(job: Job, approval: Approval) -> bool:
+    """A fork's commits never reach a branch of this repository."""
+    if approval.pull and approval.pull.from_fork:
+        return False
+    is_local = job.remote is None and job.plan.commits
+    return is_local or "pull-request" in job.plan.outputs or existing(job, approval) is not None

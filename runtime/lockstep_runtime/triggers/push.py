@@ -1,0 +1,71 @@
+"""`on: push`: these paths change on the default branch. Whoever could put that there has approved."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from lockstep_runtime.git import GitError
+from lockstep_runtime.job import Event, Job
+from lockstep_runtime.plan import Plan
+from lockstep_runtime.triggers.approval import Ignored, from_event
+from lockstep_runtime.triggers.expressions import IS_TAG, on_event
+from lockstep_runtime.triggers.trigger import Delivery, Listener, Trigger, Weighed
+
+
+def _patterns(glob: str) -> Iterator[str]:
+    """A glob of .gitignore's as a workflow's, which starts at the root and matches only files."""
+    sign, name = "!" * glob.startswith("!"), glob.removeprefix("!").replace("?", "*").replace("+", "\\+")
+    bare = name.strip("/")
+    starts = [""] if "/" in name.rstrip("/") else ["", "**/"]
+    ends = [""] if bare.endswith("**") else ["/**"] if name.endswith("/") else ["", "/**"]
+    return (f"{sign}{start}{bare}{end}" for start in starts for end in ends)
+
+
+def _listeners(plan: Plan) -> list[Listener]:
+    paths = [] if plan.on.push == ("**",) else [each for glob in plan.on.push for each in _patterns(glob)]
+    # Compiling does not know the default branch's name.
+    ours = f"{IS_TAG} ||\n" * bool(plan.on.tag) + "github.ref_name == github.event.repository.default_branch"
+    filters = {"branches": ["**"]} | ({"paths": paths} if paths else {})
+    return [Listener("push", filters, conditions=(on_event("push", ours),), queues=("github.ref",))]
+
+
+def _read(delivery: Delivery) -> Event | None:
+    if delivery.name != "push":
+        return None
+    before, ref = delivery.get("before", str) or "", delivery.get("ref", str) or delivery.ref
+    return replace(delivery.event, kind="push", ref=ref, since=before if before.strip("0") else None)
+
+
+def _weigh(job: Job) -> Weighed:
+    event = job.event
+    if not job.plan.on.push or event.ref != f"refs/heads/{event.default_branch}":
+        raise Ignored(f"a push to {event.ref} does not start {job.plan.strategy}")
+    if event.since and not _touches(job, event.since):
+        raise Ignored(f"the push changed none of {job.plan.strategy}'s paths")
+    return replace(from_event(job, f"pushed:{event.sender}"), key=f"push-{job.run}"), []
+
+
+def _touches(job: Job, before: str) -> bool:
+    from lockstep_runtime.rules.paths import matches  # slow to load, and a compile does not need it
+
+    with suppress(GitError):  # a forced push may have left nothing to compare with
+        job.git.ensure_commit(job.remote, before)
+        changed = job.git.text("diff-tree", "-r", "-z", "--name-only", before, job.event.head).split("\0")
+        return any(matches(job.plan.on.push, path) for path in changed if path)
+    return True
+
+
+TRIGGER = Trigger(
+    key="push",
+    takes="paths",
+    about="A push to the default branch changes one of these paths.",
+    starts_when="a push to the default branch changes {}",
+    needs_ticket=False,
+    listeners=_listeners,
+    kind="push",
+    read=_read,
+    weigh=_weigh,
+    way="pushed",
+    credit="after a push by {}",
+)

@@ -1,0 +1,50 @@
+"""`on: tag`: someone who may push makes such a tag. It can name any commit, so its code is not trusted."""
+
+from fnmatch import fnmatchcase
+
+from msgspec.structs import replace
+
+from lockstep_runtime.job import Event, Job
+from lockstep_runtime.plan import Plan
+from lockstep_runtime.triggers.approval import Ignored, from_event
+from lockstep_runtime.triggers.expressions import IS_TAG
+from lockstep_runtime.triggers.trigger import Delivery, Listener, Trigger, Weighed
+
+
+def is_ours(plan: Plan, tag: str) -> bool:
+    return any(fnmatchcase(tag, glob) for glob in plan.on.tag)
+
+
+def _listeners(plan: Plan) -> list[Listener]:
+    default_branch = f"{IS_TAG} && github.event.repository.default_branch || ''"
+    return [Listener("push", {"tags": list(plan.on.tag)}, queues=("github.ref",), checkout=default_branch)]
+
+
+def _read(delivery: Delivery) -> Event | None:
+    ref = delivery.get("ref", str) or delivery.ref if delivery.name == "push" else ""
+    if not ref.startswith("refs/tags/"):
+        return None
+    return replace(delivery.event, kind="tag", ref=ref, tag=ref.removeprefix("refs/tags/"))
+
+
+def _weigh(job: Job) -> Weighed:
+    tag = job.event.tag or ""
+    if not is_ours(job.plan, tag) or (commit := job.git.remote_tags(job.remote).get(tag)) is None:
+        raise Ignored(f"the tag {tag} is gone, or does not start {job.plan.strategy}")
+    approval = from_event(job, f"tagged:{job.event.sender}")
+    return replace(approval, base=commit, key=f"tag-{job.plan.strategy}-{tag}-{commit}"), []
+
+
+TRIGGER = Trigger(
+    key="tag",
+    takes="tags",
+    about="A tag that matches one of these globs is pushed.",
+    starts_when="a tag that matches {} is pushed",
+    needs_ticket=False,
+    listeners=_listeners,
+    kind="tag",
+    read=_read,
+    weigh=_weigh,
+    way="tagged",
+    credit="for a tag by {}",
+)

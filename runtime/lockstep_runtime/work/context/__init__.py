@@ -1,0 +1,122 @@
+"""What the model is told of the world outside the repository. The runtime fetches it, with the read token."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from lockstep_runtime.errors import LockstepError
+from lockstep_runtime.forge import activity, attachments
+from lockstep_runtime.job import Job
+from lockstep_runtime.job.pull_diff import diff_of
+from lockstep_runtime.plan import Context
+from lockstep_runtime.record import Finding
+from lockstep_runtime.text.cutting import cut_middle
+from lockstep_runtime.triggers import BY_KIND
+from lockstep_runtime.triggers.approval import Approval
+from lockstep_runtime.triggers.manual import inputs_of
+from lockstep_runtime.work.context import diffs, history, sources
+from lockstep_runtime.work.screening import Screen, untrusted
+
+SUBJECT_CHARACTERS = 150_000
+SHOWN_CHARACTERS = 20_000  # of each item of `context`
+HELD_CHARACTERS = 2_000_000
+
+_SOURCES: dict[Context, Callable[[Job, Approval], str]] = {
+    "thread": sources.thread,
+    "reviews": sources.reviews,
+    "ci-log": sources.ci_log,
+    "commits": history.commits,
+    "merged-pull-requests": history.merged_pulls,
+    "similar-issues": sources.similar_issues,
+    "alerts": sources.alerts,
+}
+
+
+@dataclass
+class Briefing:
+    subject: str = ""  # what the run is about; it is the same in every stage
+    diff: str = ""
+    whole: dict[str, str] = field(default_factory=dict)  # for `read_context`, by name
+    images: tuple[tuple[str, bytes], ...] = ()
+
+
+def brief(job: Job, approval: Approval, screen: Screen) -> Briefing:
+    plan, briefing = job.plan, Briefing()
+    wants_diff = (
+        BY_KIND[job.event.kind].shows_conversation or "diff" in plan.context or "review" in plan.outputs
+    )
+    if approval.pull and wants_diff:
+        briefing.diff = diff_of(job, approval.pull)
+        briefing.whole["diff"] = job.secrets.redact(diffs.whole(briefing.diff))
+    needed, asked = _needed(approval, briefing.diff), _asked(job)
+    screen.admit(needed | asked)
+    parts = [_opening(job, approval)]
+    for source, text in needed.items():
+        parts.append(untrusted(cut_middle(job.secrets.redact(text), SUBJECT_CHARACTERS), source))
+    for name in plan.context:
+        if name in _SOURCES and (text := _fetched(job, approval, name, screen)):
+            briefing.whole[name] = text
+            parts.append(_shown(name, text, screen))
+    parts += (cut_middle(job.secrets.redact(text), SUBJECT_CHARACTERS) for text in asked.values())
+    briefing.subject = "\n\n".join(parts)
+    # The scanner cannot read a picture.
+    if (forge := activity.connected(job.forge)) and approval.number and not screen.blocks:
+        said = [
+            *asked.values(),
+            *(needed.get(k, "") for k in ("ticket", "comments")),
+            briefing.whole.get("thread", ""),
+        ]
+        briefing.images = tuple(attachments.images(forge, approval.number, "\n".join(said)))
+    return briefing
+
+
+def _needed(approval: Approval, diff: str) -> dict[str, str]:
+    """What outsiders wrote and the run cannot do without, by its source."""
+    texts = {
+        "ticket": f"{approval.ticket.title}\n\n{approval.ticket.body}" if approval.ticket else "",
+        "comments": sources.attributed(approval.comments),
+        "diff": diffs.fitted(diff, SUBJECT_CHARACTERS - 5_000) if diff else "",
+        "answer": approval.answer or "",
+    }
+    return {source: text for source, text in texts.items() if text}
+
+
+def _asked(job: Job) -> dict[str, str]:
+    """A writer's own words, which the model is meant to follow."""
+    event, asked = job.event, {}
+    if inputs := inputs_of(job.plan, event.inputs):
+        asked["inputs"] = "\n".join(["The run has these inputs:", *(f"{k}: {v}" for k, v in inputs.items())])
+    if event.comment:
+        asked["command"] = f"{event.comment.author}, a maintainer, asks:\n{event.comment.body}"
+    return asked
+
+
+def _opening(job: Job, approval: Approval) -> str:
+    if job.event.failure:
+        where = f" of the branch {approval.branch}" if approval.branch else ""
+        return f"The project's CI failed on the commit{where} that is checked out."
+    if approval.revises:
+        return "This pull request is your earlier work, and is checked out. Address its review comments."
+    if approval.pull:
+        return "The work is about this pull request, whose head is checked out."
+    if job.event.tag:
+        return f"The work is about the tag {job.event.tag}."
+    if approval.ticket:
+        return "The work is about this ticket."
+    return f"This run has no ticket. Today is {approval.at:%Y-%m-%d}."
+
+
+def _fetched(job: Job, approval: Approval, name: Context, screen: Screen) -> str:
+    try:
+        text = _SOURCES[name](job, approval)
+    except LockstepError as error:
+        screen.state.note(Finding("context.unavailable", where=name, text=str(error)[:300]))
+        text = f"This could not be fetched: {error}"
+    return cut_middle(job.secrets.redact(text), HELD_CHARACTERS)
+
+
+def _shown(name: str, text: str, screen: Screen) -> str:
+    shown = cut_middle(text, SHOWN_CHARACTERS) if name == "ci-log" else text[:SHOWN_CHARACTERS]
+    if findings := screen.blocking(shown, name):
+        return f"The {name} is withheld: it matches {', '.join(finding.id for finding in findings)}."
+    more = f"\nThat is a part of {len(text):,} characters; read_context has them all." * (shown != text)
+    return untrusted(shown, name) + more

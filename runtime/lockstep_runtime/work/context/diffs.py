@@ -1,0 +1,55 @@
+"""A diff that is too long to show whole. What people wrote comes before what tools did."""
+
+import re
+
+from lockstep_runtime.forge.diffs import numbered
+from lockstep_runtime.rules.paths import matches
+from lockstep_runtime.text.cutting import named
+
+GENERATED = (
+    *(
+        "*.lock",
+        "*.lockb",
+        "*-lock.*",
+        "*.lockfile",
+        "npm-shrinkwrap.json",
+        "go.sum",
+        "*.min.*",
+        "*.map",
+        "*.snap",
+    ),
+    *("*.pb.go", "*_pb2.py", "*.generated.*", "*_generated.*", "*.svg", "vendor/", "dist/", "node_modules/"),
+)
+_FILE = re.compile(r"(?m)^(?=diff --git )")
+_SAYS_GENERATED = re.compile(r"(?i)@generated|generated .{0,80}do not edit")
+
+
+def by_file(diff: str) -> list[tuple[str, str]]:
+    """Each path with its part."""
+    parts = [
+        (re.split(r' "?b/', part.partition("\n")[0])[-1].rstrip('"'), part)
+        for part in _FILE.split(diff)
+        if part
+    ]
+    return sorted(parts, key=lambda each: _is_generated(*each))
+
+
+def _is_generated(path: str, part: str) -> bool:
+    return matches(GENERATED, path) or bool(_SAYS_GENERATED.search(part[:600]))
+
+
+def whole(diff: str) -> str:
+    return "\n".join(numbered(part) for _, part in by_file(diff))
+
+
+def fitted(diff: str, limit: int) -> str:
+    parts = [(path, numbered(part), _is_generated(path, part)) for path, part in by_file(diff)]
+    kept, room = set(), limit
+    for path, text, _ in sorted(parts, key=lambda each: (each[2], len(each[1]))):
+        if len(text) < room:
+            kept.add(path)
+            room -= len(text) + 1
+    shown = [text for path, text, _ in parts if path in kept]
+    if left_out := [path for path, _, _ in parts if path not in kept]:
+        shown.append(f"\nLeft out for their size, and in read_context: {named(left_out, 20)}")
+    return "\n".join(shown)

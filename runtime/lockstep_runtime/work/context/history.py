@@ -1,0 +1,77 @@
+"""What has landed since the strategy last ran or, for a tag, since the tag before."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+from lockstep_runtime.forge import activity
+from lockstep_runtime.job import Job
+from lockstep_runtime.text.cutting import cut
+from lockstep_runtime.triggers import tag
+from lockstep_runtime.triggers.approval import Approval
+from lockstep_runtime.work.context import diffs, sources
+
+MAX_COMMITS = 1_000
+FIRST_RUN = timedelta(days=30)
+
+
+def commits(job: Job, approval: Approval) -> str:
+    heading, listed = _landed(job, approval)
+    if not listed:
+        return f"There is no commit {heading}."
+    asked = "\n".join(listed).encode()
+    log = job.git.run(
+        "log", "--no-walk=unsorted", "--stdin", "--format=%h %as %an: %s%n%w(0,2,2)%b", stdin=asked
+    )
+    before = job.git.resolve(f"{listed[-1]}^")
+    diff = job.git.run("diff-tree", "-p", "-M", before, listed[0]).decode(errors="replace") if before else ""
+    changes = "".join(part for _, part in diffs.by_file(diff))
+    return f"The commits {heading}, newest first:\n{log.decode(errors='replace')}\n{changes}"
+
+
+def merged_pulls(job: Job, approval: Approval) -> str:
+    forge = sources.forge_of(job)
+    heading, listed = _landed(job, approval)
+    seconds = int(job.git.text("log", "-1", "--format=%ct", listed[-1])) if listed else None
+    merged = activity.merged_pulls(forge, datetime.fromtimestamp(seconds - 60, UTC)) if seconds else ()
+    rows = [
+        f"#{pull.number} {pull.title} (by {pull.author}){sources.tags(pull.labels)}\n{cut(pull.body, 600)}"
+        for pull, commit in merged
+        if commit in listed
+    ]
+    return "\n\n".join([f"{len(rows)} pull requests were merged {heading}.", *rows])
+
+
+def _landed(job: Job, approval: Approval) -> tuple[str, list[str]]:
+    """Since when, in words, and the commits, newest first."""
+    git, end = job.git, _end(job, approval)
+    git.deepen(job.remote, end, MAX_COMMITS)
+    known = git.text("rev-list", f"-{10 * MAX_COMMITS}", end).split()
+    name, start = next(((name, at) for name, at in _starts(job, known) if at in known), ("", None))
+    lately = [] if job.event.tag else [f"--since={datetime.now(UTC) - FIRST_RUN:%Y-%m-%d}"]
+    listed = git.text(
+        "rev-list", "--topo-order", f"-{MAX_COMMITS}", end, *([f"^{start}"] if start else lately)
+    )
+    heading = f"since {name}" if start else f"in the last {FIRST_RUN.days} days" if lately else "so far"
+    return heading, listed.split()
+
+
+def _end(job: Job, approval: Approval) -> str:
+    return (
+        job.git.remote_tags(job.remote).get(job.event.tag, approval.base) if job.event.tag else approval.base
+    )
+
+
+def _starts(job: Job, known: list[str]) -> Sequence[tuple[str, str | None]]:
+    """The likeliest first."""
+    event, plan = job.event, job.plan
+    if event.kind == "local" and event.since:
+        return [(event.since[:12], event.since)]
+    if event.tag:
+        tags = {at: name for name, at in job.git.remote_tags(job.remote).items() if tag.is_ours(plan, name)}
+        return [(f"the tag {tags[at]}", at) for at in known[1:] if at in tags][:1]
+    done = (r for r in reversed(job.ledger.survey()[0]) if r.status in ("succeeded", "concluded"))
+    runs = [r for r in done if (r.strategy, r.mode) == (plan.strategy, plan.mode)]
+    return [
+        *((f"the run of {r.started:%Y-%m-%d}", r.head) for r in runs[:20]),
+        ("the last push", event.since),
+    ]

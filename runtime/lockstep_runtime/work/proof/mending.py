@@ -1,0 +1,63 @@
+"""Proofs whose red is on the base already: a failure to mend, or a flaky test to steady."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from lockstep_runtime.text.cutting import named
+from lockstep_runtime.work.proof import verdicts
+from lockstep_runtime.work.proof.judge import Judge
+from lockstep_runtime.work.proof.results import Results
+from lockstep_runtime.work.proof.verdicts import WHOLE_SUITE, Miss, ProofState, details, passing
+
+
+def mended(judge: Judge, state: ProofState, checks: list[str]) -> ProofState | Miss:
+    """`state` is green. `checks` are the stage's that fail on the base."""
+    base, after = judge.base, state.results
+    turned = [base.tests[each] for each in state.red_to_green if base.outcome(each) == "failed"]
+    steady = judge.stay_broken(base, turned)
+    loads = [unit for unit in base.broken if unit not in after.broken] or (base.exit_code and not base.tests)
+    loaded = [each for each in passing(after) if each not in base.tests] if loads else []
+    exits = [WHOLE_SUITE] if base.fails_unexplained and not after.exit_code and not loaded else []
+    if found := (*steady, *loaded, *exits, *checks):
+        edited = judge.edited_tests(after) if loaded else []
+        unchecked = [f"The change edits {named(edited)}, and the tests as they were could not run."]
+        return replace(state, red_to_green=found, doubts=(*state.doubts, *unchecked * bool(edited)))
+    if turned:
+        return Miss(
+            f"{named(test.id for test in turned)} fails only at times before the change: it is flaky", ""
+        )
+    if failing := [*base.ids("failed"), *base.broken]:
+        return Miss(
+            f"{named(failing)} failed before the change, and does not pass now", details(after, failing)
+        )
+    if base.exit_code:
+        return Miss(f"{after.exited}, as before the change", details(after, []))
+    return Miss("nothing fails here before the change, so there is no failure that it could mend", "")
+
+
+def _failing(results: Results) -> set[str]:
+    return {*results.ids("failed"), *results.broken} or ({WHOLE_SUITE} if results.exit_code else set())
+
+
+def sampled(runs: Iterable[Results]) -> tuple[set[str], set[str]]:
+    """What fails in every one of the base's runs, and what in only some. It stops at the first of those."""
+    seen: list[set[str]] = []
+    for results in runs:
+        seen.append(_failing(results))
+        if seen[-1] != seen[0]:
+            break
+    always = set.intersection(*seen)
+    return always, set.union(*seen) - always
+
+
+def steady(
+    state: ProofState, times: int, run: Callable[[int], Results], base: tuple[set[str], set[str]]
+) -> ProofState | Miss:
+    (always, flaky), first = base, state.results
+    for number in range(times):
+        results = run(number) if number else first
+        lost, _ = verdicts.not_passing(passing(first).values(), first, results)
+        if bad := sorted({*_failing(results) - always, *(test.id for test in lost)}):
+            return Miss(f"{named(bad)} did not pass in run {number + 1} of {times}", details(results, bad))
+    steadied = (each for each in sorted(flaky) if each == WHOLE_SUITE or first.outcome(each) == "passed")
+    return replace(state, red_to_green=(*state.red_to_green, *steadied))

@@ -1,0 +1,217 @@
+"""Each job of the gallery, from its workflow's event to its effect."""
+
+import os
+import re
+
+import pytest
+
+from lockstep.local import gallery
+from support import shop
+from support.bug import answer, call
+from support.everyday import CI, MEND, RED, Team, example
+from support.repos import lockstep, make_repo
+from support.workflows import parsed
+
+EXAMPLES = sorted(file.stem for file in gallery.FOLDER.glob("*.yml"))
+SWEEP = os.environ.get("LOCKSTEP_SWEEP") == "all"
+# Gitea where it has the feature. The fake GitHub is quicker, and holds each job to its permissions.
+on_gitea = pytest.mark.e2e
+
+
+def team_of(repo, name, files=None, under_act=False):
+    team = Team(repo, example(name), files)
+    team.under_act = under_act or SWEEP
+    assert set(team.workflow["jobs"]["work"]["permissions"].values()) == {"read"}
+    return team
+
+
+def merged(team, branch, title):
+    team.repo.push({f"{branch}.txt": title}, branch)
+    team.repo.merge(number := team.repo.open_pull(branch, title))
+    return number
+
+
+def test_there_are_twelve_and_each_is_short():
+    assert len(EXAMPLES) == 12
+    for name in EXAMPLES:
+        text = re.sub(r"(?m)^( +)(- )?prompt: \|\n(\1 .*\n)+", "prompt\n", example(name))
+        assert len(text.splitlines()) <= 20
+
+
+@on_gitea
+def test_coverage(forgejo_repo):
+    team = team_of(forgejo_repo, "coverage", {"Makefile": "coverage:\n\t@ls tests/*.py | wc -l\n"})
+    test = call("write_file", path="tests/test_one.py", content="def test_one():\n    assert True\n")
+    ran = team.run(team.scheduled(), [test, answer("Test one person")])
+    assert (ran.ending, ran.record.proof) == (("succeeded", ""), "strong")
+    assert "from **1** to **2**" in forgejo_repo.pulls()[0].body
+    again = team.run(team.scheduled())
+    assert (again.record.status, again.requests) == (
+        "blocked",
+        [],
+    ) and "`max-open` is 1" in again.record.reason
+
+
+def test_address_review(forge_repo):
+    team = team_of(forge_repo, "address-review")
+    number = team.pull({"notes.txt": "teh end\n"})
+    forge_repo.review(number, "One thing.", [("notes.txt", 1, "A typo.")])
+    fix = call("edit_file", path="notes.txt", old="teh", new="the")
+    ran = team.run(team.commanded(number, "/address"), [fix, answer("Mend a typo")])
+    assert ran.ending == ("succeeded", "") and "notes.txt:1:\nA typo." in ran.told
+    assert forge_repo.read("notes.txt", "feature") == b"the end\n" and len(forge_repo.pulls()) == 1
+    assert f"Pushed {forge_repo.head('feature')}." in team.said(number)[0]
+
+
+@on_gitea
+def test_flaky_test(forgejo_repo):
+    flaky = "from luck import lucky\n\n\ndef test_luck():\n    assert lucky()\n"
+    luck = "import random\n\n\ndef lucky():\n    return random.random() < 0.5\n"
+    team = team_of(forgejo_repo, "flaky-test", {"luck.py": luck, "tests/test_luck.py": flaky})
+    fix = call("edit_file", path="luck.py", old="< 0.5", new="< 1")
+    ran = team.run(forgejo_repo.label(forgejo_repo.open_ticket(), "ai-flaky"), [fix, answer("No more luck.")])
+    assert ran.ending == ("succeeded", "") and "10 times in a row" in forgejo_repo.pulls()[0].body
+
+
+@on_gitea
+def test_mend_ci(forgejo_repo):
+    team = team_of(forgejo_repo, "mend-ci", {".gitea/workflows/ci.yml": CI})
+    number = team.pull(RED)
+    ran = team.run(
+        team.failed("feature", "AssertionError in test_sum"), [MEND, answer("Share the remainder")]
+    )
+    assert (ran.ending, ran.record.proof) == (("succeeded", ""), "strong")
+    assert "AssertionError in test_sum" in ran.told and ran.record.pull_request == number
+    assert b"cents % people" in forgejo_repo.read("bill.py", "feature") and "🔴 → 🟢" in team.said(number)[0]
+
+
+@pytest.mark.e2e
+def test_dependency_bump(github_repo):
+    """The branch's own `setup` installs the new version, without which nothing would fail."""
+    files = {"version.txt": "1", "tests/test_dep.py": "def test_dep():\n    import app\n"}
+    files |= {"app.py": "from dep import v1\n", ".gitignore": "dep.py\n"}
+    team = Team(
+        github_repo, example("dependency-bump"), files, 'setup: echo "v$(cat version.txt) = 0" > dep.py'
+    )
+    team.under_act = True
+    github_repo.push({"version.txt": "2"}, "bump")
+    fix = call("edit_file", path="app.py", old="v1", new="v2")
+    assert team.run(team.failed("bump")).record is None
+    ran = team.run(team.failed("bump", actor="dependabot[bot]"), [fix, answer("Use v2")])
+    assert (ran.ending, ran.record.proof) == (("succeeded", ""), "strong"), team.log
+    assert github_repo.read("app.py", "bump") == b"from dep import v2\n"
+    assert "FAILED test_sum" in ran.told and "Installed 200" not in ran.told
+
+
+@on_gitea
+def test_comment_bot(forgejo_repo):
+    team, number = team_of(forgejo_repo, "comment-bot", under_act=True), forgejo_repo.open_ticket()
+    forgejo_repo.comment(number, "It is about cents.")
+    forgejo_repo.tick()
+    event = team.commanded(number, "/ask\r\nwhere is the rounding?")
+    ran = team.run(event, [answer("In bill.py.")])
+    assert ran.ending == ("succeeded", "") and ran.record.approved == "commanded:maintainer"
+    assert "It is about cents." in ran.told and "where is the rounding?" in ran.told
+    assert team.reactions(event) == ["eyes"] and team.said(number)[0].startswith("In bill.py.")
+
+
+def test_weekly_report(forge_repo):
+    team, filed = team_of(forge_repo, "weekly-report"), []
+    for day, title in (("2026-12-21", "Round up"), ("2026-12-28", "Round down")):
+        number = merged(team, f"b{day}", title)
+        body = f"| PR | what |\n|---|---|\n| #{number} | {title} |"
+        ran = team.run(
+            team.scheduled(), [call("file_ticket", title=f"Weekly report {day}", body=body), answer("")]
+        )
+        assert f"#{number} {title}" in ran.told and "1 pull requests were merged" in ran.told
+        filed += ran.record.filed
+    assert [forge_repo.ticket(each).is_open for each in filed] == [False, True]
+    assert f"| #{number} | Round down |" in forge_repo.ticket(filed[1]).body
+
+
+def test_docs(forge_repo):
+    team = team_of(forge_repo, "docs")
+    assert team.run(team.pushed({"other.txt": "x"})).requests == []
+    page = call("write_file", path="docs/tip.md", content="Tips are new.\n")
+    ran = team.run(team.pushed({"src/tip.py": "TIP = 10\n"}, "Add tips"), [page, answer("Describe tips")])
+    assert ran.ending == ("succeeded", "") and "Add tips" in ran.told and "+TIP = 10" in ran.told
+    assert [pull.title for pull in forge_repo.pulls()] == ["docs: Describe tips"]
+
+
+def test_release_notes(forge_repo):
+    team = team_of(forge_repo, "release-notes")
+    merged(team, "old", "An old change")
+    team.tagged("v1.0")
+    number = merged(team, "new", "A new change")
+    ran = team.run(team.tagged("v1.1"), [answer(f"New: a change (#{number}), by @someone.")])
+    assert ran.ending == ("succeeded", "") and "A new change" in ran.told and "An old change" not in ran.told
+    (release,) = forge_repo.api("maintainer", "GET", "/releases")
+    assert (release["tag_name"], release["draft"]) == ("v1.1", True)
+    assert f"(#{number})" in release["body"] and "@someone" not in release["body"]
+
+
+def test_scan_alert(github_repo):
+    team = team_of(github_repo, "scan-alert")
+    team.held.alerts.append(("py/lost-remainder", "bill.py", 5))
+    ran = team.run(team.scheduled(), [MEND, answer("Keep the remainder")])
+    assert "py/lost-remainder" in ran.told and "bill.py:5" in ran.told and len(github_repo.pulls()) == 1
+
+
+@on_gitea
+def test_migration(forgejo_repo):
+    team = team_of(forgejo_repo, "migration", {"log.py": "import oldlog\n"})
+    lacking = team.run(forgejo_repo.event("maintainer", inputs={"from": "oldlog"}))
+    assert lacking.ending == ("blocked", "the input `to` needs a value")
+    event = forgejo_repo.event("maintainer", inputs={"ticket": "", "from": "oldlog", "to": "${{ newlog }}"})
+    ran = team.run(
+        event, [call("write_file", path="log.py", content="import newlog\n"), answer("Use newlog")]
+    )
+    assert "from: oldlog\nto: ${{ newlog }}" in ran.told and len(forgejo_repo.pulls()) == 1
+
+
+def test_duplicates(forge_repo):
+    team = team_of(forge_repo, "duplicates")
+    first = forge_repo.open_ticket("A cent goes missing", "split loses the remainder")
+    other = forge_repo.open_ticket("Dark mode", "Please.")
+    new = forge_repo.open_ticket("Missing cent", "The remainder is lost")
+    turns = [call("add_labels", labels=["duplicate"]), answer(f"The same as #{first}.")]
+    ran = team.run(forge_repo.event("reporter", new, action="opened"), turns)
+    assert f"#{first} (open) A cent goes missing" in ran.told and "Dark mode" not in ran.told
+    assert forge_repo.ticket(new).labels == ("duplicate",) and f"as #{first}." in team.said(new)[0]
+    team.run(forge_repo.event("reporter", other, action="opened"), [answer("")])
+    assert team.said(other) == []
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        f"{shop.TOP}strategies:\n  fix:\n",
+        f"\ufeff{shop.TOP}strategies:  # ours\n    fix:\n\n# More\nscan: warn".replace("\n", "\r\n"),
+        f"{shop.TOP}strategies: {{}}\n",
+    ],
+)
+def test_add_keeps_the_spec_as_it_was_typed(tmp_path, spec):
+    repo = make_repo(tmp_path, {"lockstep.yml": spec.encode()})
+    for name in (*EXAMPLES, "respond"):
+        assert (result := lockstep(repo, "add", name)).exit_code == 0, result.output
+    text = (repo / "lockstep.yml").read_bytes().decode()
+    assert set(parsed(text)["strategies"]) >= {*EXAMPLES, "respond"}
+    assert text.count("\n") == text.count("\r\n") or "\r" not in spec
+    assert all(line in text for line in spec.replace(" {}", "").splitlines())
+    assert lockstep(repo, "compile", "--strict").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("more", "name", "said"),
+    [
+        ("strategies:\n  fix:\n", "fix", "already"),
+        ("strategies:\n  fix:\n", "doc", "did you mean `docs`?"),
+        ("strategies: {fix: {}}\n", "docs", "on one line"),
+        ("allow-triggers: [label]\nstrategies:\n  fix:\n", "docs", "does not allow the trigger `push`"),
+    ],
+)
+def test_add_writes_nothing_that_would_not_compile(tmp_path, more, name, said):
+    repo = make_repo(tmp_path, {"lockstep.yml": shop.TOP + more})
+    result = lockstep(repo, "add", name)
+    assert result.exit_code == 2 and said in result.stderr
+    assert (repo / "lockstep.yml").read_text() == shop.TOP + more
