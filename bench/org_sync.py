@@ -30,6 +30,14 @@ strategies:
     instructions: This is service {number}.
     limits: {{turns: {turns}}}
 """
+GROUPS = """\
+strategies:
+  triage:
+teams:
+  - {repositories: ["app-*1", "app-*2"], policy: team.yml}
+exceptions:
+  - {repositories: ["app-*3"], limits: {budget-usd: 10}, until: 2999-01-01, reason: Slow suite.}
+"""
 SECOND = "  urgent:\n    use: fix\n    on: {{label: urgent-{number}}}\n"
 
 
@@ -44,7 +52,8 @@ def lay_out(home: Path, count: int) -> None:
 
 
 def set_budget(home: Path, usd: float) -> None:
-    (home / "standards/policy.yml").write_text(f"name: acme\nlimits: {{budget-usd: {usd}}}\n")
+    (home / "standards/policy.yml").write_text(f"name: acme\nlimits: {{budget-usd: {usd}}}\n{GROUPS}")
+    (home / "standards/team.yml").write_text("name: team\nscan: block\n")
 
 
 def lockstep(folder: Path, *args: str) -> tuple[float, float, float, bytes]:

@@ -11,6 +11,7 @@ from lockstep.files import SPEC, Files, Folder, Memory
 from lockstep.spec import grammar, policy
 from lockstep.spec.policy import Layer, Rules
 from lockstep.spec.remote import Fetch, GitFetcher, Pin
+from lockstep.spec.request import Request
 from lockstep.spec.resolve import named_forge, plans_of, requests_of
 from lockstep.spec.sources import ROOT, SourceAddress, Sources, locate
 from lockstep.spec.standalone import COMMAND_LINE
@@ -26,6 +27,7 @@ _KEEP = """\
 !/.gitattributes
 !/*.whl
 !/schema.json
+!/repository
 !/plans/
 !/plans/*.json
 !/sources/
@@ -43,6 +45,7 @@ class Resolution:
     pins: dict[str, Pin]
     kept: dict[str, bytes]  # the lock file, and the copies of files from beyond the repository
     used: dict[str, SourceAddress]  # the file of each entry's strategy, unless the entry holds it
+    requests: tuple[Request, ...] = ()
 
     @property
     def rules(self) -> Rules:
@@ -55,14 +58,16 @@ def resolve(
     fetch: Fetch | None = None,
     update: Callable[[str], bool] = lambda pin: False,
     extra: Sequence[Layer] = (),
+    name: str | None = None,
 ) -> Resolution:
     """Resolve the spec in `files`.
 
     `fetch` is asked only for what is not pinned, and for each URL@ref that `update` picks. `extra` layers,
-    from `read_policy`, apply as if the spec named them first.
+    from `read_policy`, apply as if the spec named them first. `name` is the repository's, for a policy's
+    teams and exceptions.
     """
     log = Log()
-    sources = Sources(files, fetch or GitFetcher(), log, update)
+    sources = Sources(files, fetch or GitFetcher(), log, update, name)
     layers = layers_of(files, sources, extra)
     requests = requests_of(layers, sources)
     plans = plans_of(requests, layers, sources)
@@ -70,7 +75,17 @@ def resolve(
     descriptions = {request.name: request.node.of("description", "") for request in requests}
     forge = named_forge(layers, log)
     used = {request.name: request.strategy.address for request in requests if request.strategy}
-    return Resolution(forge, plans, descriptions, log.diagnostics, layers, sources.pins, sources.kept(), used)
+    return Resolution(
+        forge,
+        plans,
+        descriptions,
+        log.diagnostics,
+        layers,
+        sources.pins,
+        sources.kept(),
+        used,
+        tuple(requests),
+    )
 
 
 def layers_of(files: Files, sources: Sources, extra: Sequence[Layer] = ()) -> tuple[Layer, ...]:
@@ -119,7 +134,7 @@ def plan_for(root: Path, name: str) -> Plan:
 
 def read_policy(source: str, files: Files | None = None, *, fetch: Fetch | None = None) -> list[Layer]:
     """A policy on its own, after all that it extends. A path starts at `files`; no lock file is used."""
-    sources = Sources(files or Memory({}), fetch or GitFetcher(), Log(), update=lambda pin: True)
+    sources = Sources(files or Memory({}), fetch or GitFetcher(), Log(), lambda pin: True, "")
     layers = policy.load_layers([(locate(source), COMMAND_LINE)], sources)
     sources.log.raise_errors()
     return layers

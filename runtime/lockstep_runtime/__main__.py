@@ -8,7 +8,7 @@ import traceback
 from pathlib import Path
 
 from lockstep_runtime.errors import BadInput, LockstepError
-from lockstep_runtime.job import Job, artifact, ci
+from lockstep_runtime.job import Job, artifact, ci, steps
 from lockstep_runtime.job.signals import holding
 from lockstep_runtime.record import EXIT_ZERO, Status
 from lockstep_runtime.rules.secrets import Secrets
@@ -48,7 +48,12 @@ def _work(job: Job, folder: Path) -> tuple[Status, str, str]:
     from lockstep_runtime.work.summary import step_summary
 
     save = functools.partial(artifact.save, folder)
-    handoff = work(job, save=save, show=lambda progress: log(str(progress), job.secrets))
+    handoff = work(
+        job,
+        save=save,
+        show=lambda progress: log(str(progress), job.secrets),
+        on_step=functools.partial(steps.append, folder / steps.FILE_NAME),
+    )
     return handoff.status, handoff.reason, step_summary(handoff)
 
 

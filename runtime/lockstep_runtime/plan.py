@@ -1,6 +1,7 @@
 """The plan: one strategy with every rule resolved. The compiler writes it; both jobs obey it."""
 
 import re
+from datetime import date
 from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
@@ -50,6 +51,9 @@ class Limits(_Part, frozen=True):
     daily_usd: Annotated[float, Limit("US dollars for the repository in one UTC day.", 1000.0, zero=True)] = (
         50.0
     )
+    monthly_usd: Annotated[
+        float, Limit("US dollars for the repository in one UTC month.", 31_000.0, zero=True, asked=False)
+    ] = 31_000.0
     minutes: Annotated[float, Limit("Time for one run.", 300.0)] = 30.0
     attempts: Annotated[int, Limit("Tickets that a failing fix may file.", 10, zero=True)] = 3
     files: Annotated[int, Limit("Files in one change.", 200, zero=True, asked=False)] = 200
@@ -222,6 +226,15 @@ class EngineChoice(_Part, frozen=True):
         return self.kind not in ("native", "smoke")
 
 
+class Lapse(_Part, frozen=True):
+    """What holds once a policy's exception has run out."""
+
+    until: str  # its last day in UTC, such as 2027-03-31
+    limits: Limits
+    scan: Literal["warn", "block"]
+    sandbox: SandboxRules
+
+
 class PinnedRuntime(_Part, frozen=True):
     url: str
     sha256: str
@@ -269,6 +282,7 @@ class Plan(_Part, frozen=True, kw_only=True):
     skills: tuple[Skill, ...] = ()
     mcp: tuple[McpServer, ...] = ()
     jobs: Jobs = msgspec.field(default_factory=Jobs)
+    lapses: tuple[Lapse, ...] = ()  # the earliest first
     # For a key such as "limits.turns": the layer that set it, and what was asked if that was lowered.
     origins: dict[str, str] = msgspec.field(default_factory=dict, name="from")
     asked: dict[str, Any] = msgspec.field(default_factory=dict)
@@ -276,6 +290,13 @@ class Plan(_Part, frozen=True, kw_only=True):
     @property
     def policy(self) -> str:
         return ", ".join(self.policies) or "floor"
+
+    def on_day(self, day: date) -> "Plan":
+        """Without the exceptions that have run out by then."""
+        if not (lapsed := [each for each in self.lapses if each.until < day.isoformat()]):
+            return self
+        last = lapsed[-1]
+        return msgspec.structs.replace(self, limits=last.limits, scan=last.scan, sandbox=last.sandbox)
 
     @property
     def workflow(self) -> str:

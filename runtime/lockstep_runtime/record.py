@@ -103,9 +103,15 @@ class Record(Frozen, frozen=True, kw_only=True):
     question: str = ""  # what a parked run asks
     findings: tuple[Finding, ...] = ()
     url: str | None = None
+    campaign: str | None = None  # the `org run` that started it
     lockstep: str = ""  # the version that wrote it
 
     @property
     def own_usd(self) -> float:
         """What this run added to the bill."""
         return max(self.cost_usd - self.carried_usd, 0.0)
+
+    @property
+    def most_usd(self) -> float:
+        """What budgets count."""
+        return self.own_usd + max(self.unmeasured_usd, 0.0)

@@ -84,8 +84,13 @@ def assert_compiles_to_its_plans(folder):
         assert_opens(old, Plan)
         new, held = json.loads(path.read_bytes()), json.loads(old)
         for now, then in zip(new["stages"], held["stages"], strict=True):
-            assert set(now.pop("tools")) - {"conclude"} == set(then.pop("tools"))
-            if held["source"] in ("fix", "implement", "improve"):  # a built-in's wording is part of a release
+            assert set(now.pop("tools")) - {"conclude", "read_context"} == set(then.pop("tools"))
+            if held["source"] in (
+                "fix",
+                "implement",
+                "improve",
+                "review",
+            ):  # a built-in's wording is part of a release
                 del then["prompt"]
             if (held["source"], then["name"]) == ("fix", "fix"):
                 then["write"] = "code"

@@ -132,7 +132,7 @@ def test_a_token_is_dead_once_its_engine_has_ended(tmp_path):
 def test_an_engine_gets_no_protected_path_proposed(tmp_path):
     script = "os.makedirs('.github/workflows', exist_ok=True); open('.github/workflows/x.yml', 'w'); report()"
     record = run_engine(tmp_path, script).record
-    assert (record["status"], record["branch"]) == ("failed", None) and ".github/workflows/x.yml" in record[
+    assert (record["status"], record["branch"]) == ("blocked", None) and ".github/workflows/x.yml" in record[
         "reason"
     ]
 

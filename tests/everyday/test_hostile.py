@@ -121,3 +121,20 @@ def test_only_the_listed_authors_start_a_run(github_repo):
     team = Team(github_repo, 'mend:\n  on: {authors: ["dependabot[bot]"]}', RED)
     ran = team.run(team.failed("trunk"), MENDS)
     assert (ran.ending, ran.requests) == (("blocked", "maintainer is not among mend's `authors`"), [])
+
+
+def test_nothing_is_pushed_to_a_pull_request_that_was_closed_meanwhile(github_repo):
+    team = Team(github_repo, "mend:")
+    number, before = team.pull(RED), github_repo.head("feature")
+    ran = team.run(team.failed("feature"), MENDS, lambda: github_repo.close(number))
+    assert (ran.record.reason, ran.record.kept_change) == ("the ticket is closed", True)
+    assert github_repo.head("feature") == before
+
+
+def test_a_question_about_an_older_commit_is_not_taken_up(github_repo):
+    team = Team(github_repo, "respond:")
+    number = team.pull({"a.txt": "a"})
+    team.run(team.commanded(number, "/lockstep tidy"), [call("ask_person", question="How?")])
+    head = github_repo.push(RED, "feature")
+    ran = team.run(team.commanded(number, "/lockstep mend it"), MENDS)
+    assert (ran.record.status, ran.record.head, ran.record.resumes) == ("succeeded", head, None)

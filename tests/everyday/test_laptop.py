@@ -61,3 +61,10 @@ def test_a_test_that_still_fails_at_times_is_not_steady(tmp_path):
     turns = [call("edit_file", path="tests/test_luck.py", old="0.5", new="0.4"), *[answer("Steadier.")] * 3]
     run = scripted(repo, turns, "run", "flaky-test", "--ticket-file", tmp_path / "t.md")
     assert (run.record["status"], run.record["branch"]) == ("failed", None)
+
+
+def test_a_resumed_run_still_has_its_inputs(tmp_path):
+    repo, inputs = repo_with(tmp_path, example("migration")), ("--input", "from=old", "--input", "to=new")
+    parked = scripted(repo, [call("ask_person", question="All of them?")], "run", "migration", *inputs)
+    resumed = scripted(repo, [answer("")], "resume", parked.record["run"], "--answer", "Yes.")
+    assert "from: old\nto: new" in resumed.told(0)

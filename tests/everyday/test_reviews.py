@@ -55,10 +55,18 @@ def test_a_second_push_gets_only_new_remarks(forge_repo):
     while (event := opened(team, number))["pull_request"]["head"]["sha"] != head:
         forge_repo.tick()
     forge_repo.tick()
-    ran = team.run(event, [remark(1, "No z."), remark(2, "Zero again."), answer("Two.")])
+    ran = team.run(
+        event,
+        [
+            remark(1, "No z."),
+            remark(2, "This divides by zero!"),
+            remark(2, "Nothing reads x."),
+            answer("Two."),
+        ],
+    )
     assert "It divides by zero." in ran.told and "injection" not in str(ran.record.findings)
     said = [each.body for each in forge_repo.forge().review_comments(number) if each.path]
-    assert said == ["It divides by zero.", "No z."]
+    assert said == ["It divides by zero.", "No z.", "Nothing reads x."]
 
 
 def test_a_resolved_thread_is_no_work(github_repo):

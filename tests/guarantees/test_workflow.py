@@ -16,8 +16,8 @@ def test_no_cache_no_kept_token_and_no_hand_off_in_the_checkout(forge, shape):
     def given(action, key):
         return [step["with"][key] for step in actions if action in step["uses"]]
 
-    assert given("/setup-uv@", "enable-cache") == [False, False]
-    assert given("/checkout@", "persist-credentials") == [False, False]
+    assert given("/setup-uv@", "enable-cache") == [False] * len(jobs)
+    assert given("/checkout@", "persist-credentials") == [False] * len(jobs)
     # An upload skips dot-folders, and a download into the checkout would lie among the project's files.
     assert given("-artifact@", "path") == ["${{ runner.temp }}/handoff"] * 2
 

@@ -15,6 +15,7 @@ from support.repos import write_files
 
 EXAMPLE = DATA / "specs/examples/standards"
 WORKFLOW = EXAMPLE / ".github/workflows/sync.yml"
+BUDGET = WORKFLOW.with_name("budget.yml")
 
 
 def run(*command, **options):
@@ -26,13 +27,16 @@ def test_it_pins_what_generated_workflows_pin_and_zizmor_finds_nothing():
     text = WORKFLOW.read_text()
     assert set(re.findall("uses: (.*)", text)) <= set(pins.ACTIONS["github"].values())
     assert pins.UV_VERSION in text
-    code, said = run(Path(sys.executable).with_name("zizmor"), "--offline", "--pedantic", WORKFLOW)
+    code, said = run(Path(sys.executable).with_name("zizmor"), "--offline", "--pedantic", WORKFLOW, BUDGET)
     assert code == 0, said
 
 
 @pytest.mark.e2e
 def test_actionlint_finds_nothing():
-    assert run(parts.require("actionlint"), "-shellcheck", parts.require("shellcheck"), WORKFLOW) == (0, "")
+    assert run(parts.require("actionlint"), "-shellcheck", parts.require("shellcheck"), WORKFLOW, BUDGET) == (
+        0,
+        "",
+    )
 
 
 @pytest.mark.e2e
@@ -45,6 +49,9 @@ def test_its_scripts_install_the_archive_and_sync_an_organisation(github_site, t
     env |= {"GITHUB_REPOSITORY": org.standards.name, "GITHUB_REPOSITORY_OWNER": github_site.org}
     env |= {"GITHUB_SERVER_URL": github_site.web_url, "PATH": f"{Path(sys.executable).parent}:{env['PATH']}"}
     steps = [step["run"] for step in YAML().load(WORKFLOW)["jobs"]["sync"]["steps"] if "run" in step]
+    steps.append(YAML().load(BUDGET)["jobs"]["budget"]["steps"][-1]["run"])
     results = [run("bash", "-e", "-c", script, cwd=tmp_path, env=env) for script in steps]
-    assert [code for code, _ in results] == [0, 0, 1], results
+    assert [code for code, _ in results] == [0, 0, 1, 0] and "acme: $0.00 of $2,000.00" in results[3][1], (
+        results
+    )
     assert "1 waiting" in results[2][1] and "tighter: `fix: scan`" in app.pulls()[0].body

@@ -6,7 +6,7 @@ import pytest
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.handoff import File
 from lockstep_runtime.plan import Limits
-from lockstep_runtime.rules.paths import size_problems
+from lockstep_runtime.rules.paths import MAX_KEPT_FILES, size_problems
 from support.proving import CALC, bench
 from support.repos import commit, git, make_repo
 
@@ -75,13 +75,13 @@ def test_a_snapshot_survives_what_a_command_can_leave(tmp_path):
     assert (tmp_path / "outside/b.txt").read_text() == "private"
 
 
-@pytest.mark.parametrize("script", ["truncate -s 50G huge", "touch f{1..300}"])
+@pytest.mark.parametrize("script", ["truncate -s 50G huge", "touch f{1..1300}"])
 def test_a_change_far_past_a_limit_is_cut_off_and_still_refused(tmp_path, script):
     with bench(tmp_path, FILES, prepare=False, limits=Limits(files=3, patch_kb=1)) as b:
         shell(b, script)
         change = tuple(b.changed().values())
     assert size_problems(b.plan, change)
-    assert len(change) < 10
+    assert len(change) <= MAX_KEPT_FILES + 1
 
 
 def test_the_bases_ignore_rules_decide(tmp_path):

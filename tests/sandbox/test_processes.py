@@ -87,7 +87,7 @@ def test_a_daemon_ends_with_its_command(box):
 
 
 def test_a_time_out_ends_even_an_endless_flood(box):
-    assert box.run("trap '' TERM; yes", timeout=0.5).exit_code is None
+    assert box.run("trap '' TERM; while echo y; do :; done", timeout=0.5).exit_code is None
 
 
 @pytest.mark.parametrize("ending", ["terminate the command", "kill the runtime"])

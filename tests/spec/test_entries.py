@@ -91,7 +91,10 @@ def test_use_names_a_file_or_its_folder(use):
         (own(top="forge: github\n"), (*READING, "run", "ask_person")),
         (own(on="{schedule: 0 0 * * *}"), (*READING, "run", "run_tests")),
         (own(on="issue", outputs="[labels]", more="labels: [bug]"), (*READING, "add_labels")),
-        (own(on="[pull-request, manual]", outputs="[review]"), (*READING, "ask_person", "review_comment")),
+        (
+            own(on="[pull-request, manual]", outputs="[review]"),
+            (*READING, "read_context", "ask_person", "review_comment"),
+        ),
         (own(more="deny-tools: [run, search]"), ("read_file", "list_files", "run_tests", "ask_person")),
         (own("tools: [search, read_file]"), ("read_file", "search")),
         (own("tools: []"), ()),

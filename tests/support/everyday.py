@@ -59,11 +59,13 @@ class Ran:
 
 class Team:
     def __init__(self, repo, entry, files=None, top=""):
+        """A bare name is a strategy that the repository has already."""
         self.repo, self.name, self.is_github = repo, entry.partition(":")[0], repo.kind == "github"
-        spec = f"{shop.TOP}{top}\nstrategies:\n{textwrap.indent(entry, '  ')}"
-        made = act.install(repo, shop.FILES | (files or {}), spec)
+        if ":" in entry:
+            spec = f"{shop.TOP}{top}\nstrategies:\n{textwrap.indent(entry, '  ')}"
+            act.install(repo, shop.FILES | (files or {}), spec)
         folder = workflow.FOLDERS["github"] if self.is_github else workflow.GITEA_FOLDER
-        self.workflow = parsed(made[f"{folder}/lockstep-{self.name}.yml"].decode())
+        self.workflow = parsed(repo.read(f"{folder}/lockstep-{self.name}.yml").decode())
         self.under_act = False
         self._runner = None
 

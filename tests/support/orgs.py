@@ -1,11 +1,15 @@
 """An organisation with a standards repository, on either forge, and `lockstep org` aimed at it."""
 
 import json
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from lockstep import build
 from lockstep.files import Memory
 from lockstep.org.clone import BRANCH
+from lockstep_runtime.git import Git
+from lockstep_runtime.ledger import Ledger
 from support.repos import lockstep
 
 
@@ -76,6 +80,12 @@ class Org:
 
     def status(self, exit_code=0):
         return self.run("status", "--policy", self.source, "--check", exit_code=exit_code)
+
+    def spend(self, repo, *records):
+        git = Git(Path(tempfile.mkdtemp(dir=self.site.folder)))
+        git.run("init", "--bare")
+        for record in records:
+            Ledger(git, repo._direct()).save(record)
 
     def writes(self):
         """The pushes and API writes of the code under test."""

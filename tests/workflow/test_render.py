@@ -73,9 +73,9 @@ def test_zizmor_finds_nothing(github_workflows):
     flags = ("--offline", "--pedantic", "--no-config", "--strict-collection", "--format=json")
     assert finds_nothing(zizmor, *flags, *github_workflows).strip() == "[]"
     for text in map(Path.read_text, github_workflows):
-        explained = ["# workflow_run has secrets", "on: # zizmor: ignore[dangerous-triggers]"]
-        found = re.findall(r"# workflow_run has secrets|.*(?:zizmor|shellcheck|actionlint).*", text)
-        assert found == explained * ("workflow_run:" in text)
+        explained = [" has secrets; but", "on: # zizmor: ignore[dangerous-triggers]"]
+        found = re.findall(r" has secrets; but|.*(?:zizmor|shellcheck|actionlint).*", text)
+        assert found == explained * ("workflow_run:" in text or "issue_comment:" in text)
 
 
 def test_the_workflow_schema_finds_nothing(github_workflows):

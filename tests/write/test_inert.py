@@ -123,7 +123,7 @@ def test_a_deep_list_does_not_swallow_what_follows(text):
 
 def test_text_that_cutting_does_not_shorten_is_rendered_only_a_few_times(monkeypatch):
     rendered, blocks = [], inert._blocks
-    monkeypatch.setattr(inert, "_blocks", lambda text: rendered.append(text) or blocks(text))
+    monkeypatch.setattr(inert, "_blocks", lambda *given: rendered.append(given) or blocks(*given))
     assert len(inert.prose(f"{'&' * 399}aa\n#{' ' * 5000}b", 2000)) <= 2000
     assert len(rendered) < 15
 

@@ -105,6 +105,7 @@ JUDGES: dict[str, Judge] = {
     "on.authors": lambda old, new: _allow_list(old or None, new or None),
     "on.inputs": lambda old, new: _grants(old, new) or "changed",
     "context": _grants,
+    "lapses": lambda old, new: _looser_if(bool(old)),  # one that ends later, or never, grants more
     "sandbox.branch-setup": _unless_removed,
     "stages.*.repeat": _lower,
     **_each(_grants, "", "fallback outputs labels sandbox.read sandbox.hosts project.setup-secrets"),

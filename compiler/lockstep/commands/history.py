@@ -1,5 +1,6 @@
 """`lockstep history`: list the ledger's records, explain one, or print its diff."""
 
+import os
 from datetime import date
 from pathlib import Path
 
@@ -17,6 +18,14 @@ from lockstep_runtime.ledger import day_of
 
 @click.command("history")
 @click.option("--explain", "explained", metavar="RUN", help="Show one run in full.")
+@click.option(
+    "--steps",
+    "artifact",
+    is_flag=False,
+    flag_value="",
+    metavar="[FILE]",
+    help="With --explain, show its tool calls and checks. FILE is its artifact, if you have downloaded that.",
+)
 @click.option("--patch", "patched", metavar="RUN", help="Print one run's diff, for `git apply`.")
 @click.option("--strategy", multiple=True, metavar="NAME", help="Only this strategy's runs.")
 @click.option(
@@ -35,6 +44,7 @@ from lockstep_runtime.ledger import day_of
 @json_option
 def command(
     explained: str | None,
+    artifact: str | None,
     patched: str | None,
     strategy: tuple[str, ...],
     status: tuple[str, ...],
@@ -51,7 +61,10 @@ def command(
     """
     if patched is not None and (as_json or explained is not None):
         raise click.UsageError("--patch prints a diff alone; leave out --explain and --json")
-    history = read_history(Git.around(Path.cwd()), local=local)
+    if artifact is not None and explained is None:
+        raise click.UsageError("--steps shows one run's; name it with --explain RUN")
+    git = Git.around(Path.cwd())
+    history = read_history(git, local=local)
     warn(history.warnings)
     entries = [
         (ledger, record)
@@ -66,7 +79,14 @@ def command(
         say_patch(patch_of(*pick(entries, patched)))
     elif explained is not None:
         _, record = pick(entries, explained)
-        if as_json:
+        if artifact is not None:
+            from lockstep.reporting import steps  # slow to import
+
+            found = steps.steps_of(git, record, artifact, {} if local else os.environ)
+            say_json({"record": record, "steps": found}) if as_json else say(
+                f"{explain(record)}\n\n{steps.shown(found)}"
+            )
+        elif as_json:
             say_json(record)
         else:
             say(explain(record, next((r.run for _, r in history.entries if r.resumes == record.run), None)))

@@ -1,6 +1,7 @@
 """`lockstep ls`."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,9 @@ def command(as_json: bool) -> None:
     with spec_errors(as_json):
         resolution = build.resolve(Folder(find_root(Path.cwd())))
     rules, layers = resolution.rules, [layer.name for layer in resolution.layers]
+    exceptions = [
+        {"policy": layer.name, **each.data} for layer in resolution.layers for each in layer.exceptions
+    ]
     if as_json:
         say_json(
             {
@@ -38,16 +42,17 @@ def command(as_json: bool) -> None:
                 "rules": {
                     key: {"value": _plain(rule.value), "from": rule.origin} for key, rule in rules.items()
                 },
+                "exceptions": exceptions,
                 "diagnostics": [as_data(found) for found in resolution.diagnostics],
             }
         )
         return
     # The table says what the notes would.
     show_diagnostics([found for found in resolution.diagnostics if found.severity != "note"])
-    _show("layers", " → ".join(layers), list(_policy_rows(rules)))
+    _show("layers", " → ".join(layers), [*_policy_rows(rules), *map(_exception_row, exceptions)])
     for name, plan in resolution.plans.items():
         say()
-        _show(name, resolution.descriptions[name], list(_plan_rows(plan)))
+        _show(name, resolution.descriptions[name], list(_plan_rows(plan.on_day(datetime.now(UTC).date()))))
 
 
 def _plain(value: object) -> object:
@@ -69,9 +74,16 @@ def _words(values: Any) -> str:
 
 
 def _policy_rows(rules: Rules) -> Iterator[_Row]:
-    for key in (*ALLOW_LISTS, "require"):
+    for key in (*ALLOW_LISTS, "deny-keys", "require"):
         if key in rules:
             yield key, _words(sorted(rules[key].value)), rules[key].origin
+
+
+def _exception_row(given: dict[str, Any]) -> _Row:
+    values = given.get("limits", {}) | {key: given[key] for key in ("scan", "network") if key in given}
+    said = ", ".join(f"{key} {shown(value)}" for key, value in values.items())
+    when = "lapsed after" if given["until"] < datetime.now(UTC).date().isoformat() else "until"
+    return "exception", f"{said}, {when} {given['until']}", f"{given['policy']}: {given['reason']}"
 
 
 def _plan_rows(plan: Plan) -> Iterator[_Row]:

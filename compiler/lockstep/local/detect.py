@@ -86,7 +86,7 @@ def draft(
     keys |= {"forge": forge} | ({"test": test} if test else {})
     if conventions := _conventions(git, paths):
         keys["proposals"] = conventions
-    entries = {_entry_name(use): {"use": use} for use in ("fix", *uses)}
+    entries = {entry_name(use): {"use": use} for use in ("fix", *uses)}
     spec = {key: keys[key] for key in _KEY_ORDER if key in keys} | {"strategies": entries}
     return Draft(forge, name, _HEADER + _as_yaml(spec), tuple(notes))
 
@@ -101,7 +101,7 @@ def _conventions(git: Git, paths: list[PurePosixPath]) -> dict[str, Any]:
     return ({"sign-off": True} if signs_off else {}) | ({"template": templates[0]} if templates else {})
 
 
-def _entry_name(use: str) -> str:
+def entry_name(use: str) -> str:
     folder = PurePosixPath(use.rpartition("//")[2].partition("@")[0]).stem
     return re.sub(r"[^a-z0-9_-]", "-", folder.lower()) or "required"
 

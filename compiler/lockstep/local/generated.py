@@ -12,7 +12,7 @@ from lockstep.build import SCHEMA
 from lockstep.diagnostics import Diagnostic, Log, Place
 from lockstep.files import Files, with_lf
 from lockstep.spec.remote import LOCK
-from lockstep.spec.sources import is_copy
+from lockstep.spec.sources import NAME_FILE, is_copy
 from lockstep_runtime.errors import BadInput
 
 _FOLDERS = (".lockstep", *workflow.FOLDERS.values(), workflow.GITEA_FOLDER)
@@ -67,7 +67,9 @@ def drift(files: Files, wanted: Mapping[str, bytes]) -> list[Edit]:
 
 
 def _is_our_name(path: str) -> bool:
-    return path == SCHEMA or is_copy(path) or bool(_PLAN.fullmatch(path) or _MARKED.fullmatch(path))
+    return (
+        path in (SCHEMA, NAME_FILE) or is_copy(path) or bool(_PLAN.fullmatch(path) or _MARKED.fullmatch(path))
+    )
 
 
 def _may_replace(edit: Edit) -> bool:

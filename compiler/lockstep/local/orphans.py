@@ -14,7 +14,7 @@ from lockstep_runtime.formats import VERSION, Frozen, decode, encode
 from lockstep_runtime.git import Git
 from lockstep_runtime.handoff import FILE_NAME
 from lockstep_runtime.job import Event, Job
-from lockstep_runtime.ledger import Ledger
+from lockstep_runtime.ledger import Ledger, safe_name
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.write.job import write
@@ -31,6 +31,10 @@ class _Begun(Frozen, frozen=True):
 
 def unsent_folder(git: Git, run: str) -> Path:
     return _git_folder(git) / "lockstep" / run
+
+
+def steps_file(git: Git, run: str) -> Path:
+    return _git_folder(git) / "lockstep-steps" / f"{safe_name(run)}.jsonl"
 
 
 @contextmanager

@@ -23,7 +23,7 @@ from lockstep_runtime.forge.local import LocalForge
 from lockstep_runtime.formats import digest, encode
 from lockstep_runtime.git import Git, GitError, Remote
 from lockstep_runtime.handoff import FILE_NAME, HandOff
-from lockstep_runtime.job import Event, Failure, Job, artifact
+from lockstep_runtime.job import Event, Failure, Job, artifact, steps
 from lockstep_runtime.job.signals import holding
 from lockstep_runtime.ledger import Ledger, check_room, halt, origin_of
 from lockstep_runtime.plan import Plan
@@ -121,7 +121,7 @@ def local_job(git: Git, plan: Plan, options: RunOptions, note: Callable[[str], N
         git.ensure_commit(remote, pull.head)
 
     found = Secrets.in_environment(os.environ, plan.project.setup_secrets)
-    plan_digest = digest(encode(plan))
+    plan_digest, plan = digest(encode(plan)), plan.on_day(datetime.now(UTC).date())
     if options.publish and forge and remote:
         event = replace(event, default_branch=_default_branch(git, remote, event, plan.proposals.base))
         check_room(git, remote, plan.branch_for(run, None))
@@ -142,7 +142,14 @@ def run_job(
     transcript = transcript or Transcript()
     with holding(STOPS), orphans.journal(job) as journal:
         save = partial(artifact.save, journal)
-        handoff = transcript.handoff = work(job, save=save, show=show, bare=bare, hear=transcript.hear)
+        handoff = transcript.handoff = work(
+            job,
+            save=save,
+            show=show,
+            bare=bare,
+            hear=transcript.hear,
+            on_step=partial(steps.append, orphans.steps_file(job.git, job.run)),
+        )
         try:
             # The hand-off crosses as bytes, so that the write job admits it exactly as it would in CI.
             return write(job, encode(handoff))

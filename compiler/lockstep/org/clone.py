@@ -13,6 +13,7 @@ from lockstep.files import MAX_FILE_MB, symlink_fault, within
 from lockstep.local.generated import Edit
 from lockstep.workflow import archive
 from lockstep_runtime.git import AUTHOR, LINK, PUSH_ALONE, SUBMODULE, Git, GitError, Remote
+from lockstep_runtime.ledger import halt
 
 BRANCH = "lockstep/org-sync"
 SIGNATURE = f"{AUTHOR['GIT_COMMITTER_NAME']} <{AUTHOR['GIT_COMMITTER_EMAIL']}>"
@@ -56,7 +57,11 @@ class Clone:
         self.git = Git(folder, env)
         self.git.run("init", "--quiet", "--template=", f"--object-format={object_format}")
         # A pattern, because a ref that is named and missing fails the whole fetch.
-        wanted = (f"refs/heads/{branch}:refs/base", f"refs/heads/{BRANCH}*:refs/proposed*")
+        wanted = (
+            f"refs/heads/{branch}:refs/base",
+            f"refs/heads/{BRANCH}*:refs/proposed*",
+            f"{halt.REF}*:{halt.REF}*",
+        )
         try:
             self.git.run(*_FETCH, "--depth=1", "origin", *wanted)
         except GitError:

@@ -2,29 +2,34 @@
 
 import contextlib
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from lockstep.changes.compare import Difference
 from lockstep.files import SPEC, Files, Folder
 from lockstep.local import detect, generated
+from lockstep.local.doctor.findings import Diagnosis
 from lockstep.org import audit, drafting
 from lockstep.org.clone import Clone
 from lockstep.org.proposal import Allowance, SyncPull
 from lockstep.org.site import Listed, Site
-from lockstep.org.standard import Renewal, Standard
+from lockstep.org.standard import Renewal, Standard, required_uses
 from lockstep.reporting.lookup import read_history
 from lockstep.reporting.merges import ask_forge, runs_in
 from lockstep.reporting.sums import Run
+from lockstep.spec.sources import held_name
 from lockstep_runtime.errors import BadInput
-from lockstep_runtime.forge.connect import on_api
+from lockstep_runtime.forge.connect import address_of, on_api
 from lockstep_runtime.formats import Frozen
 from lockstep_runtime.git import Git, Remote
-from lockstep_runtime.ledger import Ledger, day_of, origin_of
-from lockstep_runtime.ledger.halt import clear_halt, set_halt
+from lockstep_runtime.ledger import Ledger, day_of, halt, origin_of
+from lockstep_runtime.record import Record
 
 
 class Row(Frozen, frozen=True):
@@ -33,6 +38,11 @@ class Row(Frozen, frozen=True):
     detail: str = ""
     pull_request: str | None = None
     changes: tuple[Difference, ...] = ()
+    notes: tuple[str, ...] = ()
+    lockstep: str | None = None  # the version in its archive
+    halted: str | None = None
+    sets: tuple[str, ...] = ()
+    findings: tuple[Diagnosis, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -42,6 +52,21 @@ class Checkout:
     @property
     def name(self) -> str:
         return self.path.name
+
+    @property
+    def home(self) -> str | None:
+        url = self.git().run("config", "remote.origin.url", fine=(0, 1)).decode(errors="replace").strip()
+        address = address_of(url)
+        return f"{address.web_url}/{address.repo}" if address else None
+
+    def known_as(self, files: Files) -> str:
+        """A folder does not know its owner, so one that the repository names is believed."""
+        held = held_name(files)
+        return held if held.endswith(f"/{self.name}") else self.name
+
+    def records(self) -> tuple[list[Record], list[str]]:
+        history = read_history(self.git())
+        return [record for _, record in history.entries], history.warnings
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[tuple[Files, SyncPull | None]]:
@@ -76,6 +101,17 @@ class Hosted:
     def name(self) -> str:
         return self.listed.full_name
 
+    @property
+    def home(self) -> str | None:
+        return f"{self.site.web_url}/{self.name}"
+
+    def known_as(self, files: Files) -> str:
+        return self.name
+
+    def records(self) -> tuple[list[Record], list[str]]:
+        with self.switches() as (git, (remote,)):
+            return Ledger(git, remote).survey()
+
     @contextlib.contextmanager
     def _scratch(self) -> Iterator[Path]:
         self.site.api.wait()
@@ -102,8 +138,7 @@ class Hosted:
             yield git, [self.site.remote(self.name)]
 
     def runs(self, since: date | None) -> tuple[list[Run], list[str]]:
-        with self.switches() as (git, (remote,)):
-            records, problems = Ledger(git, remote).survey()
+        records, problems = self.records()
         recent = [record for record in records if since is None or day_of(record) >= since]
         states, warnings = ask_forge(on_api(self.site.api, self.name), recent)
         return [Run(record, states.get(record.run, "unknown")) for record in records], problems + warnings
@@ -119,10 +154,26 @@ def checkouts_in(folder: Path) -> list[Checkout]:
 
 def status(member: Member, standard: Standard, renewal: Renewal) -> Row:
     with member.opened() as (files, proposal):
-        state, detail = audit.judge(files, standard, renewal)
-        if state != "current" and proposal and proposal.clone.proposed and (pull := proposal.find()):
-            return Row(member.name, "waiting", f"{state}: {detail}", pull.url)
-        return Row(member.name, state, detail)
+        found = audit.judge(files, member.known_as(files), standard, renewal)
+        versions = re.findall(r"lockstep_ci-([^/-]+)-", " ".join(files.under(".lockstep")))
+        row = Row(member.name, found.state, found.detail, notes=found.notes, sets=found.sets)
+        halted = _halted(member, proposal)
+        row = replace(row, lockstep=", ".join(versions) or None, halted=halted)
+        if row.state != "current" and proposal and proposal.clone.proposed and (pull := proposal.find()):
+            row = replace(row, state="waiting", detail=f"{row.state}: {row.detail}", pull_request=pull.url)
+    if halted and row.state == "current":
+        return replace(row, state="halted", detail=halted)
+    return replace(row, notes=(*row.notes, f"halted: {halted}")) if halted else row
+
+
+def _halted(member: Member, proposal: SyncPull | None) -> str | None:
+    """A clone from the forge has fetched the switch. Of a checkout, only its own is seen."""
+    is_git = isinstance(member, Checkout) and (member.path / ".git/HEAD").exists()
+    git = (
+        proposal.clone.git if proposal else member.git() if isinstance(member, Checkout) and is_git else None
+    )
+    found = git and halt.held(git, None)
+    return (found[1] or "no reason was given") if found else None
 
 
 def sync(member: Member, renewal: Renewal, allowance: Allowance, *, init: bool, dry_run: bool) -> Row:
@@ -137,11 +188,12 @@ def sync(member: Member, renewal: Renewal, allowance: Allowance, *, init: bool, 
                 return Row(member.name, "absent", str(error))
         reference = member.reference(renewal.standard) if renewal.standard else None
         try:
-            update = audit.update_for(files, renewal, reference, draft, adopt=init)
+            update = audit.update_for(files, member.known_as(files), renewal, reference, draft, adopt=init)
         except audit.Ungoverned as error:
             return Row(member.name, "ungoverned", str(error))
         changes = tuple(update.differences)
         if proposal:
+            proposal.policy = renewal.standard.name if renewal.standard else ""
             action, detail = proposal.keep(update, allowance, dry_run)
             return Row(member.name, action, detail, proposal.pull.url if proposal.pull else None, changes)
         if isinstance(member, Checkout) and not dry_run:
@@ -155,14 +207,5 @@ def _draft(member: Member, proposal: SyncPull | None, standard: Standard | None)
     else:
         assert proposal is not None
         git, forge = drafting.lay_out(proposal.clone), member.site.forge
-    return detect.draft(git, git.path, forge, uses=standard.required_uses() if standard else ()).text
-
-
-def halt(member: Member, reason: str, *, clear: bool) -> Row:
-    with member.switches() as (git, remotes):
-        for remote in remotes:
-            if clear:
-                clear_halt(git, remote)
-            else:
-                set_halt(git, remote, reason)
-    return Row(member.name, "cleared" if clear else "halted")
+    uses = required_uses(standard.layers).values() if standard else ()
+    return detect.draft(git, git.path, forge, uses=uses).text

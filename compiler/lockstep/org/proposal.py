@@ -10,12 +10,14 @@ from lockstep.changes.text import as_markdown
 from lockstep.org.audit import Update
 from lockstep.org.clone import BRANCH, SIGNATURE, Clone
 from lockstep.org.site import Site
+from lockstep.org.welcome import welcome
 from lockstep_runtime.forge import Pull
 from lockstep_runtime.forge.payloads import pull_from
 from lockstep_runtime.formats import digest
 from lockstep_runtime.git import Remote
 
 TITLE = "Bring lockstep's files up to date"
+POLICY = "Lockstep-Policy: "
 RECENT_PULLS = 200
 
 Action = Literal["opened", "updated", "closed", "waiting", "unchanged", "left", "deferred"]
@@ -46,6 +48,7 @@ class SyncPull:
     base: str
     clone: Clone
     pull: Pull | None = None
+    policy: str = ""  # the name of the one that this sync carries
 
     def find(self) -> Pull | None:
         self.pull = next(self._pulls("open"), None)
@@ -57,6 +60,9 @@ class SyncPull:
             return "unchanged", ""
         pull = self.find()
         is_ours = committer == SIGNATURE and message.startswith(TITLE)
+        other = message.partition(POLICY)[2].partition("\n")[0]
+        if pull and other and other not in update.policies:  # that one may be adding its team's layer
+            return "left", f"the sync of {other} waits in #{pull.number}; merge that first"
         if not update.edits and not (pull and is_ours):
             return "unchanged", ""
         stamp = "Lockstep-Change: " + digest(
@@ -81,7 +87,7 @@ class SyncPull:
                 self.clone.withdraw()
                 return
             if closed or not is_pushed:
-                self.clone.propose(update.edits, f"{TITLE}\n\n{stamp}\n")
+                self.clone.propose(update.edits, f"{TITLE}\n\n{stamp}\n{POLICY}{self.policy}\n")
             if pull:
                 self._edit(pull, body=body)
             else:
@@ -120,7 +126,8 @@ class SyncPull:
 
 def _body(update: Update, stamp: str) -> str:
     return (
-        "`lockstep org sync` regenerated this repository's files. What that means:\n\n"
+        (f"{welcome(update.first)}\n\n" if update.first else "")
+        + "`lockstep org sync` regenerated this repository's files. What that means:\n\n"
         f"{as_markdown(update.differences)}\n\n"
         "Each sync keeps this pull request up to date, until a person pushes to its branch.\n\n"
         f"<!-- {stamp} -->"

@@ -4,18 +4,22 @@ import functools
 import os
 import posixpath
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lockstep import build
-from lockstep.diagnostics import Fault
+from lockstep.diagnostics import Fault, Log
 from lockstep.files import Files, Folder, is_outside
 from lockstep.spec import strategy
-from lockstep.spec.policy import Layer, rules_of
+from lockstep.spec.policy import Layer, covers, load_layers, rules_of
+from lockstep.spec.reading import Node
 from lockstep.spec.remote import Fetch, GitFetcher, Snapshot
-from lockstep.spec.sources import SourceAddress, locate
+from lockstep.spec.resolve import requests_of
+from lockstep.spec.skills import skills_of
+from lockstep.spec.sources import EVERY, SourceAddress, Sources, locate
+from lockstep.spec.standalone import COMMAND_LINE, floor_only
 from lockstep_runtime.errors import BadInput
 from lockstep_runtime.forge.connect import address_of
 
@@ -32,11 +36,26 @@ def _repository(url: str) -> str:
     return f"{address.web_url}/{address.repo}".lower() if address else url.rstrip("/").removesuffix(".git")
 
 
+def required_uses(layers: Sequence[Layer]) -> dict[str, str]:
+    """For each source that they require, what an entry would `use`, where that is plain."""
+    refs = {_repository(layer.address.url): layer.address.ref for layer in layers}
+    uses = {}
+    for source in sorted(rule.value) if (rule := rules_of(layers).get("require")) else ():
+        if not strategy.lacks_ref(source):
+            if "//" in source or source.startswith("../") or source in strategy.built_ins():
+                uses[source] = source
+        elif ref := refs.get(_repository(source.rpartition("//")[0])):
+            uses[source] = f"{source}@{ref}"
+    return uses
+
+
 @dataclass(frozen=True)
 class Standard:
     layers: Sequence[Layer]  # the policy comes last, after all that it extends
     snapshots: Mapping[tuple[str, str], Snapshot]  # by repository and ref
     beside: Mapping[str, bytes]  # the layers that are kept with the policy, by their path from its folder
+    with_teams: Callable[[str], Sequence[Layer]]  # `layers`, and those of that repository's teams
+    every_layer: Sequence[Layer]
 
     @property
     def name(self) -> str:
@@ -60,20 +79,28 @@ class Standard:
         placed = [layer.address for layer in layers[1:-1] if self.is_at(layer.address)]
         return placed or [layer.address for layer in layers[1:-1] if layer.name == self.name][:1]
 
-    def is_obeyed_by(self, layers: Sequence[Layer]) -> bool:
+    def is_obeyed_by(self, layers: Sequence[Layer], name: str) -> bool:
         held = {layer.node.place.text for layer in layers[1:-1]}
-        return all(layer.node.place.text in held for layer in self.layers)
+        return all(layer.node.place.text in held for layer in self.with_teams(name))
 
-    def required_uses(self) -> list[str]:
-        """What a new spec must `use`, where that is plain: a built-in, or a source with a known ref."""
-        refs = {_repository(layer.address.url): layer.address.ref for layer in self.layers}
-        uses = []
-        for source in sorted(rule.value) if (rule := rules_of(self.layers).get("require")) else ():
-            if not strategy.lacks_ref(source):
-                uses += [source] if "//" in source or source in strategy.built_ins() else []
-            elif ref := refs.get(_repository(source.rpartition("//")[0])):
-                uses.append(f"{source}@{ref}")
-        return uses
+    @functools.cached_property
+    def teams(self) -> list[tuple[str, Node]]:
+        """Each with its name: its own, its policy's, or else its globs."""
+        names = {layer.address: layer.name for layer in self.every_layer}
+        return [
+            (
+                team.of("name")
+                or names.get(
+                    locate(team.of("policy", "."), layer.address), " ".join(team.of("repositories"))
+                ),
+                team,
+            )
+            for layer in self.every_layer
+            for team in layer.node.each("teams")
+        ]
+
+    def teams_of(self, repository: str) -> list[str]:
+        return list(dict.fromkeys(name for name, team in self.teams if covers(team, repository)))
 
     def supplied_to(self, files: Files, claims: Sequence[SourceAddress]) -> Files:
         """`files`, with this policy at each path beside the repository that claims to be it."""
@@ -133,14 +160,26 @@ def read_standard(source: str, site: "Site | None") -> Standard:
         if not (file := Path(source).expanduser()).is_file():
             raise BadInput(f"there is no policy at {source}; give a file, or URL//path@ref")
         source = file.resolve().as_posix()
+
+    def load(name: str) -> tuple[list[Layer], Sources]:
+        sources = Sources(_DISK, fetch, Log(), lambda pin: True, name)
+        return load_layers([(locate(source), COMMAND_LINE)], sources), sources
+
     layers = build.read_policy(source, _DISK, fetch=fetch)
+    every_layer, sources = load(EVERY)
+    for request in requests_of([*every_layer, floor_only(sources)[-1]], sources):
+        skills_of(request, sources)
+    sources.log.raise_errors()
     top = layers[-1].address
     home = fetch(top.url, top.ref) if top.url else _DISK
     beside = {
         posixpath.relpath(f"/{path}", f"/{posixpath.dirname(top.path)}"): home.read(path) or b""
-        for path in (layer.address.path for layer in layers if layer.address.pin == top.pin)
+        for path in (each.path for each in sources.read_so_far if each.pin == top.pin and not each.built_in)
     }
-    return Standard(layers, snapshots, beside)
+    has_teams = any(layer.node.get("teams") for layer in layers)
+    return Standard(
+        layers, snapshots, beside, lambda name: load(name)[0] if has_teams else layers, every_layer
+    )
 
 
 class Renewal:

@@ -29,6 +29,34 @@ def listing(records: Sequence[Record]) -> str:
     return "\n".join(table(head, rows, right=("turns", "cost")))
 
 
+def audit_listing(runs: Sequence[tuple[str, Record]]) -> str:
+    """Each comes with its repository."""
+    head = (
+        "started (UTC)",
+        "repository",
+        "run",
+        "strategy",
+        "ticket",
+        "approved",
+        "status",
+        "cost",
+        "result",
+    )
+    rows = [
+        (
+            moment(record.started),
+            *map(inert_line, (repository, record.run, record.strategy)),
+            "-" if record.ticket is None else f"#{record.ticket}",
+            inert_line(record.approved or "by nobody"),
+            coloured(record.status),
+            usd(record.own_usd),
+            clipped(_proposal(record) or record.reason or record.summary, 60),
+        )
+        for repository, record in runs
+    ]
+    return "\n".join(table(head, rows, right=("cost",)))
+
+
 def explain(record: Record, resumed_by: str | None = None) -> str:
     """One record in full, in colour for `output.say` to keep or strip."""
     lines = [f"{click.style(f'Run {inert_line(record.run)}', bold=True)}: {coloured(record.status)}"]

@@ -2,19 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import date
+from typing import TYPE_CHECKING
 
 from lockstep.reporting.lookup import History
 from lockstep.reporting.patch import proven_tree
 from lockstep.reporting.sums import Run, State
 from lockstep_runtime.errors import BadInput
-from lockstep_runtime.forge import Forge, ForgeError
+from lockstep_runtime.forge import ForgeError, Pull
 from lockstep_runtime.formats import decode
 from lockstep_runtime.git import Git
 from lockstep_runtime.ledger import day_of
 from lockstep_runtime.plan import Plan, plan_path
 from lockstep_runtime.record import Record
 from lockstep_runtime.text.log import inert_line
+
+if TYPE_CHECKING:
+    from lockstep_runtime.forge.rest import RestForge
 
 WORKERS = 4
 _ORIGIN = "refs/remotes/origin/"
@@ -36,13 +41,13 @@ def runs_in(
     warnings: list[str] = []
     # The numbers in a clone's own ledger are not the forge's.
     published = [record for ledger, record in proposing if ledger.remote and record.pull_request]
-    if published and (forge := _forge_of(git, env)):
+    if published and (forge := forge_of(git, env)):
         answers, warnings = ask_forge(forge, published)
         states |= answers
     return [Run(record, states.get(record.run, "unknown")) for _, record in history.entries], warnings
 
 
-def _forge_of(git: Git, env: Mapping[str, str]) -> Forge | None:
+def forge_of(git: Git, env: Mapping[str, str]) -> "RestForge | None":
     """None without a token, or when origin is no forge. Reading a ledger needs no spec that compiles."""
     from lockstep_runtime.forge.connect import address_of, from_checkout  # slow to import
 
@@ -56,7 +61,7 @@ def _forge_of(git: Git, env: Mapping[str, str]) -> Forge | None:
         return None
 
 
-def ask_forge(forge: Forge, records: Sequence[Record]) -> tuple[dict[str, State], list[str]]:
+def ask_forge(forge: "RestForge", records: Sequence[Record]) -> tuple[dict[str, State], list[str]]:
     """The state of each run's pull request, by run, and a warning if the forge stopped answering."""
     failures: list[str] = []
 
@@ -64,7 +69,7 @@ def ask_forge(forge: Forge, records: Sequence[Record]) -> tuple[dict[str, State]
         if failures:
             return None  # a refusal or a rate limit would meet every other question too
         try:
-            pull = forge.pull(number)
+            pull = listed.get(number) or forge.pull(number)
         except ForgeError as error:
             if error.status not in (404, 410):
                 failures.append(
@@ -74,12 +79,30 @@ def ask_forge(forge: Forge, records: Sequence[Record]) -> tuple[dict[str, State]
         return "merged" if pull.merged else "open" if pull.is_open else "closed"
 
     numbers = sorted({record.pull_request for record in records if record.pull_request}, reverse=True)
+    listed = _listed(forge, numbers)
     with ThreadPoolExecutor(WORKERS) as pool:
         states = dict(zip(numbers, pool.map(state_of, numbers), strict=True))
     known = {r.run: state for r in records if r.pull_request and (state := states[r.pull_request])}
     if numbers and not known and not failures:
         failures.append("the forge found none of the pull requests; can the token read this repository?")
     return known, failures[:1]
+
+
+def _listed(forge: "RestForge", numbers: Sequence[int]) -> dict[int, Pull]:
+    """From the list, which is read for as long as that takes fewer calls than asking for each."""
+    from lockstep_runtime.forge.payloads import pull_from
+
+    found: dict[int, Pull] = {}
+    wanted = set(numbers)
+    with suppress(ForgeError):  # asking for each then says why
+        for seen, json in enumerate(
+            forge.api.pages(f"{forge.path}/pulls", {"state": "all"}) if numbers[2:] else ()
+        ):
+            if (pull := pull_from(json)).number in wanted:
+                found[pull.number] = pull
+            if pull.number <= numbers[-1] or len(wanted) - len(found) <= seen // 50:
+                break
+    return found
 
 
 def merged_in_git(git: Git, records: Sequence[Record]) -> set[str]:

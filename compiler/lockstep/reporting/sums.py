@@ -30,6 +30,8 @@ class Run(Frozen, frozen=True):
     record: Record
     state: State = "unknown"  # what became of its proposal, if it made one
     repo: str | None = None
+    team: str | None = None
+    home: str | None = None  # the repository's page
 
 
 class Proposal(Frozen, frozen=True):
@@ -43,6 +45,7 @@ class Proposal(Frozen, frozen=True):
     proof: str
     state: State
     summary: str
+    url: str | None = None
 
 
 class Totals(Frozen, frozen=True):
@@ -54,6 +57,7 @@ class Totals(Frozen, frozen=True):
     states: dict[State, int]
     # All spend, that of runs which proposed nothing too. None when there is no proposal to divide by.
     usd_per_proposal: float | None
+    usd_per_merged: float | None = None
 
     @property
     def kinds(self) -> dict[str, int]:
@@ -66,6 +70,15 @@ class Section(Frozen, frozen=True):
     weeks: dict[str, Totals]  # ISO weeks in UTC, such as 2026-W52, oldest first
     engines: dict[str, Totals]
     models: dict[str, Totals]
+    teams: dict[str, Totals]  # these two are an organisation's, the dearest first
+    repositories: dict[str, Totals]
+
+    @property
+    def breakdowns(self) -> dict[str, dict[str, Totals]]:
+        """Those that say something: one engine or model is just the total again."""
+        always = {"team": self.teams, "repository": self.repositories, "strategy": self.strategies}
+        several = {"engine": self.engines, "model": self.models}
+        return {by: rows for by, rows in (always | several).items() if len(rows) > (by in several)}
 
 
 class Report(Frozen, frozen=True):
@@ -73,6 +86,7 @@ class Report(Frozen, frozen=True):
     live: Section
     shadow: Section
     proposals: list[Proposal]  # oldest first
+    links: dict[str, str]  # each repository's page
 
 
 def week_of(day: date) -> str:
@@ -91,12 +105,13 @@ def summarise(runs: Iterable[Run], since: date | None = None) -> Report:
             proposed.add((run.repo, record.branch))
             proposal = _proposal(run, record.branch)
         if since is None or day_of(record) >= since:
-            rows[record.mode].append((record, proposal))
+            rows[record.mode].append((run, proposal))
     proposals = [proposal for _, proposal in rows["live"] if proposal]
-    return Report(since, _section(rows["live"]), _section(rows["shadow"]), proposals)
+    links = {run.repo: run.home for run in ordered if run.repo and run.home}
+    return Report(since, _section(rows["live"]), _section(rows["shadow"]), proposals, links)
 
 
-_Row = tuple[Record, Proposal | None]
+_Row = tuple[Run, Proposal | None]
 
 
 def _proposal(run: Run, branch: str) -> Proposal:
@@ -112,35 +127,43 @@ def _proposal(run: Run, branch: str) -> Proposal:
         proof=record.proof,
         state=run.state,
         summary=record.summary,
+        url=f"{run.home}/issues/{record.pull_request}" if run.home and record.pull_request else None,
     )
 
 
 def _section(rows: Sequence[_Row]) -> Section:
-    def totals_by(key: Callable[[Record], str]) -> dict[str, Totals]:
+    def totals_by(key: Callable[[Run], str | None]) -> dict[str, Totals]:
         groups = defaultdict(list)
         for row in rows:
-            groups[key(row[0])].append(row)
+            if (name := key(row[0])) is not None:
+                groups[name].append(row)
         return {name: _totals(groups[name]) for name in sorted(groups)}
+
+    def dearest_first(key: Callable[[Run], str | None]) -> dict[str, Totals]:
+        return dict(sorted(totals_by(key).items(), key=lambda pair: -pair[1].spend_usd))
 
     return Section(
         _totals(rows),
-        strategies=totals_by(lambda r: r.strategy),
-        weeks=totals_by(lambda r: week_of(day_of(r))),
-        engines=totals_by(lambda r: r.engine),
-        models=totals_by(lambda r: r.model),
+        strategies=totals_by(lambda run: run.record.strategy),
+        weeks=totals_by(lambda run: week_of(day_of(run.record))),
+        engines=totals_by(lambda run: run.record.engine),
+        models=totals_by(lambda run: run.record.model),
+        teams=dearest_first(lambda run: run.team),
+        repositories=dearest_first(lambda run: run.repo),
     )
 
 
 def _totals(rows: Sequence[_Row]) -> Totals:
-    endings = Counter(record.status for record, _ in rows)
+    endings = Counter(run.record.status for run, _ in rows)
     states = Counter(proposal.state for _, proposal in rows if proposal)
-    spend = math.fsum(record.own_usd for record, _ in rows)
+    spend = math.fsum(run.record.own_usd for run, _ in rows)
     return Totals(
         runs=len(rows),
         endings={status: endings[status] for status in STATUSES},
         spend_usd=round(spend, 6),
-        unmeasured_usd=round(math.fsum(record.unmeasured_usd for record, _ in rows), 6),
+        unmeasured_usd=round(math.fsum(run.record.unmeasured_usd for run, _ in rows), 6),
         proposals=states.total(),
         states={state: states[state] for state in STATES},
         usd_per_proposal=round(spend / states.total(), 6) if states else None,
+        usd_per_merged=round(spend / states["merged"], 6) if states["merged"] else None,
     )

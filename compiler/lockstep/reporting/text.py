@@ -8,7 +8,7 @@ from lockstep.reporting.display import clipped, merged, moment, table, tally, us
 from lockstep.reporting.sums import KINDS, Proposal, Report, Section, Totals
 from lockstep_runtime.text.cutting import counted
 
-MAX_PROPOSALS = 20
+MAX_PROPOSALS = MAX_REPOSITORIES = 20
 
 
 def as_text(report: Report) -> str:
@@ -34,21 +34,35 @@ def _section(title: str, section: Section, proposes: bool) -> list[list[str]]:
     if total.proposals:
         each = f"{counted(total.proposals, 'proposal')} at {usd(total.usd_per_proposal)} each"
         lines.append(f"  {each}: {tally(total.states)}")
-    return [lines, _table("strategy", section.strategies, proposes), _table("week", section.weeks, proposes)]
+    tables = [_table(by, rows, proposes) for by, rows in section.breakdowns.items()]
+    return [lines, *tables, _table("week", section.weeks, proposes)]
 
 
 def _table(first: str, groups: Mapping[str, Totals], proposes: bool) -> list[str]:
-    head = [first, "runs", *KINDS, "spend", *(["proposals", "each", "merged"] if proposes else [])]
+    head = [first, "runs", *KINDS, "spend", *(["proposals", "each", "merged", "a merge"] if proposes else [])]
+    shown = list(groups.items())[: MAX_REPOSITORIES if first == "repository" else None]
     rows = [
         [
-            clipped(name, 30),
+            clipped(name, 50 if first == "repository" else 30),
             *(f"{number:,}" for number in (totals.runs, *totals.kinds.values())),
             usd(totals.spend_usd),
-            *([f"{totals.proposals:,}", usd(totals.usd_per_proposal), merged(totals)] if proposes else []),
+            *(
+                [
+                    f"{totals.proposals:,}",
+                    usd(totals.usd_per_proposal),
+                    merged(totals),
+                    usd(totals.usd_per_merged),
+                ]
+                if proposes
+                else []
+            ),
         ]
-        for name, totals in groups.items()
+        for name, totals in shown
     ]
-    return table(head, rows, right=[name for name in head[1:] if name != "merged"])
+    more = [f"and {len(groups) - len(shown):,} that spent less; --csv lists them"] * (
+        len(groups) > len(shown)
+    )
+    return table(head, rows, right=[name for name in head[1:] if name != "merged"]) + more
 
 
 def _proposals(proposals: Sequence[Proposal]) -> list[str]:

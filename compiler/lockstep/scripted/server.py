@@ -66,6 +66,8 @@ class ScriptedModel:
         form = openai_forms.FORMS.get(http.path.partition("?")[0].rpartition("/")[2])
         with self._in_order:
             self.requests.append(request)
+        if "bedrock" in request.get("anthropic_version", ""):  # there the address asks for a stream
+            request = request | {"stream": True}
             turn = self._next_turn(request, openai_forms.objections if form else objections)
         if self._closing.wait(turn.get("wait", 0)):
             return

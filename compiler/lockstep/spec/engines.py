@@ -49,3 +49,20 @@ def hosts_of(request: Request, network: str) -> tuple[str, ...]:
         elif network == "host":
             request.error(host, "`network: host` lets commands reach every host", "remove one of the two")
     return tuple(sorted({host.value for host in hosts}))
+
+
+def has_branch_setup(request: Request, on: Triggers, outputs: tuple[str, ...]) -> bool:
+    """That `setup` has the network inside the sandbox, which a ceiling on the network forbids."""
+    wanted, rules = request.node.of("sandbox", {}).get("branch-setup"), request.rules
+    meets_branches = bool(on.command or on.ci_failed or on.tag or "push" in outputs)
+    runs = (
+        meets_branches
+        and wanted is not False
+        and rules["network"].value == "host"
+        and "allow-hosts" not in rules
+    )
+    if runs and wanted is None and request.node.each("setup-secrets"):
+        cause = f"on another branch, the `setup` of `{request.name}` gets none of these secrets"
+        fix = "if it needs them, add `sandbox: {branch-setup: false}`; if not, set that to true"
+        request.log.note(request.place(request.node.get("setup-secrets")), cause, fix)
+    return runs

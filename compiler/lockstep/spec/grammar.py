@@ -21,6 +21,20 @@ _OUTPUT = Choice("an output", *get_args(Output))
 _CONTEXT = Choice("a kind of context", *get_args(Context))
 _NETWORK = Choice("a network", *get_args(Network))
 _PROVIDER_KIND = Choice("a kind of provider", *get_args(ProviderKind))
+# Each could swap the runtime, or send the code or the key to another address.
+DENIABLE = (
+    *("runtime", "provider", "engine", "runs-on", "write-runs-on", "container", "container.env"),
+    *(
+        "container.options",
+        "container.volumes",
+        "services",
+        "before",
+        "before.run",
+        "setup",
+        "mcp",
+        "sandbox",
+    ),
+)
 _ENGINES = ("native", "claude-code", "codex")
 
 
@@ -152,6 +166,7 @@ _SANDBOX = Table(
     {
         "network": (_NETWORK, "What commands can reach."),
         "read": (Many(w.READABLE), "Further paths that they can read, such as ~/.m2."),
+        "branch-setup": (Flag(), "Whether another branch's own `setup` runs, here, or the default branch's."),
         "hosts": (Many(w.HOST), "The only hosts that they can reach, through a proxy."),
     }
 )
@@ -239,6 +254,7 @@ _CEILINGS: Keys = {
     "allow-actions": (Many(w.ACTION_NAME), "The only actions allowed under `before`."),
     "allow-secrets": (Many(w.SECRET), "The only secrets that a spec may name."),
     "allow-mcp": (Many(w.MCP_TOOL), "The only MCP tools allowed, each as SERVER__TOOL."),
+    "deny-keys": (Many(Choice("a key that can be denied", *DENIABLE)), "Keys that only this policy may set."),
     "require": (Many(w.SOURCE), "Strategies that the spec must use, by source."),
     "runtime": (
         Table(_RUNTIME, required=tuple(_RUNTIME)),
@@ -277,6 +293,32 @@ _DEFAULTS = Table(
     misplaced=_IN_AN_ENTRY
     | dict.fromkeys([*_CEILINGS, *_PROHIBITIONS], "it is a rule: move it out of `defaults`"),
 )
+_REPOSITORIES: Keys = {"repositories": (Many(w.REPOSITORIES, empty=False), "Globs of NAME or OWNER/NAME.")}
+_SHARED: Keys = {"shared-monthly-usd": (_DOLLARS, "What they may spend together; `org budget` enforces it.")}
+_TEAM = Table(
+    {
+        "name": (w.NAME, "What reports call the team, if not by its policy's name."),
+        **_REPOSITORIES,
+        "policy": (w.SOURCE, "A further layer for those repositories."),
+        **_SHARED,
+    },
+    required=("repositories",),
+)
+_EXCEPTION = Table(
+    {
+        **_REPOSITORIES,
+        "limits": (_LIMITS, "Higher ceilings, in place of this policy's own."),
+        "scan": _BOUNDS["scan"],
+        "network": _CEILINGS["network"],
+        "until": (w.DAY, "Its last day, in UTC."),
+        "reason": (w.TEXT, "Why it was granted."),
+    },
+    required=("repositories", "until", "reason"),
+    misplaced=dict.fromkeys(
+        [*_CEILINGS, *_PROHIBITIONS], "an exception relaxes `limits`, `scan` or `network`"
+    ),
+)
+
 DOCUMENTS: dict[Kind, Table] = {
     "spec": Table(
         {
@@ -309,6 +351,10 @@ DOCUMENTS: dict[Kind, Table] = {
             **_PROHIBITIONS,
             **_CEILINGS,
             "defaults": (_DEFAULTS, "Spec keys that a repository may override."),
+            "strategies": (Named(w.STRATEGY_NAME, ENTRY), "Entries that every governed repository gets."),
+            "teams": (Many(_TEAM), "Groups of repositories, each with a further policy or a budget."),
+            "exceptions": (Many(_EXCEPTION), "Where, and until when, this policy is relaxed."),
+            **_SHARED,
         },
         required=("name",),
         misplaced=dict.fromkeys([*_FORGE, *_SURROUNDINGS, *_PREFERENCES], "indent it under `defaults:`")

@@ -3,13 +3,14 @@
 import functools
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 from lockstep.diagnostics import Log, Place, quoted
 from lockstep.files import SPEC
 from lockstep.spec.reading import Node
-from lockstep.spec.sources import SourceAddress, Sources
+from lockstep.spec.sources import EVERY, SourceAddress, Sources
 from lockstep.spec.strategy import required_source
 from lockstep_runtime.plan import LIMITS
 
@@ -49,6 +50,18 @@ class Layer:
     address: SourceAddress
     node: Node
     rules: Rules
+    brings: tuple[SourceAddress, ...] = ()  # the policies that it extends, and its team's
+    exceptions: tuple[Node, ...] = ()  # those for this repository; `rules` has them applied
+    unrelaxed: Rules = field(default_factory=dict)
+
+    def after(self, day: str) -> "Layer":
+        """With only the exceptions that outlast `day`."""
+        rules = dict(self.unrelaxed or self.rules)
+        for exception in (each for each in self.exceptions if each.of("until", "") > day):
+            for key in (key for key in CEILINGS if key in rules):
+                if (found := ceiling_at(exception, key)) and is_looser(key, found.value, rules[key].value):
+                    rules[key] = Rule(found.value, (f"{self.name}'s exception",))
+        return replace(self, rules=rules)
 
 
 def is_looser(key: str, value: Any, than: Any) -> bool:
@@ -116,8 +129,34 @@ def layer_of(name: str, address: SourceAddress, node: Node, sources: Sources) ->
     values |= {key: frozenset(node.of(key)) for key in ALLOW_LISTS if node.get(key)}
     if required := {source for item in node.each("require") if (source := required_source(item, sources))}:
         values["require"] = frozenset(required)
-    rules = {key: Rule(value, (name,)) for key, value in values.items()}
-    return Layer(name, address, node, rules | prohibitions(name, node, sources.log))
+    if denied := node.of("deny-keys"):
+        values["deny-keys"] = frozenset(denied)
+    rules = {key: Rule(value, (name,)) for key, value in values.items()} | prohibitions(
+        name, node, sources.log
+    )
+    named = [
+        *node.each("extends"),
+        *filter(None, (team.get("policy") for team in ours(node, "teams", sources))),
+    ]
+    brings = tuple(filter(None, map(sources.locate, named)))
+    return Layer(name, address, node, rules, brings, tuple(ours(node, "exceptions", sources)), rules).after(
+        ""
+    )
+
+
+def covers(item: Node, repository: str) -> bool:
+    """Whether a team or an exception is for the repository of that NAME or OWNER/NAME."""
+    names = (repository.lower(), repository.lower().rpartition("/")[2])
+    return any(fnmatchcase(name, glob) for glob in item.of("repositories", ()) for name in names)
+
+
+def ours(policy: Node, key: str, sources: Sources) -> list[Node]:
+    """The name is asked for only if it matters, since the repository then has to keep it."""
+    return [
+        item
+        for item in policy.each(key)
+        if sources.repository() == EVERY or covers(item, sources.repository())
+    ]
 
 
 def _name(address: SourceAddress, node: Node, log: Log) -> str:
@@ -154,6 +193,13 @@ def load_layers(wanted: Iterable[tuple[SourceAddress, Place]], sources: Sources)
 
     for address, asked_at in wanted:
         visit(address, asked_at, ())
+    # Teams come last, since a team's policy often extends the one that names it.
+    done = 0
+    while done < len(layers):
+        layer, done = list(layers.values())[done], done + 1
+        for team in ours(layer.node, "teams", sources) if layer else ():
+            if (reference := team.get("policy")) and (found := sources.locate(reference)):
+                visit(found, reference.place, ())
     return [layer for layer in layers.values() if layer]
 
 

@@ -1,6 +1,6 @@
 """What one entry asks for, and what is left of that under the ceilings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,16 +63,30 @@ class Request:
             report(self.place(node), cause, f"`{key}` allows {allowed}; change `{self.name}` to fit")
 
 
+def entries_of(layers: Sequence[Layer]) -> dict[str, list[tuple[str, Node]]]:
+    """For each name, the entries that the policies and then the spec have, with whose each is."""
+    entries: dict[str, list[tuple[str, Node]]] = {}
+    for layer in layers:
+        for name, entry in found.value.items() if (found := layer.node.get("strategies")) else ():
+            entries.setdefault(name, []).append((layer.name, entry))
+    return dict(sorted(entries.items()))
+
+
 def request_of(
-    name: str, entry: Node, strategy: Strategy | None, layers: Sequence[Layer], log: Log
+    name: str,
+    entry: Node,
+    strategy: Strategy | None,
+    layers: Sequence[Layer],
+    log: Log,
+    entries: Mapping[str, list[tuple[str, Node]]] | None = None,
 ) -> Request:
     """`layers` ends with the spec's own."""
-    *policies, own = layers
+    (*policies, own), entries = layers, entries or {}
     parts = [(f"strategy {strategy.source}", strategy.node)] if strategy else []
     parts += [(f"{layer.name} defaults", node) for layer in policies if (node := layer.node.get("defaults"))]
     # At the top of a spec these are ceilings, and reach the entry as rules.
     top = {key: node for key, node in own.node.value.items() if key not in ("limits", *policy.SCALES)}
-    parts += [(SPEC, own.node.holding(top)), (SPEC, entry)]
+    parts += [(SPEC, own.node.holding(top)), *entries.get(name, [(SPEC, entry)])]
 
     merged: dict[str, Node] = {}
     for _, part in parts:

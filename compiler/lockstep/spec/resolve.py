@@ -1,7 +1,8 @@
 """A spec and its layers to plans."""
 
+import dataclasses
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -9,15 +10,17 @@ from msgspec.structs import replace
 
 from lockstep.diagnostics import Log, Place, quoted
 from lockstep.files import SPEC, is_outside
-from lockstep.spec import engines, jobs, models, policy, stages, strategy, triggers
+from lockstep.spec import engines, jobs, models, policy, reach, stages, strategy, triggers
 from lockstep.spec.policy import Layer
 from lockstep.spec.reading import Node
-from lockstep.spec.request import Request, request_of, shown, under_ceilings
+from lockstep.spec.request import Request, entries_of, request_of, shown, under_ceilings
 from lockstep.spec.skills import skills_of
 from lockstep.spec.sources import SourceAddress, Sources
 from lockstep_runtime.languages import TEST_FILES
 from lockstep_runtime.plan import (
+    LIMITS,
     ForgeKind,
+    Lapse,
     Limits,
     PinnedRuntime,
     Plan,
@@ -32,17 +35,27 @@ _TRACED = ("on", "model", "fallback", "context", "outputs", "provider", "engine"
 
 def requests_of(layers: Sequence[Layer], sources: Sources) -> list[Request]:
     """`layers` runs from the floor to the spec's own."""
-    entries = layers[-1].node.get("strategies")
-    requests = []
-    for name, entry in entries.value.items() if entries else ():
-        use = entry.get("use")
+    entries, requests, log = entries_of(layers), [], sources.log
+    for name, ((origin, first), *later) in entries.items():
+        entry = first
+        for _, refining in later:
+            _check_refines(name, origin, first, refining, log)
+            entry = refining.holding(entry.value | refining.value)
+        use = first.get("use")
         if use is None and name not in strategy.built_ins() and entry.get("stages"):
-            requests.append(request_of(name, entry, None, layers, sources.log))
-        elif use is None and name not in strategy.built_ins() and _may_lack_keys(entry, sources.log):
+            requests.append(request_of(name, entry, None, layers, log, entries))
+        elif use is None and name not in strategy.built_ins() and _may_lack_keys(entry, log):
             continue  # its `use` or `stages` may be what could not be read
         elif found := strategy.load(use.value if use else name, use.place if use else entry.key, sources):
-            requests.append(request_of(name, entry, found, layers, sources.log))
+            requests.append(request_of(name, entry, found, layers, log, entries))
     return requests
+
+
+def _check_refines(name: str, origin: str, given: Node, entry: Node, log: Log) -> None:
+    for key in ("use", "stages"):
+        if (found := entry.get(key)) and found.data != given.of(key, name):
+            cause = f"{origin} gives every repository the entry `{name}`, and this `{key}` would replace it"
+            log.error(found.key, cause, "remove it, or give your own strategy another name")
 
 
 def _may_lack_keys(entry: Node, log: Log) -> bool:
@@ -62,6 +75,7 @@ def plans_of(requests: Sequence[Request], layers: Sequence[Layer], sources: Sour
     guarded = jobs.guarded_secrets(plans.values())
     for request in requests:
         jobs.check_secrets(request, guarded)
+        reach.check(request)
     _check_labels(requests, plans, named, log)
     triggers.check_commands(requests, plans)
     _check_setup(requests, plans)
@@ -110,9 +124,6 @@ def _plan(
     values, origins, asked = under_ceilings(request)
     origins |= {key: request.origin(node.get(key)) for key in _TRACED}
     origins |= {key: rules[key].origin for key in ("deny-tools", "protect", "ticket-labels") if key in rules}
-    limits = {
-        key.removeprefix("limits."): value for key, value in values.items() if key.startswith("limits.")
-    }
     on = triggers.triggers_of(request, named)
     outputs = stages.outputs_of(request, on)
     servers = stages.servers_of(request, on)
@@ -121,10 +132,6 @@ def _plan(
     usable = ([t for t in server.tools if f"{server.name}__{t}" in offered] for server in servers)
     model, provider = models.model_of(request), models.provider_of(request)
     hosts = engines.hosts_of(request, values["network"])
-
-    # That `setup` has the network inside the sandbox, which a ceiling on `network` forbids.
-    meets_branches = bool(on.command or on.ci_failed or on.tag or "push" in outputs)
-    branch_setup = meets_branches and rules["network"].value == "host" and "allow-hosts" not in rules
 
     def union(key: str) -> list[Any]:
         return sorted(rules[key].value, key=repr) if key in rules else []
@@ -137,7 +144,7 @@ def _plan(
         on=on,
         mode=values["mode"],
         scan=values["scan"],
-        limits=msgspec.convert(limits, Limits),
+        limits=_limits(values),
         model=model,
         fallback=tuple(name for name in dict.fromkeys(node.of("fallback", ())) if name != model),
         models=models.models_of(request),
@@ -154,7 +161,12 @@ def _plan(
         deny_tools=tuple(union("deny-tools")),
         protect=tuple(sorted({*union("protect"), *inputs})),
         project=_project(node),
-        sandbox=SandboxRules(values["network"], node.of("sandbox", {}).get("read", ()), hosts, branch_setup),
+        sandbox=SandboxRules(
+            values["network"],
+            node.of("sandbox", {}).get("read", ()),
+            hosts,
+            engines.has_branch_setup(request, on, outputs),
+        ),
         instructions=request.instructions,
         stages=planned,
         skills=tuple(skills),
@@ -167,10 +179,31 @@ def _plan(
         origins=origins,
         asked=asked,
     )
+    plan = replace(plan, lapses=tuple(_lapses(request, plan)))
     if plan.runs_commands:
         return plan
     # A run that executes nothing has no use for `setup`, so its job is not handed those secrets.
     return replace(plan, project=replace(plan.project, setup=None, setup_secrets=()))
+
+
+def _limits(values: Mapping[str, Any]) -> Limits:
+    return msgspec.convert({key: values[f"limits.{key}"] for key in LIMITS}, Limits)
+
+
+def _lapses(request: Request, plan: Plan) -> Iterator[Lapse]:
+    """Compiling never reads the clock, so the plan says what holds after each exception."""
+    held = plan.limits, plan.scan, plan.sandbox
+    for day in sorted({each.of("until", "") for layer in request.layers for each in layer.exceptions}):
+        rules = policy.rules_of(layer.after(day) for layer in request.layers)
+        values, _, _ = under_ceilings(dataclasses.replace(request, rules=rules, log=Log()))
+        has_setup = plan.sandbox.branch_setup and rules["network"].value == "host"
+        then = (
+            _limits(values),
+            values["scan"],
+            replace(plan.sandbox, network=values["network"], branch_setup=has_setup),
+        )
+        if then != held:
+            yield Lapse(day, *(held := then))
 
 
 def _proposals(request: Request, forge: ForgeKind) -> Proposals:

@@ -14,6 +14,8 @@ from lockstep.spec.reading import Node
 from lockstep.spec.remote import LOCK, Fetch, Lock, Pin, Snapshot, read_pins
 from lockstep_runtime.formats import digest, encode
 
+NAME_FILE = ".lockstep/repository"
+EVERY = "*"  # as a repository's name: it is in every team
 COPIES = ".lockstep/sources"
 _URL_START = re.compile(r"[A-Za-z][\w+.-]*://|[\w.-]+@[\w.-]+:|[\w.-]{2,}:")
 _PATH_AT_REF = r"//(?P<path>[^@]*)@(?P<ref>\w[\w./+@-]*)"
@@ -108,14 +110,45 @@ def _built_in(path: str) -> bytes | None:
     return Folder(DATA / "specs").read(path)
 
 
+def held_name(files: Files) -> str:
+    found = re.fullmatch(
+        r"\s*([^\n*]{1,200}?)\s*", (files.read(NAME_FILE) or b"").decode("utf-8-sig", "replace")
+    )
+    return found[1] if found else ""
+
+
+def _checkouts_name(files: Files) -> str:
+    """Origin's or, with no origin on a forge, the folder's."""
+    if files.root is None:
+        return ""
+    from lockstep_runtime.forge.connect import address_of  # slow to import, and this happens once
+    from lockstep_runtime.git import Git
+
+    url = (
+        Git(files.root).run("config", "remote.origin.url", fine=(0, 1))
+        if (files.root / ".git").exists()
+        else b""
+    )
+    address = address_of(url.decode(errors="replace").strip())
+    return address.repo if address else files.root.resolve().name
+
+
 class Sources:
     """Reads addresses for one compile, and remembers what the repository must keep and protect."""
 
     def __init__(
-        self, files: Files, fetch: Fetch, log: Log, update: Callable[[str], bool] = lambda pin: False
+        self,
+        files: Files,
+        fetch: Fetch,
+        log: Log,
+        update: Callable[[str], bool] = lambda pin: False,
+        name: str | None = None,
     ) -> None:
+        """`name` is the repository's, where the caller knows it better than the repository's own files."""
+        self._name, self._is_named = name, False
         self._files, self._fetch, self.log = files, fetch, log
         self._copies: dict[str, bytes] = {}
+        self.read_so_far: list[SourceAddress] = []
         self.pins: dict[str, Pin] = {}
         self.addresses: dict[str, SourceAddress] = {}  # of each file loaded, by the name in its places
         self.old_pins: dict[str, Pin] = {}
@@ -123,6 +156,13 @@ class Sources:
             self.old_pins = read_pins(files.read(LOCK))
         log.raise_errors()  # going on would fetch every source afresh
         self._held = {source: pin for source, pin in self.old_pins.items() if not update(source)}
+
+    def repository(self) -> str:
+        """Its name is kept in a file, so that every clone of it compiles alike."""
+        if self._name is None:
+            self._name = held_name(self._files) or _checkouts_name(self._files)
+        self._is_named = True
+        return self._name
 
     def load(self, kind: grammar.Kind, address: SourceAddress, asked_at: Place) -> Node | None:
         with self.log.at(asked_at):
@@ -139,6 +179,7 @@ class Sources:
         return None
 
     def read(self, address: SourceAddress, asked_at: Place) -> bytes | None:
+        self.read_so_far.append(address)
         if address.built_in:
             return _built_in(address.path)
         if address.url:
@@ -172,7 +213,8 @@ class Sources:
         pins = {
             name: Pin(pin.commit, dict(sorted(pin.files.items()))) for name, pin in sorted(self.pins.items())
         }
-        return self._copies | ({LOCK: encode(Lock(sources=pins))} if pins else {})
+        name = {NAME_FILE: f"{self._name}\n".encode()} if self._is_named and self._name else {}
+        return self._copies | name | ({LOCK: encode(Lock(sources=pins))} if pins else {})
 
     def _snapshot(self, address: SourceAddress) -> Snapshot:
         pin, url = self._held.get(address.pin), address.url

@@ -55,7 +55,7 @@ def source_of(address: SourceAddress) -> str:
 
 def load(use: str, asked_at: Place, sources: Sources) -> Strategy | None:
     with sources.log.at(asked_at):
-        address = find(use)
+        address = find(use, sources.addresses.get(asked_at.file, ROOT))
         node = sources.load("strategy", address, asked_at)
         return Strategy(source_of(address), address, node) if node else None
     return None

@@ -11,7 +11,7 @@ from lockstep.spec.request import Request
 from lockstep_runtime.plan import Context, Plan, Triggers
 from lockstep_runtime.triggers import TRIGGERS, chosen
 
-MAX_INPUTS = 9  # GitHub long took ten, and one is `ticket`
+MAX_INPUTS = 8  # GitHub long took ten, and two are lockstep's
 
 
 def triggers_of(request: Request, forge: str) -> Triggers:

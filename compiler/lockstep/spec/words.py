@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from datetime import date
 
 from lockstep.diagnostics import Fault, quoted, suggest
 from lockstep.files import is_outside
@@ -190,12 +191,26 @@ def _workflow_name(text: str) -> str:
 
 
 def _input_name(text: str) -> str:
-    if text == "ticket":
-        raise Fault("every run by hand has the input `ticket` already", "remove it, or choose another name")
+    if text in ("ticket", "campaign"):
+        raise Fault(f"every run by hand has the input `{text}` already", "remove it, or choose another name")
     return text
 
 
+def _day(text: str) -> str:
+    try:
+        return date.fromisoformat(text).isoformat()
+    except ValueError as error:
+        raise Fault(f"{quoted(text)} is not a day", "write it as 2027-03-31") from error
+
+
 TEXT = Text()
+DAY = Text(_day)
+REPOSITORIES = Word(
+    r"[\w.*?\[\]!-]+(/[\w.*?\[\]!-]+)?",
+    "a glob for repositories",
+    'write NAME or OWNER/NAME, as in "pay-*"',
+    str.lower,
+)
 WORKFLOW = Text(_workflow_name)
 PLAIN_LINE = Text(lambda text: _literal(_one_line(text)), verbatim=True)
 INPUT = Word(

@@ -23,12 +23,20 @@ def open_pulls(forge: RestForge) -> Iterator[Pull]:
     return (pull for pull in pulls if not pull.from_fork)
 
 
-def merged_pulls(forge: RestForge, since: datetime) -> Iterator[tuple[Ticket, str]]:
-    """Each with the commit that merged it."""
+def lately_closed(forge: RestForge) -> Iterator[Pull]:
+    return (pull for pull in map(pull_from, islice(_closed(forge), 50)) if not pull.from_fork)
+
+
+def _closed(forge: RestForge) -> Iterator[Any]:
     order = (
         {"sort": "updated", "direction": "desc"} if forge.api.kind == "github" else {"sort": "recentupdate"}
     )
-    for json in forge.api.pages(f"{forge.path}/pulls", {"state": "closed", **order}):
+    return forge.api.pages(f"{forge.path}/pulls", {"state": "closed", **order})
+
+
+def merged_pulls(forge: RestForge, since: datetime) -> Iterator[tuple[Ticket, str]]:
+    """Each with the commit that merged it."""
+    for json in _closed(forge):
         ticket = ticket_from(json)
         if ticket.updated and ticket.updated < since:
             return

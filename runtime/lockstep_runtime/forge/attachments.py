@@ -10,7 +10,7 @@ from lockstep_runtime.forge.rest import RestForge
 
 MAX_IMAGES = 4
 MAX_BYTES = 3_750_000  # what providers take, once it is base64
-_UPLOAD = re.compile(r"/(?:attachments|assets(?:/\d+)?)/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
+_UPLOAD = re.compile(r"\b(?:attachments|assets(?:/\d+)?)/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
 _SIGNED = re.compile(r"https://private-user-images\.githubusercontent\.com/[^\s\"\\]+")
 _KINDS = {"png": rb"\x89PNG", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF8[79]a", "webp": rb"(?s)RIFF.{4}WEBP"}
 

@@ -39,6 +39,7 @@ class Event(Frozen, frozen=True):
     comment_id: int | None = None
     failure: Failure | None = None
     inputs: dict[str, str] = msgspec.field(default_factory=dict)
+    campaign: str | None = None  # of an `org run`
     ref: str = ""  # that was pushed
     tag: str | None = None
     since: str | None = None  # where the branch was before a push; on a laptop, `--since`

@@ -1,6 +1,7 @@
 """A job, from what a runner tells it. Forgejo's runner sets the same GITHUB_ variables as GitHub's."""
 
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 
 from lockstep_runtime import formats
@@ -37,6 +38,7 @@ class _Payload(Frozen, frozen=True):
 def job_from(env: Environment, role: str = "write") -> Job:
     checkout = Path(_need(env, "GITHUB_WORKSPACE"))
     plan, digest, refusal = _pinned_plan(checkout, env)
+    plan = plan.on_day(datetime.now(UTC).date())
     site, repo = _need(env, "GITHUB_SERVER_URL").rstrip("/"), _need(env, "GITHUB_REPOSITORY")
     api_url, token = _need(env, "GITHUB_API_URL"), _need(env, "LOCKSTEP_TOKEN")
     patience = plan.limits.minutes * 60 if role == "work" else WRITE_PATIENCE_SECONDS

@@ -133,19 +133,24 @@ class Ledger:
         _check(path)
         return self.git.blobs([f"{self.tip}:{path}"])[0] if self.tip else None
 
-    def survey(self, day: date | None = None) -> tuple[list[Record], list[str]]:
+    def under(self, folder: str) -> dict[str, bytes]:
+        return self.git.contents(self.tip, folder) if self.tip else {}
+
+    def survey(self, day: date | None = None, month: bool = False) -> tuple[list[Record], list[str]]:
         """The records that can be read, oldest first, and a sentence for each that cannot.
 
-        A run that was begun and has no final record is there with its provisional one.
+        A run that was begun and has no final record is there with its provisional one. With
+        `month`, they are those of `day`'s whole month.
         """
-        folder = f"records/{day}/" if day else "records/"
-        self._prefetch(folder, "begun/")
+        start = "" if day is None else f"{day:%Y-%m}" if month else str(day)
+        folder = f"records/{start}"
+        self._prefetch(f"{folder}*", "begun/")
         final = self._list("records/")
         ended = {f"begun/{path.rpartition('/')[2]}" for path in final}
         files = {path: blob for path, blob in final.items() if path.startswith(folder)}
         files |= {path: blob for path, blob in self._list("begun/").items() if path not in ended}
         records, problems = self._decode(files)
-        return [record for record in records if day in (None, day_of(record))], problems
+        return [record for record in records if str(day_of(record)).startswith(start)], problems
 
     def records(self, day: date | None = None) -> list[Record]:
         return _whole(*self.survey(day))
@@ -156,9 +161,9 @@ class Ledger:
         files = {path: blob for path, blob in self._list("records/").items() if path.endswith(name)}
         return next(iter(_whole(*self._decode(files))), None) if files else None
 
-    def spent_on(self, day: date) -> float:
-        """The most that the runs which started on this UTC day can have cost."""
-        return sum((record.own_usd + max(record.unmeasured_usd, 0.0) for record in self.records(day)), 0.0)
+    def spent_on(self, day: date, month: bool = False) -> float:
+        """The most that the runs which started on this UTC day, or in its month, can have cost."""
+        return sum((record.most_usd for record in _whole(*self.survey(day, month))), 0.0)
 
     def holder(self, key: str) -> str | None:
         run = self.read(_claim_path(key))

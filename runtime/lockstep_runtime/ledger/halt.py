@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 
 from lockstep_runtime.errors import LockstepError
-from lockstep_runtime.git import Git, GitError, Remote
+from lockstep_runtime.git import AUTHOR, Git, GitError, Remote
 
 # Neither a branch nor a tag, so pushing it starts no workflow and no clone copies it.
 REF = "refs/lockstep/halt"
@@ -36,10 +36,18 @@ def halted(git: Git, remote: Remote | None) -> str | None:
     return None
 
 
-def set_halt(git: Git, remote: Remote | None, reason: str = "") -> None:
+def held(git: Git, remote: Remote | None) -> tuple[str, str] | None:
+    """Which command halted the remote, or with none `git` itself, and why."""
+    if (commit := _switch(git, remote)) is None:
+        return None
+    reason = _reason(git, remote, commit)
+    return git.text("log", "-1", "--no-mailmap", "--no-show-signature", "--format=%an", commit), reason
+
+
+def set_halt(git: Git, remote: Remote | None, reason: str = "", by: str = "lockstep") -> None:
     """Halt the remote, or with none `git` itself. For a remote, any repository will do as `git`."""
     # No parent and no files: the push carries nothing but the reason.
-    commit = git.commit(git.text("mktree"), [], _one_line(reason))
+    commit = git.commit(git.text("mktree"), [], _one_line(reason), AUTHOR | {"GIT_AUTHOR_NAME": by})
     if remote is None:
         git.run("update-ref", REF, commit)
     else:

@@ -1,5 +1,7 @@
 """What the ledger keeps of a parked run, so that another can continue it. There is no transcript."""
 
+import msgspec
+
 from lockstep_runtime.forge import Pull, Ticket
 from lockstep_runtime.formats import VERSION, Frozen, decode, encode
 from lockstep_runtime.handoff import Change, Pause
@@ -16,6 +18,7 @@ class Parked(Frozen, frozen=True, kw_only=True):
     ticket: Ticket | None = None
     pull: Pull | None = None
     branch: str | None = None
+    asked: dict[str, str] = msgspec.field(default_factory=dict)  # its command and its inputs, in words
     is_trusted: bool = True  # False: `base` is not on the default branch
 
 

@@ -65,6 +65,8 @@ def _read(delivery: Delivery) -> Event | None:
     is_trunk = branch in (delivery.event.default_branch, delivery.plan.proposals.base)
     pulls = activity.open_pulls(forge) if forge and not (objection or is_trunk) else ()
     pull = next((p for p in pulls if (p.branch == branch if branch else p.head == run.head_sha)), None)
+    if forge and not (pull or objection or is_trunk):  # it may have been merged since
+        pull = next((p for p in activity.lately_closed(forge) if p.head == run.head_sha), None)
     return replace(
         delivery.event,
         kind="ci-failed",
@@ -95,7 +97,7 @@ def _weigh(job: Job) -> Weighed:
     event, failure = job.event, job.event.failure
     assert failure
     if failure.objection or not failure.branch:
-        raise Ignored(failure.objection or "that run is on no branch of this repository, or on a fork's")
+        raise Ignored(failure.objection or "no branch here is at that commit: it has moved, or is a fork's")
     approval = replace(
         from_event(job, f"ci-failed:{event.sender}"),
         base=failure.commit,

@@ -28,7 +28,9 @@ def _listeners(plan: Plan) -> list[Listener]:
             {"types": ["created"]},
             conditions=(on_event(EVENT, starts),),
             ticket=ISSUE_NUMBER,
-            queues=("github.event.comment.id",),  # or any later comment would cancel a waiting command
+            # A newcomer cancels whatever waits in its queue. Commands that push have to take turns.
+            queues=(starts if "push" in plan.outputs else "github.event.comment.id",),
+            caveat="issue_comment has secrets; but only a writer starts a run, and no fork's code runs",
             meets_pulls=True,
             by_author=BY_SENDER,
         )
@@ -62,6 +64,7 @@ def _weigh(job: Job) -> Weighed:
     key = f"command-{job.plan.strategy}-{event.comment_id}"
     stands = (now and now.body.split() == comment.body.split()) or job.ledger.holder(key) == job.run
     approval = replace(from_event(job, f"commanded:{event.sender}"), at=comment.created, key=key)
+    approval = replace(approval, pull=job.forge.pull(ticket.number) if ticket.is_pull else None)
     return (
         replace(with_conversation(job, approval, ticket, ticket.number), comments=()),
         [] if stands else ["the command was edited or deleted after it was given; write it again"],

@@ -27,7 +27,8 @@ def _read(delivery: Delivery) -> Event | None:
         # A proposal made there would carry that branch's own commits into the default branch.
         raise Refused(f"this run was started on {delivery.ref}; start it on {event.default_branch}")
     given = {k: str(v or "").strip() for k, v in (delivery.get("inputs", dict[str, Any]) or {}).items()}
-    typed, event = given.pop("ticket", ""), replace(event, inputs=given)
+    typed, campaign = given.pop("ticket", ""), given.pop("campaign", "")
+    event = replace(event, inputs=given, campaign=campaign[:100] or None)
     if not typed:
         return event
     if not re.fullmatch(r"#?[1-9][0-9]{0,17}", typed):
@@ -48,14 +49,16 @@ def _weigh(job: Job) -> Weighed:
     if not plan.on.manual:
         reasons.append(f"{plan.strategy} has no `manual` trigger")
     reasons += input_problems(plan, event.inputs)
+    key = campaign_key(plan.strategy, event.campaign) if event.campaign else f"dispatch-{job.run}"
     if reasons and number:
         reasons.append(f"the ledger holds no grant for ticket {number} that this run could use")
-    approval = replace(from_event(job, f"dispatched:{event.sender}"), key=f"dispatch-{job.run}")
+    approval = replace(from_event(job, f"dispatched:{event.sender}"), key=key)
     return (with_conversation(job, approval, ticket, number) if ticket and number else approval), reasons
 
 
-def inputs_of(plan: Plan, given: dict[str, str]) -> dict[str, str]:
-    return {name: given.get(name) or each.default or "" for name, each in plan.on.inputs.items()}
+def campaign_key(strategy: str, campaign: str) -> str:
+    """However often `org run` sends a campaign to a repository, one run answers."""
+    return f"campaign-{strategy}-{campaign}"
 
 
 def input_problems(plan: Plan, given: dict[str, str]) -> list[str]:
@@ -68,7 +71,8 @@ def input_problems(plan: Plan, given: dict[str, str]) -> list[str]:
 
 def _listeners(plan: Plan) -> list[Listener]:
     # Any number can be given as the ticket.
-    return [replace(DISPATCH, inputs=DISPATCH.inputs | plan.on.inputs, meets_pulls=True)]
+    campaign = {"campaign": Input("Leave empty; lockstep org run sets it", "")}
+    return [replace(DISPATCH, inputs=DISPATCH.inputs | plan.on.inputs | campaign, meets_pulls=True)]
 
 
 def _by_grant(job: Job, grant: grants.Grant, ticket: Ticket) -> Weighed:

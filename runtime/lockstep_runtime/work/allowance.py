@@ -7,7 +7,7 @@ from msgspec.structs import asdict, replace
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.ledger import Ledger
 from lockstep_runtime.ledger.parking import Parked
-from lockstep_runtime.plan import Limits, Plan
+from lockstep_runtime.plan import LIMITS, Limits, Plan
 from lockstep_runtime.work.ending import Ended
 from lockstep_runtime.work.model.budget import Budget
 from lockstep_runtime.work.state import State
@@ -40,7 +40,12 @@ def grant(plan: Plan, ledger: Ledger, parked: Parked | None, budget: Budget, tod
         raise Ended(
             "over-budget", f"the daily budget of ${limits.daily_usd:g} is used: ${spent:.2f} so far{said}"
         )
+    monthly = f"the monthly budget of ${limits.monthly_usd:g}"
+    this_month = ledger.spent_on(today, month=True) if limits.monthly_usd < LIMITS["monthly-usd"].floor else 0
+    if this_month >= limits.monthly_usd:
+        raise Ended("over-budget", f"{monthly} is used: ${this_month:.2f} so far")
     budget.allowance_usd, budget.limit = min(
+        (budget.cost_usd + limits.monthly_usd - this_month, monthly),
         (
             limits.budget_usd - (parked.record.unmeasured_usd if parked else 0),
             f"the ${limits.budget_usd:g} budget",

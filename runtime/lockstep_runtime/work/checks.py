@@ -25,6 +25,7 @@ class Checker:
     revises: bool
     announce: Announce
     checkpoint: Callable[[], None] = lambda: None
+    log: Callable[[str, str, str, bool], None] = lambda *_: None
 
     def look(self) -> None:
         """Before a check, since an engine need not change files through our tools."""
@@ -45,6 +46,9 @@ class Checker:
         else:
             miss = self.prover.check(stage, state.stage_start, state.tree)
         self.announce(f"not met: {miss.reason}" if miss else f"met: {stage.until}")
+        self.log(
+            "check", stage.until, f"{miss.reason}\n\n{miss.output}".strip() if miss else "met", bool(miss)
+        )
         return miss
 
     def _change_is_due(self, stage: Stage) -> bool:

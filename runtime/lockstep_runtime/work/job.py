@@ -11,6 +11,7 @@ from lockstep_runtime.errors import LockstepError, Refused
 from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Job
 from lockstep_runtime.job.signals import interruptible
+from lockstep_runtime.job.steps import Step
 from lockstep_runtime.ledger import halt
 from lockstep_runtime.record import Status
 from lockstep_runtime.triggers.approval import Approval
@@ -42,6 +43,7 @@ def work(
     hear: OnReply = lambda *_: None,
     opener: OpenEngine = open_engine,
     afterwards: Callable[[HandOff, Workspace, Prover], None] = lambda *_: None,
+    on_step: Callable[[Step], None] = lambda step: None,
 ) -> HandOff:
     """`save` is called before each model call, command and check too, so that a killed job leaves its work.
 
@@ -62,7 +64,7 @@ def work(
             checkpoint()
             announce = announcer(packer.state, job.secrets, show)
             with interruptible():
-                _run(job, _approved(job), packer, cleanup, checkpoint, announce, hear, bare, opener)
+                _run(job, _approved(job), packer, cleanup, checkpoint, announce, hear, bare, opener, on_step)
         except (Exception, KeyboardInterrupt) as error:
             ending = _ending(error)
         with saving:
@@ -121,6 +123,7 @@ def _run(
     on_reply: OnReply,
     bare: bool,
     opener: OpenEngine,
+    on_step: Callable[[Step], None],
 ) -> None:
     """Builds each part with what it uses, the cheapest refusals first, and then runs the stages."""
     state, parked, packer.base = packer.state, approval.parked, approval.base
@@ -140,7 +143,7 @@ def _run(
     state.look(workspace.base_tree)
     packer.work = plan, workspace, prover
 
-    screen = Screen(state, job.secrets, blocks=plan.scan == "block")
+    screen = Screen(state, job.secrets, blocks=plan.scan == "block", on_step=on_step)
     briefing = deadline.wait_for(partial(brief, job, approval, screen))
     before_check = deadline.leaving(prover.reserve_seconds)
     meter = Meter(
@@ -155,7 +158,7 @@ def _run(
         )
         announce("checking the base")
         prover.baseline()
-    checker = Checker(plan, workspace, prover, state, approval.revises, announce, checkpoint)
+    checker = Checker(plan, workspace, prover, state, approval.revises, announce, checkpoint, screen.log)
     if parked:
         stages.restore(parked, checker)
 

@@ -1,10 +1,11 @@
 """Outside text on its way to the model: scanned and, where policy says so, kept from it."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from lockstep_runtime.errors import Refused
+from lockstep_runtime.job.steps import Step
 from lockstep_runtime.record import Finding
 from lockstep_runtime.rules.secrets import MASK, Secrets
 from lockstep_runtime.text.cutting import cut_middle
@@ -26,6 +27,16 @@ class Screen:
     state: State
     secrets: Secrets
     blocks: bool
+    on_step: Callable[[Step], None] = lambda step: None
+
+    def log(self, name: str, given: str, result: str, failed: bool = False) -> None:
+        redact = self.secrets.redact
+        texts = (
+            cut_middle(redact(each), RESULT_CHARACTERS).encode(errors="replace").decode()
+            for each in (name, given, result)
+        )
+        name, given, result = texts
+        self.on_step(Step(self.state.stage or "", self.state.turns, name, given, result, failed))
 
     def blocking(self, text: str, source: str) -> list[Finding]:
         """Record what the scanner finds, and return it if that keeps `text` from the model."""

@@ -12,6 +12,7 @@ from lockstep_runtime.job import Job
 from lockstep_runtime.ledger import LedgerDeclined, begun_path, change_path, draft_path, parking
 from lockstep_runtime.record import DECIDED, Finding, Record, Tokens
 from lockstep_runtime.triggers.approval import Approval
+from lockstep_runtime.triggers.asking import asked_of
 from lockstep_runtime.triggers.gate import is_trusted
 from lockstep_runtime.write.bounds import NAME, SENTENCE, SUMMARY, bounded_text
 from lockstep_runtime.write.verdict import Verdict, allows_model
@@ -101,6 +102,7 @@ def draft(job: Job, verdict: Verdict, begun: Record | None) -> Record:
         question=bounded_text(pause.question, SUMMARY, job.secrets) if pause else "",
         findings=(*(own.findings if own else ()), *refusal),
         url=job.url,
+        campaign=job.event.campaign,
         lockstep=__version__,
     )
 
@@ -137,6 +139,7 @@ def _kept(job: Job, verdict: Verdict, record: Record) -> dict[str, bytes]:
                 ticket=_without_secrets(job, approval),
                 pull=approval.pull and replace(approval.pull, title="", body=""),
                 branch=approval.branch,
+                asked={k: job.secrets.redact(text) for k, text in asked_of(job, approval).items()},
                 is_trusted=is_trusted(job, approval),
             )
         )

@@ -10,6 +10,10 @@ scan: block
 network: loopback
 models: [claude-sonnet-5-6]
 protect: [migrations/]
+deny-keys: [runtime, container.env]
+shared-monthly-usd: 2000
+teams:
+  - {name: payments, repositories: ["pay-*"], shared-monthly-usd: 500}
 
 defaults:
   forge: github

@@ -35,7 +35,12 @@ class Scope:
     set_aside: Sequence[Row]
 
     def each(
-        self, act: Callable[[Member], Row], failure: str = "failed", *, compiles: bool = False
+        self,
+        act: Callable[[Member], Row],
+        failure: str = "failed",
+        *,
+        compiles: bool = False,
+        only: Sequence[str] | None = None,
     ) -> list[Row]:
         """A row for every repository, whatever goes wrong in one."""
 
@@ -52,17 +57,21 @@ class Scope:
         # Compiling checkouts waits for nothing, so more threads would only fight over the interpreter.
         pool = ThreadPoolExecutor(1 if compiles and not self.site else WORKERS)
         try:
-            jobs = [pool.submit(guarded, member) for member in self.members]
+            jobs = [
+                pool.submit(guarded, member) for member in self.members if only is None or member.name in only
+            ]
             hidden = not sys.stderr.isatty()
             with click.progressbar(
                 as_completed(jobs), len(jobs), show_pos=True, file=sys.stderr, hidden=hidden
             ) as bar:
                 rows = [job.result() for job in bar]
-        finally:
+        except BaseException:
             if self.site:
                 self.site.api.stopped.set()
+            raise
+        finally:
             pool.shutdown(cancel_futures=True)
-        return sorted([*rows, *self.set_aside], key=lambda row: row.name)
+        return sorted([*rows, *(self.set_aside if only is None else ())], key=lambda row: row.name)
 
 
 def scoped(act: Callable[..., None]) -> Callable[..., None]:

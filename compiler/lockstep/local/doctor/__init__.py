@@ -43,7 +43,7 @@ def examine(
         yield Diagnosis("warning", "the spec compiles with warnings", _AS_TOLD, excerpts(warnings), "spec")
     else:
         yield Diagnosis("ok", f"compiles: {listed(resolution.plans)}", check="spec")
-    yield from _named(
+    yield from named(
         {
             "drift": local.drift(checkout),
             "committed": local.committed(checkout),
@@ -53,18 +53,20 @@ def examine(
             "halt": local.halted_here(checkout),
         }
     )
-    yield from _on_the_forge(checkout, fix)
-    yield from _named({"model-key": trial.model_key(checkout), "engine": trial.engines(checkout, suite)})
+    yield from on_the_forge(checkout, fix)
+    yield from named({"model-key": trial.model_key(checkout), "engine": trial.engines(checkout, suite)})
     skipped = [Diagnosis("unknown", "`setup` and the suite were not tried", "leave out --no-suite")]
     tried = suite or not any(plan.runs_commands for plan in checkout.plans)
-    yield from _named(
+    yield from named(
         {"sandbox": trial.sandbox(checkout), "suite": trial.suite(checkout, note) if tried else skipped}
     )
     if smoke:
-        yield from _named({"smoke": smoking.run(checkout, note)})
+        yield from named({"smoke": smoking.run(checkout, note)})
 
 
-def _on_the_forge(checkout: LocalRepo, fix: bool) -> Iterator[Diagnosis]:
+def on_the_forge(
+    checkout: LocalRepo, fix: bool, connect: Callable[[LocalRepo], RemoteRepo] = reach, without: str = ""
+) -> Iterator[Diagnosis]:
     checks: dict[str, Callable[[RemoteRepo], Iterable[Diagnosis]]] = {
         "default-branch": branches.default_branch,
         "base-branch": branches.base_branches,
@@ -81,16 +83,17 @@ def _on_the_forge(checkout: LocalRepo, fix: bool) -> Iterator[Diagnosis]:
         checks |= {"pull-requests": settings.pull_requests, "organisation": settings.organisation}
     else:
         checks["protection"] = branches.protection
+    checks.pop(without, None)
     try:
-        site = reach(checkout)
+        site = connect(checkout)
     except LockstepError as error:
         for name in (name for name in checks if name != "base-branch"):
             yield Diagnosis("unknown", "the forge was not read", _remedy(error), str(error), name)
     else:
-        yield from _named({name: check(site) for name, check in checks.items()})
+        yield from named({name: check(site) for name, check in checks.items()})
 
 
-def _named(checks: Mapping[str, Iterable[Diagnosis]]) -> Iterator[Diagnosis]:
+def named(checks: Mapping[str, Iterable[Diagnosis]]) -> Iterator[Diagnosis]:
     """Each check runs on its own: one that cannot read what it needs stops no other."""
     for name, findings in checks.items():
         try:

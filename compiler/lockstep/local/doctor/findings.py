@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from lockstep.build import Resolution
-from lockstep.files import Folder
+from lockstep.files import Files
 from lockstep_runtime.formats import Frozen
 from lockstep_runtime.git import Git
 from lockstep_runtime.plan import ForgeKind, Plan
@@ -24,7 +24,7 @@ class Diagnosis(Frozen, frozen=True):
 @dataclass(frozen=True)
 class LocalRepo:
     git: Git
-    files: Folder
+    files: Files
     resolution: Resolution
     generated: Mapping[str, bytes]  # what a compile would write
     env: Mapping[str, str]

@@ -12,7 +12,7 @@ from lockstep_runtime.record import Finding
 from lockstep_runtime.text.cutting import cut_middle
 from lockstep_runtime.triggers import BY_KIND
 from lockstep_runtime.triggers.approval import Approval
-from lockstep_runtime.triggers.manual import inputs_of
+from lockstep_runtime.triggers.asking import asked_of
 from lockstep_runtime.work.context import diffs, history, sources
 from lockstep_runtime.work.screening import Screen, untrusted
 
@@ -47,7 +47,7 @@ def brief(job: Job, approval: Approval, screen: Screen) -> Briefing:
     if approval.pull and wants_diff:
         briefing.diff = diff_of(job, approval.pull)
         briefing.whole["diff"] = job.secrets.redact(diffs.whole(briefing.diff))
-    needed, asked = _needed(approval, briefing.diff), _asked(job)
+    needed, asked = _needed(approval, briefing.diff), asked_of(job, approval)
     screen.admit(needed | asked)
     parts = [_opening(job, approval)]
     for source, text in needed.items():
@@ -78,16 +78,6 @@ def _needed(approval: Approval, diff: str) -> dict[str, str]:
         "answer": approval.answer or "",
     }
     return {source: text for source, text in texts.items() if text}
-
-
-def _asked(job: Job) -> dict[str, str]:
-    """A writer's own words, which the model is meant to follow."""
-    event, asked = job.event, {}
-    if inputs := inputs_of(job.plan, event.inputs):
-        asked["inputs"] = "\n".join(["The run has these inputs:", *(f"{k}: {v}" for k, v in inputs.items())])
-    if event.comment:
-        asked["command"] = f"{event.comment.author}, a maintainer, asks:\n{event.comment.body}"
-    return asked
 
 
 def _opening(job: Job, approval: Approval) -> str:

@@ -49,6 +49,14 @@ class Toolbox:
 
     def dispatch(self, stage: Stage, name: str, given: object) -> tuple[str, bool]:
         """The result as the model may see it, and whether it is an error."""
+        result = "The run ended here.", False
+        try:
+            result = self._dispatch(stage, name, given)
+        finally:
+            self.screen.log(name, _as_typed(given), *result)
+        return result
+
+    def _dispatch(self, stage: Stage, name: str, given: object) -> tuple[str, bool]:
         if not isinstance(given, dict):
             return "The input must be a JSON object, with the tool's arguments as its keys.", True
         arguments = dict(given)
@@ -96,3 +104,12 @@ class Toolbox:
             self.state.note(Finding("tool.path_refused", "info", where=stage.name, text=problem[:200]))
             raise ToolError(f"Refused: {problem}.")
         return target.relative_to(root).as_posix()
+
+
+def _as_typed(given: object) -> str:
+    """Not JSON, whose escapes would hide a secret from redaction."""
+    return (
+        "\n".join(f"{key}: {value}" for key, value in given.items())
+        if isinstance(given, dict)
+        else str(given)
+    )

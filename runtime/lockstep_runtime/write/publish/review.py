@@ -1,4 +1,6 @@
-"""A review that only comments, only on lines that the pull request's diff has, and only once on each."""
+"""A review that only comments, only on lines that the pull request's diff has, and says nothing twice."""
+
+import re
 
 from lockstep_runtime.forge import ForgeError, Pull
 from lockstep_runtime.forge.diffs import commentable_lines
@@ -6,8 +8,10 @@ from lockstep_runtime.formats import digest
 from lockstep_runtime.handoff import HandOff, ReviewComment
 from lockstep_runtime.job import Job
 from lockstep_runtime.job.pull_diff import diff_of
+from lockstep_runtime.ledger import safe_name
 from lockstep_runtime.record import Record
 from lockstep_runtime.rules.paths import path_problem
+from lockstep_runtime.triggers import BY_KIND
 from lockstep_runtime.write import inert, wording
 from lockstep_runtime.write.bounds import SUMMARY
 
@@ -15,10 +19,9 @@ FOLDED = 30_000
 
 
 def submit(job: Job, pull: Pull, handoff: HandOff, record: Record) -> None:
-    marks = {comment: _mark(job, pull, comment) for comment in handoff.review}
-    is_first = {comment: job.ledger.read(mark) in (None, job.run.encode()) for comment, mark in marks.items()}
-    new = [comment for comment in handoff.review if is_first[comment]]
-    if handoff.review and not new:
+    places = {comment: _place(job, pull, comment) for comment in handoff.review}
+    new = [comment for comment, place in places.items() if not _was_said(job, place, comment.body)]
+    if handoff.review and not new and not BY_KIND[job.event.kind].by_writer:
         return
     lines = _lines(job, pull) if new else {}
     try:
@@ -27,7 +30,16 @@ def submit(job: Job, pull: Pull, handoff: HandOff, record: Record) -> None:
         if error.status != 422 or not lines:  # GitHub may know no line of a file whose diff is too large
             raise
         _post(job, pull, handoff, record, new, {})
-    job.ledger.add({marks[comment]: job.run.encode() for comment in new}, f"Note the remarks of {job.run}")
+    said = {f"{places[comment]}{safe_name(job.run)}": comment.body.encode() for comment in new}
+    job.ledger.add(said, f"Note the remarks of {job.run}")
+
+
+def _was_said(job: Job, place: str, body: str) -> bool:
+    """In much the same words, by an earlier run."""
+    earlier = (text for path, text in job.ledger.under(place).items() if path != place + safe_name(job.run))
+    words = set(re.findall(r"\w+", body.casefold()))
+    others = (set(re.findall(r"\w+", text.decode(errors="replace").casefold())) for text in earlier)
+    return any(len(words & each) >= min(len(words), len(each)) / 2 for each in others)
 
 
 def _post(
@@ -56,13 +68,13 @@ def _post(
     job.forge.review(pull, body, comments, f"{job.run}:review")
 
 
-def _mark(job: Job, pull: Pull, comment: ReviewComment) -> str:
+def _place(job: Job, pull: Pull, comment: ReviewComment) -> str:
     """A line is known by its text and by how many like it stand above, since a push moves its number."""
     content = job.git.blobs([f"{pull.head}:{comment.path}"])[0] if comment.path.isprintable() else None
     rows = [row.strip() for row in (content or b"").split(b"\n")]
     text = rows[comment.line - 1] if 0 < comment.line <= len(rows) else str(comment.line).encode()
     place = digest(repr((comment.path, text, rows[: comment.line].count(text))).encode())
-    return f"remarks/{job.plan.strategy}/{pull.number}/{place[:32]}"
+    return f"remarks/{job.plan.strategy}/{pull.number}/{place[:32]}/"
 
 
 def _lines(job: Job, pull: Pull) -> dict[str, set[int]]:

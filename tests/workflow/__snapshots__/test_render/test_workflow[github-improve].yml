@@ -5,8 +5,8 @@
 #   default  turns 60, idle-turns 40, budget-usd 5, daily-usd 50, minutes 30
 #            attempts 3, memory-mb 16384, processes 8192, disk-mb 20480, output-mb 256
 #            model claude-sonnet-5-6
-#   floor    files 200, patch-kb 4096, approval-hours 24, max-open 1000, scan warn
-#            mode live
+#   floor    monthly-usd 31000, files 200, patch-kb 4096, approval-hours 24, max-open 1000
+#            scan warn, mode live
 name: lockstep improve
 
 on:
@@ -15,6 +15,7 @@ on:
   workflow_dispatch:
     inputs:
       ticket: {description: "The ticket's number", type: string, required: false}
+      campaign: {description: "Leave empty; lockstep org run sets it", type: string, required: false}
 
 permissions: {}
 

@@ -5,18 +5,19 @@
 #   default  turns 60, idle-turns 40, budget-usd 5, daily-usd 50, minutes 30
 #            attempts 3, memory-mb 16384, processes 8192, disk-mb 20480, output-mb 256
 #            model claude-sonnet-5-6
-#   floor    files 200, patch-kb 4096, approval-hours 24, max-open 1000, scan warn
-#            mode live
+#   floor    monthly-usd 31000, files 200, patch-kb 4096, approval-hours 24, max-open 1000
+#            scan warn, mode live
 name: lockstep respond
 
-on:
+# issue_comment has secrets; but only a writer starts a run, and no fork's code runs
+on: # zizmor: ignore[dangerous-triggers]
   issue_comment:
     types: [created]
 
 permissions: {}
 
 concurrency:
-  group: ${{ github.workflow }}-${{ github.event.issue.number }}-${{ github.event.comment.id }}
+  group: ${{ github.workflow }}-${{ github.event.issue.number }}-${{ startsWith(github.event.comment.body, '/lockstep') }}
   cancel-in-progress: false
 
 env:

@@ -186,6 +186,7 @@ class Gateway:
         if key not in self._withheld:
             with self._meter.lock:
                 self._withheld[key] = self._screen.withheld(_OUR_TAG.sub("", text), "engine")
+                self._screen.log("engine", "", text)
         return self._withheld[key] or self._screen.secrets.redact(text)
 
     def _note(self, *findings: Finding) -> None:

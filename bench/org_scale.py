@@ -1,0 +1,101 @@
+"""`org status` and `org report` over 1,000 repositories on the tests' fake GitHub: at most 11 times as long
+as over 100, and within GitHub's hourly rate limit.
+
+Each repository is compiled under a policy with teams and an exception, and has a ledger of 20 records, five of
+them with a pull request. Wall time of one run of each, the fake's own work included. `FILE` gets the page.
+
+Usage: bench/org_scale.py [FILE]
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from lockstep import build
+from lockstep.files import Memory
+from lockstep_runtime.git import Git
+from lockstep_runtime.handoff import File
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from support.fake_github import FakeGitHub, openapi
+from support.fake_github.state import Issue, Proposal
+from support.records import fill_ledger, made_up_records
+
+SIZES, MAX_GROWTH, CALLS_AN_HOUR = (100, 1_000), 11, 5_000
+SPEC = b"forge: github\npolicy: ../standards/policy.yml\ntest: pytest\nstrategies:\n  fix:\n"
+POLICY = b"""name: acme
+teams:
+  - {name: payments, repositories: ["pay-*"]}
+  - {name: web, repositories: ["web-*"]}
+exceptions:
+  - {repositories: [pay-0], limits: {turns: 90}, until: 2999-01-01, reason: Slow suite.}
+"""
+
+
+def lay_out(hub, shared):
+    files = {"lockstep.yml": SPEC}
+    made = files | build.generate(Memory(files | {"../standards/policy.yml": POLICY}))
+    base = shared.tree_with(None, tuple(File(path, "100644", content) for path, content in made.items()))
+    pool = list(made_up_records(2_000, days=120))
+    for count in SIZES:
+        for number in range(count):
+            repo = hub.add_repo(f"org{count}", f"{('pay', 'web', 'app')[number % 3]}-{number}")
+            (repo.folder / "objects/info/alternates").write_text(f"{shared.path}/objects\n")
+            git, name = (
+                Git(repo.folder),
+                File(".lockstep/repository", "100644", f"{repo.full_name}\n".encode()),
+            )
+            git.run("update-ref", "refs/heads/trunk", git.commit(git.tree_with(base, (name,)), [], "Start"))
+            records = [replace(r, branch=None, pull_request=None) for r in pool[number % 100 :: 100]]
+            for pull in range(1, 6):
+                records[pull] = replace(records[pull], branch=f"b{pull}", pull_request=pull)
+                merged = Proposal(repo, f"b{pull}", "trunk", False, merged_at=hub.now() if pull % 2 else None)
+                repo.issues[pull] = Issue(
+                    next(hub.ids), pull, "bot", "A", "", hub.now(), hub.now(), "closed", pull=merged
+                )
+            fill_ledger(repo.folder, records)
+
+
+def timed(hub, count, *args):
+    env = os.environ | {"LOCKSTEP_TOKEN": hub.add_token("maintainer"), "GITHUB_API_URL": hub.url}
+    where = ("--org", f"org{count}", "--forge", "github", "--url", hub.url, "--json")
+    hub.server.calls.clear()
+    start = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-m", "lockstep", "org", *args, *where], env=env, capture_output=True
+    )
+    seconds, api = time.perf_counter() - start, sum(".git/" not in call.path for call in hub.server.calls)
+    if done.returncode or json.loads(done.stdout).get("counts", {"current": count}) != {"current": count}:
+        sys.exit(f"org {args[0]} failed: {done.stdout[:500]!r} {done.stderr[:500]!r}")
+    git = len(hub.server.calls) - api
+    print(
+        f"{args[0]}, {count:,}: {seconds:.1f} s; {api:,} API calls, and {git / count:.1f} git requests for each"
+    )
+    return seconds, api
+
+
+def main():
+    openapi._document = lambda: None  # checking each reply would be most of the time
+    with tempfile.TemporaryDirectory() as folder, FakeGitHub(Path(folder, "hub")) as hub:
+        shared, policy = Git(Path(folder, "shared")), Path(folder, "standards/policy.yml")
+        for each in (shared.path, policy.parent):
+            each.mkdir()
+        shared.run("init", "--bare")
+        policy.write_bytes(POLICY)
+        lay_out(hub, shared)
+        met = True
+        for args in (("status",), ("report", *(("--html", sys.argv[1]) if sys.argv[1:] else ()))):
+            (few, _), (many, calls) = (timed(hub, count, *args, "--policy", str(policy)) for count in SIZES)
+            print(f"{args[0]}: {many / few:.1f} times as long (target: at most {MAX_GROWTH})")
+            met &= many / few <= MAX_GROWTH and calls <= CALLS_AN_HOUR
+    return met
+
+
+if __name__ == "__main__":
+    sys.exit(not main())

@@ -1,0 +1,117 @@
+"""Reading every repository's ledger."""
+
+import sys
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+
+import click
+import msgspec
+
+from lockstep.commands.common.ledger_options import since_option, warn
+from lockstep.commands.common.org_options import Scope, scoped
+from lockstep.commands.common.output import say, say_json
+from lockstep.commands.org.rows import FINE, failed
+from lockstep.org.members import Member, Row
+from lockstep.org.standard import read_standard
+from lockstep.reporting.explain import audit_listing
+from lockstep.reporting.page import as_html
+from lockstep.reporting.sheet import as_csv
+from lockstep.reporting.sums import STATUSES, Run, summarise
+from lockstep.reporting.text import as_text
+from lockstep_runtime.ledger import day_of
+from lockstep_runtime.record import Record
+from lockstep_runtime.text.log import inert_line
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def _warnings(rows: Sequence[Row]) -> list[str]:
+    found = [inert_line(f"{row.name}: {row.detail}") for row in rows if row.detail and row.state not in FINE]
+    warn(found)
+    return found
+
+
+@click.command()
+@click.option("--policy", metavar="SOURCE", help="The policy, to sum by its teams.")
+@click.option("--html", "page", type=_FILE, help="Write one page with charts.")
+@click.option("--csv", "sheet", type=_FILE, help="Write a table for a spreadsheet.")
+@since_option
+@scoped
+def report(
+    scope: Scope, policy: str | None, page: Path | None, sheet: Path | None, since: date | None, as_json: bool
+) -> None:
+    """Sum up the ledgers of all repositories."""
+    runs: dict[str, list[Run]] = {}
+    standard = read_standard(policy, scope.site) if policy else None
+
+    def read(member: Member) -> Row:
+        (found, warnings), home = member.runs(since), member.home
+        team = (
+            (", ".join(standard.teams_of(member.name)) or "(no team)")
+            if standard and standard.teams
+            else None
+        )
+        runs[member.name] = [Run(run.record, run.state, member.name, team, home) for run in found]
+        return Row(member.name, "read", "; ".join(warnings))
+
+    warnings = _warnings(rows := scope.each(read))
+    summed = summarise([run for name in sorted(runs) for run in runs[name]], since)
+    if page:
+        page.write_bytes(as_html(summed, scope.name, warnings).encode())
+    if sheet:
+        sheet.write_bytes(as_csv(summed))
+    for path in filter(None, (page, sheet)):
+        say(f"Wrote {path}", err=as_json)
+    if as_json:
+        say_json(summed)
+    elif not (page or sheet):
+        say(as_text(summed))
+    sys.exit(int(failed(rows)))
+
+
+@click.command()
+@click.option("--approver", multiple=True, metavar="LOGIN", help="Only runs that this person approved.")
+@click.option("--strategy", multiple=True, metavar="NAME", help="Only this strategy's runs.")
+@click.option(
+    "--status",
+    multiple=True,
+    type=click.Choice(STATUSES, case_sensitive=False),
+    metavar="STATUS",
+    help="Only runs that ended so.",
+)
+@since_option
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the latest N.")
+@scoped
+def history(
+    scope: Scope,
+    approver: tuple[str, ...],
+    strategy: tuple[str, ...],
+    status: tuple[str, ...],
+    since: date | None,
+    limit: int | None,
+    as_json: bool,
+) -> None:
+    """List who approved which run, in every repository, oldest first."""
+    found: list[tuple[str, Record]] = []
+    approvers = {login.removeprefix("@").casefold() for login in approver}
+
+    def read(member: Member) -> Row:
+        records, warnings = member.records()
+        found.extend(
+            (member.name, record)
+            for record in records
+            if (not approvers or (record.approved or "").partition(":")[2].casefold() in approvers)
+            and (not strategy or record.strategy in strategy)
+            and (not status or record.status in status)
+            and (since is None or day_of(record) >= since)
+        )
+        return Row(member.name, "read", "; ".join(warnings))
+
+    _warnings(rows := scope.each(read))
+    found = sorted(found, key=lambda each: (each[1].started, each[0]))[-limit if limit else 0 :]
+    if as_json:
+        say_json([{"repository": name, **msgspec.to_builtins(record)} for name, record in found])
+    else:
+        say(audit_listing(found) if found else "No run matches.")
+    sys.exit(int(failed(rows)))

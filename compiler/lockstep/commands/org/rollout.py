@@ -1,0 +1,122 @@
+"""Bringing every repository under the policy, and setting them all to work."""
+
+import sys
+
+import click
+
+from lockstep.changes.text import as_text as changes_as_text
+from lockstep.commands.common.org_options import Scope, scoped
+from lockstep.commands.common.output import input_option, say
+from lockstep.commands.org.rows import FINE, POLICY_HELP, failed, finish
+from lockstep.org import members
+from lockstep.org.proposal import Allowance
+from lockstep.org.standard import Renewal, read_standard
+from lockstep_runtime.text.log import inert_line
+
+
+@click.command()
+@click.option("--policy", required=True, metavar="SOURCE", help=POLICY_HELP)
+@click.option("--check", is_flag=True, help="Exit 1 unless every repository is current or exempt.")
+@scoped
+def status(scope: Scope, policy: str, check: bool, as_json: bool) -> None:
+    """Judge each repository against the policy. Runs none of its code."""
+    standard = read_standard(policy, scope.site)
+    renewal = Renewal(standard, scope.site, others=False)
+    rows = scope.each(lambda member: members.status(member, standard, renewal), "unreadable", compiles=True)
+    ok = all(row.state in FINE for row in rows)
+    finish(rows, as_json, ok, policy=standard.name)
+    sys.exit(int(check and not ok))
+
+
+@click.command()
+@click.option("--policy", metavar="SOURCE", help=POLICY_HELP)
+@click.option("--dry-run", is_flag=True, help="Say what would be done, and write nothing.")
+@click.option("--max-prs", type=click.IntRange(0), metavar="N", help="Open at most this many pull requests.")
+@click.option("--init", is_flag=True, help="Start a spec, and name the policy, where either is missing.")
+@scoped
+def sync(
+    scope: Scope, policy: str | None, dry_run: bool, max_prs: int | None, init: bool, as_json: bool
+) -> None:
+    """Regenerate each repository: in one pull request, or with --dirs in place."""
+    if max_prs is not None and not scope.site:
+        raise click.UsageError("--dirs opens no pull requests, so --max-prs does not apply; try --only")
+    standard = read_standard(policy, scope.site) if policy else None
+    if init and scope.site and standard and not standard.address.url:
+        raise click.UsageError("--init names the policy in each spec, so give --policy as URL//path@ref")
+    renewal, allowance = Renewal(standard, scope.site, others=True), Allowance(max_prs)
+    rows = scope.each(
+        lambda member: members.sync(member, renewal, allowance, init=init, dry_run=dry_run), compiles=True
+    )
+    if dry_run and not as_json:
+        for row in (row for row in rows if row.changes):
+            say(f"{click.style(inert_line(row.name), bold=True)}\n{changes_as_text(row.changes)}\n")
+    finish(rows, as_json, not failed(rows), dry_run=dry_run)
+    if dry_run and not as_json:
+        say("This was a dry run: nothing was written.")
+    sys.exit(int(failed(rows)))
+
+
+@click.command()
+@click.option("--fix", is_flag=True, help="Create the missing labels. Nothing else is changed.")
+@scoped
+def doctor(scope: Scope, fix: bool, as_json: bool) -> None:
+    """Check each repository's labels, secrets, runners, settings and rules."""
+    from lockstep.org.doctoring import examine  # slow to import
+
+    rows = scope.each(lambda member: examine(member, fix))
+    ok = not any(row.state in ("problem", "failed") for row in rows)
+    finish(rows, as_json, ok)
+    if not as_json:
+        for check, mend in {(f.check, f.mend): 0 for row in rows for f in row.findings if f.status != "ok"}:
+            say(inert_line(f"{check}: {mend}"))
+    sys.exit(int(not ok))
+
+
+@click.command()
+@click.argument("name")
+@input_option
+@click.option(
+    "--budget-usd", required=True, type=click.FloatRange(0, 1e9), metavar="USD", help="For all runs."
+)
+@click.option("--wave", default=10, type=click.IntRange(1), metavar="N", help="Start this many at a time.")
+@click.option("--id", "called", default="", metavar="NAME", help="Tells this from one with the same inputs.")
+@click.option("--retry", is_flag=True, help="Start again those that fell short, or left no record.")
+@click.option("--dry-run", is_flag=True, help="Only say how far it has come.")
+@scoped
+def run(
+    scope: Scope,
+    name: str,
+    inputs: dict[str, str],
+    budget_usd: float,
+    wave: int,
+    called: str,
+    retry: bool,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    """Start the strategy NAME once in each repository, on the forge's runners, and follow the runs.
+
+    After an interruption, the same command goes on from where it was.
+    """
+    from lockstep.org.campaign import Campaign  # slow to import
+    from lockstep.org.waves import Waves
+
+    if not scope.site:
+        raise click.UsageError("the runs are on the forge's runners, so give --org and not --dirs")
+    if len(called) > 60 or called != called.strip():
+        raise click.UsageError("give --id a short name, such as logging-2027")
+    campaign = Campaign(name, inputs, called)
+    waves = Waves(
+        campaign, lambda act, only: scope.each(act, only=only), lambda said: say(inert_line(said), err=True)
+    )
+    waves.survey()
+    if not (waves.standings or failed(waves.rows())):
+        raise click.UsageError(f"no repository has a strategy named {inert_line(name)}")
+    if not dry_run:
+        waves.run(wave, budget_usd, retry)
+    rows = waves.rows()
+    ok = all(row.state in ("succeeded", "concluded", "parked", "absent", "exempt", "skipped") for row in rows)
+    finish(rows, as_json, ok, campaign=campaign.id, spend_usd=round(waves.most_usd, 6))
+    if not as_json:
+        say(f"At most ${waves.most_usd:,.2f} of ${budget_usd:,.2f} is spent.")
+    sys.exit(int(not (ok or dry_run)))

@@ -1,0 +1,43 @@
+"""What the commands print: a row for each repository."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import click
+
+from lockstep.changes.text import tally as changes_tally
+from lockstep.commands.common.output import say, say_json
+from lockstep.org.members import Row
+from lockstep.reporting.display import table, tally
+from lockstep_runtime.text.log import inert_line
+
+FINE = ("current", "exempt", "skipped", "unchanged", "ok", "running", "succeeded", "concluded")
+POLICY_HELP = "The organisation's own copy of its policy: a file, or URL//path@ref."
+
+
+def finish(rows: Sequence[Row], as_json: bool, ok: bool, **facts: object) -> None:
+    counts = dict(Counter(row.state for row in rows).most_common())
+    if as_json:
+        say_json({"ok": ok, **facts, "counts": counts, "repositories": rows})
+        return
+    versions = any(row.lockstep for row in rows)
+    cells = [
+        (
+            inert_line(row.name),
+            click.style(row.state, fg="green" if row.state in FINE else "yellow"),
+            *[inert_line(row.lockstep or "-")] * versions,
+            inert_line(" ".join((_said(row), row.pull_request or ""))),
+        )
+        for row in rows
+    ]
+    head = ("repository", "state", *["lockstep"] * versions, "")
+    say("\n".join([*table(head, cells), "", f"{tally(counts)}."]))
+
+
+def _said(row: Row) -> str:
+    sets = f"sets {', '.join(row.sets)}" if row.sets else ""
+    return "; ".join(filter(None, (row.detail or changes_tally(row.changes), *row.notes, sets)))
+
+
+def failed(rows: Sequence[Row]) -> bool:
+    return any(row.state == "failed" for row in rows)

@@ -1,0 +1,75 @@
+"""Halting repositories: by hand, or because a shared budget is spent."""
+
+import sys
+from datetime import UTC, datetime
+
+import click
+
+from lockstep.commands.common.ledger_options import warn
+from lockstep.commands.common.org_options import Scope, scoped
+from lockstep.commands.common.output import say
+from lockstep.commands.org.rows import POLICY_HELP, failed, finish
+from lockstep.org import budgets, halting
+from lockstep.org.members import Member, Row
+from lockstep.org.standard import read_standard
+from lockstep_runtime.text.log import inert_line
+
+
+@click.command()
+@click.option("--clear", is_flag=True, help="Lift the halts that this command set.")
+@click.option("--all", "every", is_flag=True, help="With --clear, lift every halt, whoever set it.")
+@click.option("--status", is_flag=True, help="Only say which are halted, by what, and why.")
+@click.option("--reason", "why", default="", metavar="TEXT", help="Why. It may be public.")
+@scoped
+def halt(scope: Scope, clear: bool, every: bool, status: bool, why: str, as_json: bool) -> None:
+    """Stop every run in every repository, or let them start again."""
+    if clear + status + bool(why) > 1:
+        raise click.UsageError("give only one of --clear, --status and --reason")
+    if every and not clear:
+        raise click.UsageError("--all goes with --clear")
+    if status:
+        rows = scope.each(halting.state)
+    elif clear:
+        rows = scope.each(lambda member: halting.lift(member, None if every else halting.BY_HAND))
+    else:
+        rows = scope.each(lambda member: halting.stop(member, why, halting.BY_HAND))
+    finish(rows, as_json, not failed(rows))
+    sys.exit(int(failed(rows)))
+
+
+@click.command()
+@click.option("--policy", required=True, metavar="SOURCE", help=POLICY_HELP)
+@click.option("--dry-run", is_flag=True, help="Say what would be done, and write nothing.")
+@scoped
+def budget(scope: Scope, policy: str, dry_run: bool, as_json: bool) -> None:
+    """Halt the repositories whose shared budget for the month is spent, and lift that once it is not."""
+    standard, today, spent = read_standard(policy, scope.site), datetime.now(UTC).date(), dict[str, float]()
+
+    def read(member: Member) -> Row:
+        records, problems = member.records()
+        spent[member.name] = budgets.month_of(records, today)
+        return Row(member.name, "failed" if problems else "read", "; ".join(problems))
+
+    unread = {row.name: row.detail for row in scope.each(read) if row.state == "failed"}
+    warn([inert_line(f"{name}: {detail}") for name, detail in unread.items()])
+    found = budgets.budgets(standard, [member.name for member in scope.members], spent, set(unread))
+
+    def keep(member: Member) -> Row:
+        ours = [each for each in found if member.name in each.repositories]
+        if over := next((each for each in ours if each.is_spent), None):
+            reason = f"{over.name} has spent its ${over.limit_usd:g} for {today:%Y-%m}"
+            return (
+                Row(member.name, "halted", reason)
+                if dry_run
+                else halting.stop(member, reason, halting.BY_BUDGET)
+            )
+        if dry_run or not all(each.is_whole for each in ours):
+            return halting.state(member)
+        return halting.lift(member, halting.BY_BUDGET)
+
+    rows = scope.each(keep)
+    ok = not (unread or failed(rows))
+    finish(rows, as_json, ok, budgets=found, dry_run=dry_run)
+    for each in found if not as_json else ():
+        say(inert_line(f"{each.name}: ${each.spent_usd:,.2f} of ${each.limit_usd:,.2f} this month"))
+    sys.exit(int(not ok))

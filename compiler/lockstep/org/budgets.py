@@ -1,0 +1,51 @@
+"""Budgets that repositories share. No run can see another's ledger, so these are kept by halting."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+
+from lockstep.org.standard import Standard
+from lockstep.spec.policy import covers
+from lockstep_runtime.formats import Frozen
+from lockstep_runtime.ledger import day_of
+from lockstep_runtime.record import Record
+
+KEY = "shared-monthly-usd"
+
+
+class Budget(Frozen, frozen=True):
+    name: str
+    limit_usd: float
+    spent_usd: float
+    repositories: tuple[str, ...]
+    is_whole: bool  # False if a ledger could not be read, so more may have been spent
+
+    @property
+    def is_spent(self) -> bool:
+        return self.spent_usd >= self.limit_usd
+
+
+def month_of(records: Sequence[Record], today: date) -> float:
+    return sum(each.most_usd for each in records if day_of(each).replace(day=1) == today.replace(day=1))
+
+
+def budgets(
+    standard: Standard, names: Sequence[str], spent: Mapping[str, float], unsure: set[str]
+) -> list[Budget]:
+    """A policy's own is for every repository that has it as a layer."""
+    held = {name: {layer.address for layer in standard.with_teams(name)} for name in names}
+    groups = [
+        (layer.name, layer.node, [n for n in names if layer.address in held[n]])
+        for layer in standard.every_layer
+    ]
+    groups += [(name, team, [n for n in names if covers(team, n)]) for name, team in standard.teams]
+    return [
+        Budget(
+            name,
+            node.of(KEY),
+            round(sum(spent.get(n, 0) for n in members), 6),
+            tuple(members),
+            unsure.isdisjoint(members),
+        )
+        for name, node, members in groups
+        if node.get(KEY)
+    ]

@@ -1,0 +1,103 @@
+"""`org run`: one strategy in many repositories. Its state is in their ledgers, so it can be started again."""
+
+from dataclasses import dataclass
+
+from lockstep.changes import sides
+from lockstep.org.members import Hosted, Row
+from lockstep_runtime.forge.connect import on_api
+from lockstep_runtime.formats import digest, encode
+from lockstep_runtime.ledger import Ledger
+from lockstep_runtime.plan import Plan
+from lockstep_runtime.record import EXIT_ZERO, Record
+from lockstep_runtime.triggers.manual import campaign_key, input_problems
+from lockstep_runtime.write.recording import UNFINISHED
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How far one repository has come."""
+
+    member: Hosted
+    plan: Plan
+    tries: int  # that were sent
+    record: Record | None  # of the last try, once it has ended
+    spent_usd: float
+
+    @property
+    def is_running(self) -> bool:
+        return self.tries > 0 and self.record is None
+
+    @property
+    def fell_short(self) -> bool:
+        return self.record is not None and self.record.status not in EXIT_ZERO
+
+    @property
+    def most_usd(self) -> float:
+        return self.spent_usd + self.plan.limits.budget_usd * self.is_running
+
+    def row(self, why_not: str) -> Row:
+        name, record = self.member.name, self.record
+        if record is None:
+            return (
+                Row(name, "running", "it has left no record yet")
+                if self.tries
+                else Row(name, "deferred", why_not)
+            )
+        page = "pull" if self.plan.forge == "github" else "pulls"
+        link = f"{self.member.home}/{page}/{record.pull_request}" if record.pull_request else None
+        return Row(name, record.status, record.reason or record.summary.partition("\n")[0], link)
+
+
+@dataclass(frozen=True)
+class Campaign:
+    strategy: str
+    inputs: dict[str, str]
+    name: str = ""
+
+    @property
+    def id(self) -> str:
+        return self.name or digest(encode(sorted(self.inputs.items())))[:12]
+
+    def plan_in(self, member: Hosted) -> Plan | Row:
+        """The committed plan, or why this repository cannot take part."""
+        with member.opened() as (files, _):
+            side = sides.committed(files)
+        if (plan := side.plans.get(self.strategy)) is None:
+            return Row(member.name, "absent", f"it has no strategy {self.strategy}")
+        problems = input_problems(plan, self.inputs)
+        if not plan.on.manual:
+            problems.append(f"{self.strategy} has no `manual` trigger")
+        elif not any(
+            b" campaign: " in text for path, text in side.workflows.items() if path.endswith(plan.workflow)
+        ):
+            problems.append("an earlier lockstep compiled it; sync it first")
+        return Row(member.name, "failed", "; ".join(problems)) if problems else plan
+
+    def standing(self, member: Hosted, plan: Plan) -> Standing:
+        with member.switches() as (git, (remote,)):
+            ledger, tries = Ledger(git, remote), 0
+            ours = [r for r in ledger.survey()[0] if r.strategy == self.strategy and r.campaign]
+            ours = [r for r in ours if str(r.campaign).rpartition(".")[0] == self.id]
+            while ledger.holder(self._sent(tries + 1)) or any(
+                r.campaign == self._mark(tries + 1) for r in ours
+            ):
+                tries += 1
+            holder = ledger.holder(campaign_key(self.strategy, self._mark(tries)))
+        last = (r for r in ours if r.campaign == self._mark(tries) and holder in (None, r.run))
+        record = next((r for r in last if r.reason != UNFINISHED), None)
+        return Standing(member, plan, tries, record, sum(r.most_usd for r in ours))
+
+    def send(self, standing: Standing) -> None:
+        """A try that is sent twice is answered once, so it is noted only after it was sent."""
+        member, number = standing.member, standing.tries + (not standing.is_running)
+        forge = on_api(member.site.api, member.name)
+        inputs = self.inputs | {"campaign": self._mark(number)}
+        forge.dispatch(standing.plan.workflow, member.listed.default_branch or "HEAD", inputs)
+        with member.switches() as (git, (remote,)):
+            Ledger(git, remote).claim(self._sent(number), "org-run")
+
+    def _mark(self, number: int) -> str:
+        return f"{self.id}.{number}"
+
+    def _sent(self, number: int) -> str:
+        return f"sent-{campaign_key(self.strategy, self._mark(number))}"

@@ -1,0 +1,95 @@
+"""A campaign's waves: a few repositories are started, and followed to their end before the next few."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from lockstep.org.campaign import Campaign, Standing
+from lockstep.org.members import Hosted, Member, Row
+from lockstep_runtime.text.cutting import counted
+
+POLL_SECONDS = 15.0
+SPARE_MINUTES = 30  # for finding runners, installing, and the write job
+
+# Acts on the repositories with these names, or on all, and gives a row for each.
+Each = Callable[[Callable[[Member], Row], Sequence[str] | None], list[Row]]
+
+
+@dataclass
+class Waves:
+    campaign: Campaign
+    each: Each
+    note: Callable[[str], None]
+    standings: dict[str, Standing] = field(default_factory=dict)
+    others: dict[str, Row] = field(default_factory=dict)  # those that cannot take part
+    why_not: str = "this was a dry run"
+
+    @property
+    def most_usd(self) -> float:
+        return sum(each.most_usd for each in self.standings.values())
+
+    def rows(self) -> list[Row]:
+        rows = {name: each.row(self.why_not) for name, each in self.standings.items()} | self.others
+        return [rows[name] for name in sorted(rows)]
+
+    def survey(self) -> None:
+        def read(member: Member) -> Row:
+            assert isinstance(member, Hosted)
+            if isinstance(plan := self.campaign.plan_in(member), Row):
+                return plan
+            self.standings[member.name] = self.campaign.standing(member, plan)
+            return Row(member.name, "read")
+
+        self.others = {row.name: row for row in self.each(read, None) if row.state != "read"}
+
+    def run(self, size: int, budget_usd: float, retry: bool) -> None:
+        names = sorted(self.standings)
+        running = [name for name in names if self.standings[name].is_running]
+        waiting = [
+            n for n in names if not self.standings[n].tries or (retry and self.standings[n].fell_short)
+        ]
+        self._follow(self._start(running) if retry else running)
+        while wave := self._affordable(waiting, size, budget_usd):
+            self.note(f"starting {counted(len(wave), 'run')}; {len(waiting) - len(wave):,} wait")
+            self._follow(started := self._start(wave))
+            waiting = [name for name in waiting if name not in wave]
+            if all(self.standings[name].fell_short or self.standings[name].is_running for name in started):
+                self.why_not = "no run of the wave before it ended well; look at why, and start this again"
+                return
+        self.why_not = f"its run could pass the budget of ${budget_usd:g}"
+
+    def _affordable(self, waiting: list[str], size: int, budget_usd: float) -> list[str]:
+        wave: list[str] = []
+        left = budget_usd - self.most_usd
+        for name in waiting:
+            if len(wave) < size and (cost := self.standings[name].plan.limits.budget_usd) <= left:
+                wave, left = [*wave, name], left - cost
+        return wave
+
+    def _start(self, names: list[str]) -> list[str]:
+        def send(member: Member) -> Row:
+            before = self.standings[member.name]
+            # Counted even if the answer is lost, since the run may have started.
+            self.standings[member.name] = replace(
+                before, tries=before.tries + (not before.is_running), record=None
+            )
+            self.campaign.send(before)
+            return Row(member.name, "sent")
+
+        self.others |= {row.name: row for row in self.each(send, names) if row.state != "sent"}
+        return [name for name in names if name not in self.others]
+
+    def _follow(self, names: list[str]) -> None:
+        def look(member: Member) -> Row:
+            before = self.standings[member.name]
+            now = self.standings[member.name] = self.campaign.standing(before.member, before.plan)
+            if now.record:
+                row = now.row("")
+                self.note(f"{row.name}: {row.state} {row.pull_request or ''}".rstrip())
+            return Row(member.name, "read")
+
+        minutes = max((self.standings[name].plan.limits.minutes for name in names), default=0)
+        end = time.monotonic() + (minutes + SPARE_MINUTES) * 60
+        while (names := [n for n in names if self.standings[n].is_running]) and time.monotonic() < end:
+            time.sleep(POLL_SECONDS)
+            self.each(look, names)

@@ -1,0 +1,63 @@
+"""Finding a run's steps, and showing them."""
+
+import io
+import re
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import click
+
+from lockstep.local.orphans import steps_file
+from lockstep.reporting.merges import forge_of
+from lockstep_runtime.errors import BadInput, LockstepError
+from lockstep_runtime.git import Git
+from lockstep_runtime.job import steps
+from lockstep_runtime.job.steps import FILE_NAME, Step
+from lockstep_runtime.record import Record
+from lockstep_runtime.text.cutting import cut_middle
+from lockstep_runtime.text.log import inert_line
+
+MAX_BYTES = 200 << 20
+SHOWN_CHARACTERS = 1_500
+_OUR_TAG = re.compile(r"(?m)^</?untrusted-[0-9a-f]{16}.*\n?")
+
+
+def steps_of(git: Git, record: Record, given: str, env: Mapping[str, str]) -> list[Step]:
+    """From the artifact that was `given`, else from this clone, else from the forge."""
+    path = Path(given) if given else steps_file(git, record.run)
+    content = (path / FILE_NAME if path.is_dir() else path).read_bytes() if given or path.exists() else None
+    content = _downloaded(git, record, env) if content is None else content
+    if not content.startswith(b"PK"):
+        return steps.parse(content)
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)).open(FILE_NAME) as file:
+            return steps.parse(file.read(MAX_BYTES))
+    except (KeyError, zipfile.BadZipFile) as error:
+        raise BadInput(f"that artifact holds no readable {FILE_NAME}") from error
+
+
+def _downloaded(git: Git, record: Record, env: Mapping[str, str]) -> bytes:
+    forge = forge_of(git, env) if record.run.isdecimal() else None
+    listed = forge and forge.api.find(f"{forge.path}/actions/runs/{record.run}/artifacts")
+    for each in (listed.get("artifacts") or ()) if isinstance(listed, dict) else ():
+        if forge and each.get("name") == "handoff" and not each.get("expired"):
+            return forge.api.download(
+                f"{forge.api.url}{forge.path}/actions/artifacts/{each['id']}/zip", MAX_BYTES
+            )
+    raise LockstepError(
+        "neither this clone nor the forge gave that run's steps. Asking the forge takes LOCKSTEP_TOKEN; "
+        "or download the run's artifact `handoff`, and give it as --steps FILE"
+    )
+
+
+def shown(found: Sequence[Step]) -> str:
+    lines = [click.style("Steps", bold=True)]
+    for step in found:
+        title = inert_line(f"{step.stage}, turn {step.turn}: {step.name}")
+        lines.append(f"  {click.style(title, fg='red' if step.failed else 'cyan')}")
+        for mark, text in (("> ", step.given), ("", _OUR_TAG.sub("", step.result))):
+            lines += (
+                f"    {mark}{inert_line(row)}" for row in cut_middle(text, SHOWN_CHARACTERS).splitlines()
+            )
+    return "\n".join(lines if found else [*lines, "  none"])
