@@ -1,8 +1,9 @@
 """`org status` and `org report` over 1,000 repositories on the tests' fake GitHub: at most 11 times as long
 as over 100, and within GitHub's hourly rate limit.
 
-Each repository is compiled under a policy with teams and an exception, and has a ledger of 20 records, five of
-them with a pull request. Wall time of one run of each, the fake's own work included. `FILE` gets the page.
+Each repository is compiled under a policy with teams and an exception, and has a ledger of 20 records,
+five of them with a pull request. Wall time of one run of each, the fake's own work included. `FILE` gets
+the page.
 
 Usage: bench/org_scale.py [FILE]
 """
@@ -74,9 +75,7 @@ def timed(hub, count, *args):
     if done.returncode or json.loads(done.stdout).get("counts", {"current": count}) != {"current": count}:
         sys.exit(f"org {args[0]} failed: {done.stdout[:500]!r} {done.stderr[:500]!r}")
     git = len(hub.server.calls) - api
-    print(
-        f"{args[0]}, {count:,}: {seconds:.1f} s; {api:,} API calls, and {git / count:.1f} git requests for each"
-    )
+    print(f"{args[0]}, {count:,}: {seconds:.1f} s; {api:,} API calls; {git / count:.1f} git requests each")
     return seconds, api
 
 

@@ -85,7 +85,8 @@ def test_ten_repositories_and_two_teams(forgejo_site, monkeypatch):
     assert [name for name in names if plan_in(repos[name]).limits.turns == 7] == ["pay-a", "pay-b", "pay-c"]
 
     until = (NOW + timedelta(days=5)).date()
-    rules += f"exceptions:\n  - {{repositories: [etl], limits: {{budget-usd: 10}}, until: {until}, reason: Slow.}}\n"
+    granted = f"repositories: [etl], limits: {{budget-usd: 10}}, until: {until}, reason: Slow."
+    rules += f"exceptions:\n  - {{{granted}}}\n"
     org.set_budget(3, rules)
     rolled_out(org, repos)
     granted = plan_in(repos["etl"])
