@@ -66,9 +66,9 @@ class ScriptedModel:
         form = openai_forms.FORMS.get(http.path.partition("?")[0].rpartition("/")[2])
         with self._in_order:
             self.requests.append(request)
+            turn = self._next_turn(request, openai_forms.objections if form else objections)
         if "bedrock" in request.get("anthropic_version", ""):  # there the address asks for a stream
             request = request | {"stream": True}
-            turn = self._next_turn(request, openai_forms.objections if form else objections)
         if self._closing.wait(turn.get("wait", 0)):
             return
         is_streamed = "status" not in turn and request.get("stream", False)
