@@ -74,11 +74,11 @@ def main():
     from_cache, of_uncached = tokens["cache_read"] / prompt, record["cost_usd"] / uncached
     gaps = [later - earlier for earlier, later in pairwise(arrivals)]
     mean, early, late = (statistics.mean(part) for part in (gaps, gaps[5:20], gaps[-19:-4]))
-    print(f"input tokens read from cache: {from_cache:.1%} of {prompt:,} (target: at least 90%)")
+    print(f"input tokens read from cache: {from_cache:.1%} of {prompt:,} (target: at least 95%)")
     print(f"bill: ${record['cost_usd']:.2f}, {of_uncached:.1%} of ${uncached:.2f} (target: at most 25%)")
     print(f"a turn, with the scripted server's work: {mean * 1000:.0f} ms (target: under 100)")
     print(f"turns 6-20: {early * 1000:.0f} ms; turns 41-55: {late * 1000:.0f} ms (target: at most 1.5 times)")
-    return from_cache >= 0.9 and of_uncached <= 0.25 and mean < 0.1 and late <= 1.5 * early
+    return from_cache >= 0.95 and of_uncached <= 0.25 and mean < 0.1 and late <= 1.5 * early
 
 
 if __name__ == "__main__":

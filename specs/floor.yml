@@ -5,6 +5,7 @@ name: floor
 scan: warn
 mode: live
 network: host
+effort: max
 
 protect:
   # What a forge or a CI service runs

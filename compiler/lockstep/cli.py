@@ -33,6 +33,7 @@ COMMANDS = {
     "resume": "Answer a parked run and continue it.",
     "halt": "Stop every run, or let them start again.",
     "history": "List the ledger's records, or explain one.",
+    "memory": "List the notes that runs have kept, or remove one.",
     "recover": "Print the change in a hand-off that never reached the ledger.",
     "report": "Sum up endings, spend and proposals.",
     "inspect": "Show what a shared strategy could do.",

@@ -2,13 +2,25 @@
 
 from lockstep_runtime.formats import VERSION, Frozen
 from lockstep_runtime.plan import Limits, Model
-from lockstep_runtime.record import Amount, Count, Finding, Moment, ProofLevel, Receipt, Status, Tokens
+from lockstep_runtime.record import (
+    Amount,
+    Candidates,
+    Count,
+    Finding,
+    Moment,
+    ProofLevel,
+    Receipt,
+    Status,
+    Tokens,
+)
 
 FILE_NAME = "handoff.json"
 
 # How many of each one run may stage.
 MAX_TICKETS = 3
 MAX_REVIEW_COMMENTS = 30
+MAX_NOTES = 3
+MAX_NOTE = 500  # characters
 MAX_SUMMARY = 8_000  # characters
 
 
@@ -108,3 +120,5 @@ class HandOff(Frozen, frozen=True, kw_only=True, forbid_unknown_fields=True):
     labels: tuple[str, ...] = ()
     review: tuple[ReviewComment, ...] = ()
     pause: Pause | None = None
+    candidates: Candidates | None = None
+    remembered: tuple[str, ...] = ()

@@ -15,6 +15,7 @@ Context = Literal[
 ]
 ProviderKind = Literal["anthropic", "bedrock", "vertex", "compatible", "openai", "openai-compatible"]
 Network = Literal["host", "loopback", "none"]
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
 Until = Literal["answer", "tests-fail", "tests-pass", "tests-mended", "score-improves"]
 Write = Literal["none", "tests", "source", "code", "any"] | tuple[str, ...]
 
@@ -26,7 +27,10 @@ OUTPUT_TOOLS: dict[str, Output] = {
     "add_labels": "labels",
     "review_comment": "review",
 }
-TOOLS = (*READING_TOOLS, *EDITING_TOOLS, *COMMAND_TOOLS, "ask_person", "conclude", *OUTPUT_TOOLS)
+TOOLS = (
+    *(*READING_TOOLS, *EDITING_TOOLS, "restore_file", *COMMAND_TOOLS),
+    *("ask_person", "conclude", "remember", *OUTPUT_TOOLS),
+)
 
 
 class _Part(Frozen, frozen=True, rename="kebab", forbid_unknown_fields=True):
@@ -51,9 +55,6 @@ class Limits(_Part, frozen=True):
     daily_usd: Annotated[float, Limit("US dollars for the repository in one UTC day.", 1000.0, zero=True)] = (
         50.0
     )
-    monthly_usd: Annotated[
-        float, Limit("US dollars for the repository in one UTC month.", 31_000.0, zero=True, asked=False)
-    ] = 31_000.0
     minutes: Annotated[float, Limit("Time for one run.", 300.0)] = 30.0
     attempts: Annotated[int, Limit("Tickets that a failing fix may file.", 10, zero=True)] = 3
     files: Annotated[int, Limit("Files in one change.", 200, zero=True, asked=False)] = 200
@@ -62,6 +63,9 @@ class Limits(_Part, frozen=True):
     ] = 4096
     approval_hours: Annotated[float, Limit("How long a label counts as approval.", 24.0, asked=False)] = 24.0
     max_open: Annotated[int, Limit("A strategy's open proposals.", 1000, zero=True, asked=False)] = 1000
+    monthly_usd: Annotated[
+        float, Limit("US dollars for the repository in one UTC month.", 31_000.0, zero=True, asked=False)
+    ] = 31_000.0
     memory_mb: Annotated[int, Limit("Memory of one command in the sandbox.", 1_048_576, asked=False)] = 16_384
     processes: Annotated[int, Limit("Processes and threads of one command.", 65_536, asked=False)] = 8_192
     disk_mb: Annotated[int, Limit("What one command may write to disk.", 1_048_576, asked=False)] = 20_480
@@ -157,6 +161,11 @@ class Stage(_Part, frozen=True):
     checks: tuple[str, ...] = ()
     change: Literal["required", "optional"] = "required"
     repeat: int = 1  # how many runs of the suite must all pass
+    effort: Effort | None = None
+
+    @property
+    def makes_a_fix(self) -> bool:
+        return self.write != "none" and self.until not in ("answer", "tests-fail")
 
 
 class Project(_Part, frozen=True):
@@ -264,7 +273,11 @@ class Plan(_Part, frozen=True, kw_only=True):
     limits: Limits = Limits()
     model: str
     fallback: tuple[str, ...] = ()
-    models: dict[str, Model]  # every model that `model`, `fallback` or a stage names
+    escalate: str | None = None  # the model that takes over after a miss
+    effort: Effort | None = None  # for a stage with none of its own; None leaves it to the provider
+    candidates: int = 1
+    memory: bool = False
+    models: dict[str, Model]  # every model that the plan names
     allow_models: tuple[str, ...] | None = None  # policy's `models`, for a run parked on another model
     provider: Provider = Provider()
     engine: EngineChoice = EngineChoice()
@@ -323,6 +336,13 @@ class Plan(_Part, frozen=True, kw_only=True):
     def branch_for(self, run: str, ticket: int | None) -> str:
         name = re.sub(r"[^A-Za-z0-9_-]", "-", run)
         return f"{self.proposals.branch_prefix}{self.strategy}/{f'{ticket}-' if ticket else ''}{name}"
+
+    @property
+    def contested(self) -> Stage | None:
+        """The stage that several candidates do side by side."""
+        return (
+            next((s for s in reversed(self.stages) if s.makes_a_fix), None) if self.candidates > 1 else None
+        )
 
     @property
     def runs_tests(self) -> bool:

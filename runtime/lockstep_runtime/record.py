@@ -66,6 +66,35 @@ class Receipt(Frozen, frozen=True):
     score: float | None = None
 
 
+Ground = Literal["none", "proven", "proof", "tests", "score", "size", "first"]
+GROUNDS: dict[Ground, str] = {
+    "none": "none was proven",
+    "proven": "it alone was proven",
+    "proof": "its proof is the strongest",
+    "tests": "it passes the most of the other candidates' new tests",
+    "score": "its score is the best",
+    "size": "its change is the smallest of those that did equally well",
+    "first": "it is the first of several equals",
+}
+
+
+class Candidates(Frozen, frozen=True):
+    """How many tries a stage had, and what set apart the one that was kept."""
+
+    tried: Count
+    proven: Count
+    picked: Count  # from 1
+    why: Ground
+
+    @property
+    def account(self) -> str:
+        if not self.proven:
+            return f"{self.tried} candidates were tried, and {GROUNDS[self.why]}."
+        proven = f"{self.proven} {'was' if self.proven == 1 else 'were'} proven"
+        won = f"Number {self.picked} won: {GROUNDS[self.why]}."
+        return f"{self.tried} candidates were tried, and {proven}. {won}"
+
+
 class Record(Frozen, frozen=True, kw_only=True):
     version: int = VERSION
     run: str
@@ -105,6 +134,7 @@ class Record(Frozen, frozen=True, kw_only=True):
     url: str | None = None
     campaign: str | None = None  # the `org run` that started it
     lockstep: str = ""  # the version that wrote it
+    candidates: Candidates | None = None
 
     @property
     def own_usd(self) -> float:

@@ -105,6 +105,10 @@ JUDGES: dict[str, Judge] = {
     "on.authors": lambda old, new: _allow_list(old or None, new or None),
     "on.inputs": lambda old, new: _grants(old, new) or "changed",
     "context": _grants,
+    **_each(_unless_removed, "", "escalate memory"),
+    "candidates": _higher,
+    "effort": _scale(None, *SCALES["effort"]),
+    "stages.*.effort": lambda old, new: _scale(*SCALES["effort"])(old, new) if old and new else "looser",
     "lapses": lambda old, new: _looser_if(bool(old)),  # one that ends later, or never, grants more
     "sandbox.branch-setup": _unless_removed,
     "stages.*.repeat": _lower,

@@ -83,7 +83,7 @@ def command(
     checkout = Git.around(Path.cwd())
     plan = _plan(checkout.path, strategy)
     if not live:  # the real commit is played through lockstep's own tools
-        plan = replace(plan, engine=EngineChoice())
+        plan = replace(plan, engine=EngineChoice(), candidates=1, escalate=None)
     if not checkout.resolve("HEAD^{commit}"):
         raise BadInput("this repository has no commit yet, so there is nothing to backtest")
     if not bare and _lacks_loopback(plan):

@@ -87,6 +87,7 @@ def _reach(on: Triggers, reach: dict[str, Any]) -> dict[str, list[str]]:
         "Reads": [
             "every file of the repository, and the ticket or pull request with its comments",
             _listing("from the forge", reach["reads"]["context"]),
+            "the notes of earlier runs, and why proposals were closed" * reach["reads"]["memory"],
             *(f"the skill {name}: {', '.join(files)}" for name, files in reach["reads"]["skills"].items()),
         ],
         "Runs": [f"in the sandbox, with network {runs['network']}:", *_commands(runs)]
@@ -103,6 +104,7 @@ def _reach(on: Triggers, reach: dict[str, Any]) -> dict[str, list[str]]:
         "Spends": [
             f"${limits['budget-usd']}, {limits['turns']} turns and {limits['minutes']} minutes a run",
             f"up to {spends['runs-per-approval']} runs for one approval" * (spends["runs-per-approval"] > 1),
+            f"{spends['candidates']} candidates share that" * (spends["candidates"] > 1),
             f"no run starts once the repository has spent ${limits['daily-usd']} in a day",
             _listing("models", spends["models"]),
         ],

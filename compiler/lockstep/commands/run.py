@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import click
@@ -36,6 +37,9 @@ from lockstep_runtime.triggers.manual import input_problems
 )
 @click.option("--tag", metavar="NAME", help="Stand in for this tag being pushed.")
 @click.option("--since", metavar="REV", help="Stand in for a push of the commits after this one.")
+@click.option(
+    "--interactive", is_flag=True, help="Watch each step, answer and interject, and review the diff."
+)
 @input_option
 @no_sandbox_option
 @json_option
@@ -49,6 +53,7 @@ def command(
     ci_log: Path | None,
     tag: str | None,
     since: str | None,
+    interactive: bool,
     inputs: dict[str, str],
     bare: bool,
     as_json: bool,
@@ -59,8 +64,14 @@ def command(
     """
     if ticket_file and number:
         raise click.UsageError("give --ticket-file or --ticket, not both")
+    if interactive and not (sys.stdin.isatty() and sys.stderr.isatty()):
+        raise click.UsageError("--interactive needs a terminal")
     git = Git.around(Path.cwd())
     plan = plan_for(git.path, name)
+    if case_file and (interactive or plan.contested):
+        raise click.UsageError(
+            "a case holds one model's turns, so --record takes no --interactive or `candidates`"
+        )
     ticket = read_ticket(ticket_file) if ticket_file else number
     if ticket is None and not comment and all(trigger.needs_ticket for trigger, _ in chosen(plan.on)):
         raise click.UsageError(f"{name} works on a ticket: give --ticket-file FILE or --ticket N")
@@ -71,6 +82,13 @@ def command(
     log = ci_log.read_text("utf-8-sig", errors="replace") if ci_log else None
     options = RunOptions(ticket, publish, comment=comment, ci_log=log, tag=tag, since=since, inputs=inputs)
     job = local_job(git, plan, options, show_note)
+    if interactive:
+        from lockstep.commands.common.terminal import attended
+
+        with attended(job.plan.limits) as terminal:
+            record = run_job(job, terminal.show, bare, person=terminal)
+        finish(job, record, as_json)
+        return
     if case_file is None:
         finish(job, run_job(job, show_progress, bare), as_json)
         return

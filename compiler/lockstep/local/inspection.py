@@ -70,6 +70,7 @@ def _settings(plan: Plan) -> dict[str, Any]:
         "mode": plan.mode,
         "network": plan.sandbox.network,
         "model": plan.model,
+        "effort": plan.effort or "default",
         "engine": plan.engine.kind,
     }
 
@@ -96,13 +97,18 @@ def reach(plan: Plan) -> dict[str, Any]:
     commands += [check for stage in plan.stages for check in stage.checks]
     if commands and plan.project.build:
         commands.insert(0, plan.project.build)
-    models = [plan.model, *plan.fallback, *filter(None, (stage.model for stage in plan.stages))]
+    models = [
+        plan.model,
+        *plan.fallback,
+        *filter(None, [*(stage.model for stage in plan.stages), plan.escalate]),
+    ]
     return {
         "on": msgspec.to_builtins(plan.on) | {"strangers": plan.on.open_to_strangers},
         "tools": tools,
         "reads": {
             "skills": {skill.name: list(skill.files) for skill in plan.skills},
             "context": plan.context,
+            "memory": plan.memory,
         },
         "runs": {
             "engine": plan.engine.kind,
@@ -123,6 +129,7 @@ def reach(plan: Plan) -> dict[str, Any]:
         "spends": {
             "models": list(dict.fromkeys(models)),
             "limits": msgspec.to_builtins(plan.limits),
+            "candidates": plan.candidates,
             "runs-per-approval": 1 + plan.limits.attempts * starts_attempts(plan),
         },
     }

@@ -31,6 +31,7 @@ from lockstep_runtime.record import Record
 from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.work.job import work
 from lockstep_runtime.work.model.conversation import Json
+from lockstep_runtime.work.person import Person
 from lockstep_runtime.work.state import Progress
 from lockstep_runtime.write.job import write
 
@@ -137,9 +138,19 @@ def local_job(git: Git, plan: Plan, options: RunOptions, note: Callable[[str], N
 
 
 def run_job(
-    job: Job, show: Callable[[Progress], None], bare: bool = False, transcript: Transcript | None = None
+    job: Job,
+    show: Callable[[Progress], None],
+    bare: bool = False,
+    transcript: Transcript | None = None,
+    person: Person | None = None,
 ) -> Record:
     transcript = transcript or Transcript()
+    person, steps_file = person or Person(), orphans.steps_file(job.git, job.run)
+
+    def on_step(step: steps.Step) -> None:
+        steps.append(steps_file, step)
+        person.see(step)
+
     with holding(STOPS), orphans.journal(job) as journal:
         save = partial(artifact.save, journal)
         handoff = transcript.handoff = work(
@@ -148,7 +159,8 @@ def run_job(
             show=show,
             bare=bare,
             hear=transcript.hear,
-            on_step=partial(steps.append, orphans.steps_file(job.git, job.run)),
+            on_step=on_step,
+            person=person,
         )
         try:
             # The hand-off crosses as bytes, so that the write job admits it exactly as it would in CI.

@@ -68,6 +68,7 @@ def explain(record: Record, resumed_by: str | None = None) -> str:
     ]
     sections = {
         "Summary": _paragraph(record.summary),
+        "Candidates": _paragraph(record.candidates.account if record.candidates else ""),
         "Receipts": _receipts(record.receipts),
         "Findings": [
             f"  {finding.severity:<7}  {inert_line(_finding(finding))}" for finding in record.findings

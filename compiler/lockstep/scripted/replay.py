@@ -47,7 +47,8 @@ def replay(
         env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), env.get("PATH", os.defpath)])
     with ScriptedModel(turns) as model, mock.patch.dict(os.environ, env, clear=True):
         plan = msgspec.structs.replace(job.plan, provider=Provider("compatible", model.url, secret=None))
-        plan = msgspec.structs.replace(plan, engine=EngineChoice())  # a script calls lockstep's own tools
+        # A script is one model's calls of lockstep's own tools.
+        plan = msgspec.structs.replace(plan, engine=EngineChoice(), candidates=1)
         return run_job(replace(job, plan=plan), show, bare, transcript)
 
 

@@ -67,8 +67,8 @@ class ScriptedModel:
         with self._in_order:
             self.requests.append(request)
             turn = self._next_turn(request, openai_forms.objections if form else objections)
-        if "bedrock" in request.get("anthropic_version", ""):  # there the address asks for a stream
-            request = request | {"stream": True}
+        if "anthropic_version" in request:  # on Bedrock, the address asks for a stream
+            request = {"stream": True} | request
         if self._closing.wait(turn.get("wait", 0)):
             return
         is_streamed = "status" not in turn and request.get("stream", False)

@@ -9,7 +9,7 @@ from lockstep.spec import reading, shapes
 from lockstep.spec import words as w
 from lockstep.spec.reading import Node
 from lockstep.spec.shapes import Choice, Either, Flag, Keys, Many, Named, Number, Schema, Table
-from lockstep_runtime.plan import LIMITS, Context, ForgeKind, Network, Output, ProviderKind, Until
+from lockstep_runtime.plan import LIMITS, Context, Effort, ForgeKind, Network, Output, ProviderKind, Until
 from lockstep_runtime.triggers import TRIGGERS
 
 VERSION = 1
@@ -19,6 +19,7 @@ _COUNT = Number(whole=True)
 _DOLLARS = Number(zero=True)
 _OUTPUT = Choice("an output", *get_args(Output))
 _CONTEXT = Choice("a kind of context", *get_args(Context))
+_EFFORT = Choice("an effort", *get_args(Effort))
 _NETWORK = Choice("a network", *get_args(Network))
 _PROVIDER_KIND = Choice("a kind of provider", *get_args(ProviderKind))
 # Each could swap the runtime, or send the code or the key to another address.
@@ -97,6 +98,7 @@ _STAGE = Table(
         "change": (Choice("a choice", "required", "optional"), "With `optional`, no change is a success."),
         "repeat": (_COUNT, "How many runs of the suite must all pass."),
         "model": (w.MODEL, "A model for this stage alone."),
+        "effort": (_EFFORT, "An effort for this stage alone."),
         "tools": (Many(w.TOOL), "Offer only these tools."),
         "checks": (Many(w.COMMAND, commas=True), "Commands that must pass, such as a linter."),
     },
@@ -227,6 +229,7 @@ _SURROUNDINGS: Keys = {
 _PREFERENCES: Keys = {
     "model": (w.MODEL, "The model."),
     "fallback": (Many(w.MODEL), "Models to try, in order, when it is unavailable."),
+    "escalate": (w.MODEL, "A stronger model, which takes over after a miss."),
     "instructions": (w.TEXT, "Added to every stage's prompt."),
     "skills": (Many(w.SOURCE), "Folders that hold a SKILL.md."),
     "score": (w.COMMAND, "Prints the number that `until: score-improves` compares."),
@@ -236,6 +239,7 @@ _BOUNDS: Keys = {
     "limits": (_LIMITS, "Ceilings in a policy or at the top of a spec; elsewhere, what is asked for."),
     "scan": (Choice("a scan level", "warn", "block"), "What a suspected prompt injection does."),
     "mode": (Choice("a mode", "live", "shadow"), "A shadow run writes nothing but the ledger."),
+    "effort": (_EFFORT, "How hard the model thinks. A ceiling in a policy or at the top of a spec."),
 }
 _PROHIBITIONS: Keys = {
     "deny-tools": (Many(w.TOOL), "Tools that no stage gets."),
@@ -249,8 +253,11 @@ _CEILINGS: Keys = {
     "allow-engines": (Many(Choice("an engine", *_ENGINES, "command")), "The only engines allowed."),
     "allow-hosts": (Many(w.HOST), "The only hosts allowed under `sandbox.hosts`."),
     "allow-triggers": (Many(Choice("a trigger", *(t.key for t in TRIGGERS))), "The only triggers allowed."),
-    "allow-context": (Many(_CONTEXT), "The only context allowed."),
-    "allow-outputs": (Many(_OUTPUT), "The only outputs allowed."),
+    "allow-context": (
+        Many(Choice("a kind of context", *get_args(Context), "memory")),
+        "The only context allowed.",
+    ),
+    "allow-outputs": (Many(Choice("an output", *get_args(Output), "memory")), "The only outputs allowed."),
     "allow-actions": (Many(w.ACTION_NAME), "The only actions allowed under `before`."),
     "allow-secrets": (Many(w.SECRET), "The only secrets that a spec may name."),
     "allow-mcp": (Many(w.MCP_TOOL), "The only MCP tools allowed, each as SERVER__TOOL."),
@@ -268,6 +275,8 @@ _WORK: Keys = {
     "context": (Many(_CONTEXT), "What the runtime fetches for the model."),
     "outputs": (Many(_OUTPUT), "What a run may write to the forge."),
     "labels": (Many(w.LABEL), "The labels that the `labels` output may apply."),
+    "candidates": (_COUNT, "How many tries the fixing stage gets, side by side. The proof picks one."),
+    "memory": (Flag(), "Keep the model's notes about the repository, and offer them to later runs."),
     "mcp": (Named(w.SERVER, _MCP_SERVER), "MCP servers, by name."),
 }
 

@@ -9,7 +9,7 @@ from lockstep.bundled import DATA
 from lockstep.diagnostics import closest, quoted
 from lockstep.spec.reading import Node
 from lockstep.spec.request import Request
-from lockstep_runtime.plan import Model, Price, Provider
+from lockstep_runtime.plan import Effort, Model, Price, Provider
 
 MODEL_KEY = "ANTHROPIC_API_KEY"
 OPENAI_KEY = "OPENAI_API_KEY"
@@ -79,6 +79,11 @@ def model_of(request: Request) -> str:
     return str(request.node.of("model", catalogue().default))
 
 
+def effort_of(request: Request, held: Effort) -> Effort | None:
+    """`held` is the request under its ceiling. With neither, the provider or the engine chooses."""
+    return held if request.node.get("effort") or request.rules["effort"].value != "max" else None
+
+
 def models_of(request: Request) -> dict[str, Model]:
     """Every model that a run could call."""
     node, known = request.node, catalogue().models
@@ -88,6 +93,7 @@ def models_of(request: Request) -> dict[str, Model]:
     ]
     prices = [found for provider in providers if (found := provider.get("prices"))]
     others = [*node.each("fallback"), *filter(None, (stage.get("model") for stage in node.each("stages")))]
+    others += filter(None, [node.get("escalate")])
     models = {}
     for name, item in [(model_of(request), node.get("model")), *((item.value, item) for item in others)]:
         request.check_allowed("models", "model", item, name)

@@ -20,7 +20,12 @@ DEFAULT = "default"  # the origin of a value that nobody set
 # These stand for other origins wherever a value is explained.
 RESERVED_NAMES = ("floor", DEFAULT, SPEC)
 # From loosest to strictest.
-SCALES = {"scan": ("warn", "block"), "mode": ("live", "shadow"), "network": ("host", "loopback", "none")}
+SCALES = {
+    "scan": ("warn", "block"),
+    "mode": ("live", "shadow"),
+    "network": ("host", "loopback", "none"),
+    "effort": ("max", "xhigh", "high", "medium", "low"),
+}
 CEILINGS = (*(f"limits.{key}" for key in LIMITS), *SCALES)
 ALLOW_LISTS = (
     *("models", "allow-providers", "allow-outputs", "allow-actions", "allow-secrets", "allow-mcp"),

@@ -16,7 +16,7 @@ from lockstep_runtime.plan import LIMITS, Limits, Triggers
 
 _MERGED = ("limits", "env", "sandbox", "services", "mcp", "proposals")
 _UNSET = {f"limits.{key}": value for key, value in msgspec.to_builtins(Limits()).items()}
-_UNSET |= {"scan": "warn", "mode": "live", "network": "loopback"}
+_UNSET |= {"scan": "warn", "mode": "live", "network": "loopback", "effort": "high"}
 # A strategy that is silent about the others takes their ceilings, so there is nothing to lower.
 _ALWAYS_ASKED = {f"limits.{key}" for key, limit in LIMITS.items() if limit.asked}
 
@@ -133,7 +133,7 @@ def under_ceilings(request: Request) -> tuple[dict[str, Any], dict[str, str], di
             cause = f"{request.name} asks for {key} {shown(asked)}; {ceiling.origin} "
             verb = "tightens" if key in policy.SCALES else "lowers"
             request.note(node, f"{cause}{verb} it to {shown(ceiling.value)}")
-        elif origins[key].endswith(" defaults") or (key == "network" and node is None):
+        elif origins[key].endswith(" defaults") or (key in ("network", "effort") and node is None):
             _note_mistaken_request(request, key, values[key])
     return values, origins, lowered
 

@@ -124,6 +124,8 @@ def _plan(
     values, origins, asked = under_ceilings(request)
     origins |= {key: request.origin(node.get(key)) for key in _TRACED}
     origins |= {key: rules[key].origin for key in ("deny-tools", "protect", "ticket-labels") if key in rules}
+    if models.effort_of(request, values["effort"]) is None:
+        del origins["effort"]
     on = triggers.triggers_of(request, named)
     outputs = stages.outputs_of(request, on)
     servers = stages.servers_of(request, on)
@@ -147,6 +149,10 @@ def _plan(
         limits=_limits(values),
         model=model,
         fallback=tuple(name for name in dict.fromkeys(node.of("fallback", ())) if name != model),
+        escalate=node.of("escalate"),
+        effort=models.effort_of(request, values["effort"]),
+        candidates=stages.candidates_of(request, planned),
+        memory=stages.has_memory(request),
         models=models.models_of(request),
         allow_models=tuple(sorted(rules["models"].value)) if "models" in rules else None,
         provider=provider,

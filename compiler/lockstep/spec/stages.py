@@ -5,6 +5,7 @@ import re
 import msgspec
 
 from lockstep.diagnostics import quoted, suggest
+from lockstep.spec.policy import is_looser
 from lockstep.spec.reading import Node
 from lockstep.spec.request import Request
 from lockstep_runtime.plan import (
@@ -12,6 +13,7 @@ from lockstep_runtime.plan import (
     EDITING_TOOLS,
     OUTPUT_TOOLS,
     TOOLS,
+    Effort,
     McpServer,
     Output,
     Stage,
@@ -20,6 +22,7 @@ from lockstep_runtime.plan import (
 from lockstep_runtime.triggers import chosen
 
 MAX_REPEATS = 40
+MAX_CANDIDATES = 8
 _STRANGERS = "anyone can open an issue or a pull request, so a strategy that starts on one"
 _USE_A_LABEL = "remove it, or start the strategy with `on: {label: NAME}` alone"
 
@@ -72,7 +75,7 @@ def stages_of(
     for number, node in enumerate(request.node.each("stages"), 1):
         stage = msgspec.convert({"name": f"stage-{number}", "prompt": ""} | node.data, Stage)
         tools = _tools(request, node, known, _withheld(request, stage, on, outputs))
-        stage = msgspec.structs.replace(stage, tools=tools)
+        stage = msgspec.structs.replace(stage, tools=tools, effort=_effort(request, node.get("effort")))
         _check_order(request, node, stage, stages)
         _check_commands(request, node, stage, on)
         _check_writing(request, node, stage, outputs)
@@ -81,6 +84,35 @@ def stages_of(
         cause = f"no stage of `{request.name}` may change a file, so there is never a pull request"
         request.log.missing(request.entry.key, cause, "give a stage `write`, or drop that output", "warning")
     return tuple(stages)
+
+
+def _effort(request: Request, node: Node | None) -> Effort | None:
+    ceiling = request.rules["effort"]
+    if node and is_looser("effort", node.value, ceiling.value):
+        cause = (
+            f"{request.name} asks for effort {node.value}; {ceiling.origin} tightens it to {ceiling.value}"
+        )
+        request.note(node, cause)
+        node = node.holding(ceiling.value)
+    return node.value if node else None
+
+
+def candidates_of(request: Request, stages: tuple[Stage, ...]) -> int:
+    node, count = request.node.get("candidates"), int(request.node.of("candidates", 1))
+    if count > MAX_CANDIDATES:
+        request.error(node, "each candidate needs a workspace of its own", f"write {MAX_CANDIDATES} at most")
+    elif count > 1 and not any(stage.makes_a_fix for stage in stages):
+        cause = f"no stage of `{request.name}` makes a change that tests prove, so nothing could pick one"
+        request.log.missing(request.place(node), cause, "remove it, or give a stage `until: tests-pass`")
+    return count
+
+
+def has_memory(request: Request) -> bool:
+    """Notes are written for later runs and read by them, so both lists have a say."""
+    if is_asked := bool(request.node.of("memory", False)):
+        for key, what in (("allow-outputs", "output"), ("allow-context", "context")):
+            request.check_allowed(key, what, request.node.get("memory"), "memory")
+    return is_asked
 
 
 def _withheld(
@@ -93,7 +125,12 @@ def _withheld(
         if output not in outputs
     }
     if stage.write == "none":
-        withheld |= dict.fromkeys(EDITING_TOOLS, ("this stage may change no file", "give it `write`"))
+        no_file = "this stage may change no file", "give it `write`"
+        withheld |= dict.fromkeys((*EDITING_TOOLS, "restore_file"), no_file)
+    elif (denied := request.rules.get("deny-tools")) and denied.value & {"write_file", "delete_file"}:
+        withheld["restore_file"] = (f"it writes and deletes files, which {denied.origin} denies", "remove it")
+    if not request.node.of("memory", False):
+        withheld["remember"] = ("`remember` has nowhere to keep a note", "add `memory: true`")
     if all(each.of("write", "none") == "none" for each in request.node.each("stages")):
         withheld["conclude"] = ("no stage may change a file, so an answer says as much", "remove it")
     if not request.node.get("test"):
@@ -103,6 +140,7 @@ def _withheld(
     if not request.node.each("context") and "review" not in outputs:
         withheld["read_context"] = ("`read_context` has nothing to read", "list some under `context`")
     if not any(trigger.by_writer for trigger, _ in chosen(on)):
+        withheld["remember"] = ("only a run that a writer approved keeps notes", "add a `label` trigger")
         withheld["ask_person"] = ("nothing could resume a parked run", "add a `label` or `manual` trigger")
     if on.open_to_strangers:
         withheld |= dict.fromkeys(COMMAND_TOOLS, (f"{_STRANGERS} cannot run commands", _USE_A_LABEL))

@@ -47,6 +47,9 @@ def grants(plan: Plan) -> dict[str, dict[str, Permission]]:
     for name in plan.context:
         for scope in _CONTEXT_SCOPES.get(name, ()):
             work.setdefault(scope, Permission("read", f"the context `{name}`"))
+    if plan.memory and plan.proposes:
+        work.setdefault("pull-requests", Permission("read", "why earlier proposals were closed"))
+        work.setdefault("issues", Permission("read", "the comments on those"))
     if plan.counts_proposals:
         work.setdefault("pull-requests", Permission("read", "count the open proposals"))
     if plan.provider.needs_id_token:

@@ -98,6 +98,7 @@ def _rules(plan: Plan) -> list[str]:
     rules = {f"limits.{key}": number for key, number in msgspec.to_builtins(plan.limits).items()}
     rules |= {"model": plan.model, "scan": plan.scan, "mode": plan.mode}
     rules |= {"engine": plan.engine.kind} if plan.engine.is_foreign else {}
+    rules |= {"effort": plan.effort} if plan.effort else {}
     by_source: dict[str, list[str]] = {}
     for key, rule in rules.items():
         asked = f" (asked {shown(plan.asked[key])})" if key in plan.asked else ""

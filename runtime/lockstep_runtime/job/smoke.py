@@ -22,5 +22,10 @@ def plan_for(plan: Plan) -> Plan:
     until = "tests-pass" if plan.runs_tests and is_offered else "answer"
     stage = Stage("smoke", "", (f"/{PATH}",) if is_offered else "none", until)  # type: ignore[arg-type]
     return replace(
-        plan, engine=EngineChoice("smoke"), stages=(stage,), mcp=(), limits=replace(plan.limits, attempts=0)
+        plan,
+        engine=EngineChoice("smoke"),
+        stages=(stage,),
+        mcp=(),
+        candidates=1,
+        limits=replace(plan.limits, attempts=0),
     )

@@ -33,7 +33,7 @@ def read_go(output: str) -> SuiteReport | None:
     tests = []
     for (package, name), outcome in ended.items():
         if name:
-            message = "".join(said[package, name])[:MESSAGE_CHARACTERS] if outcome == "failed" else ""
+            message = "".join(said[package, name])[:MESSAGE_CHARACTERS] if outcome != "passed" else ""
             top, slash, _ = name.partition("/")
             tests.append(
                 Test(f"{package}::{name}", outcome, top, f"{package}::{top}{slash}", package, message)

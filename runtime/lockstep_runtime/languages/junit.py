@@ -91,6 +91,8 @@ def _junit_test(case: Element, suites: tuple[str, ...], root: Path) -> Test:
     problems = [child for child in case if child.tag in _PROBLEMS]
     outcome = _outcome(case, bool(problems))
     message = "\n".join((child.text or "").strip() or child.get("message", "") for child in problems)
+    if outcome == "skipped" and (skip := case.find("skipped")) is not None:
+        message = skip.get("message") or (skip.text or "").strip()
     name, file, owner = (case.get(key, "").replace(f"{root}/", "") for key in ("name", "file", "classname"))
     # Node calls every class "test", and tells tests apart by their nested suites.
     scope = [file, *suites] if owner in ("", "test", name) else [owner]

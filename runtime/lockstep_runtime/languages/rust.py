@@ -33,6 +33,7 @@ def read_cargo(output: str) -> SuiteReport | None:
             name = re.sub(r" \(line \d+\)", "", found[1])
             short = name.split(" - ")[0].split("::")[-1]
             message = messages.get(found[1].removesuffix(" - should panic"), "")[:MESSAGE_CHARACTERS]
+            message = message or line.partition("... ignored, ")[2]
             tests.append(Test(f"{unit}::{name}", outcomes[found[2]], short, f"{unit}::{name}", unit, message))
     return SuiteReport("cargo", tuple(tests), crashed) if targets else None
 

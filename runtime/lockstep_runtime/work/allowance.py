@@ -16,7 +16,11 @@ from lockstep_runtime.work.state import State
 def carry_on(plan: Plan, parked: Parked, state: State) -> Plan:
     """Start `state` where the parked run stopped, and return the plan under the tighter of each limit."""
     record, pause = parked.record, parked.pause
-    state.turns, state.budget.tokens, state.budget.cost_usd = record.turns, record.tokens, record.cost_usd
+    state.budget.turns, state.budget.tokens, state.budget.cost_usd = (
+        record.turns,
+        record.tokens,
+        record.cost_usd,
+    )
 
     model = plan.models.get(record.model, pause.model)
     if model is None or (plan.allow_models is not None and record.model not in plan.allow_models):

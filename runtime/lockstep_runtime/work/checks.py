@@ -33,23 +33,38 @@ class Checker:
         self.checkpoint()
 
     def check(self, stage: Stage) -> Miss | None:
-        state = self.state
         self.announce(f"checking: {stage.until}")
-        if problems := diff_problems(self.plan, stage, self.workspace, state):
-            miss: Miss | None = Miss(
-                "; ".join(problems[:NAMED_PROBLEMS]), "Undo what this stage may not change."
-            )
-        elif state.tree == self.workspace.base_tree and stage.change == "optional":
-            miss = None
-        elif state.tree == self.workspace.base_tree and self._change_is_due(stage):
-            miss = Miss("no file was changed, and this stage needs a change", "")
-        else:
-            miss = self.prover.check(stage, state.stage_start, state.tree)
+        miss = self._miss(stage)
         self.announce(f"not met: {miss.reason}" if miss else f"met: {stage.until}")
         self.log(
             "check", stage.until, f"{miss.reason}\n\n{miss.output}".strip() if miss else "met", bool(miss)
         )
         return miss
+
+    def foresee(self) -> str:
+        """What the check of the present stage would say. Its runs are kept, so the real one costs no more."""
+        stage, prover = self.plan.stages[len(self.state.finished)], self.prover
+        if stage.repeat > 1 or not prover.suite.known(self.state.tree) or prover.seconds_before_check() < 0:
+            return ""
+        rewind = prover.mark()
+        try:
+            miss, proof = self._miss(stage), prover.proof()
+        finally:
+            rewind()
+        if miss:
+            return f"The stage's check would not pass: {miss.reason}."
+        weak = f" The proof would be weak: {' '.join(proof.doubts)}" * (proof.level == "weak")
+        return f"The stage's check would pass.{weak}"
+
+    def _miss(self, stage: Stage) -> Miss | None:
+        state = self.state
+        if problems := diff_problems(self.plan, stage, self.workspace, state):
+            return Miss("; ".join(problems[:NAMED_PROBLEMS]), "Undo what this stage may not change.")
+        if state.tree == self.workspace.base_tree and stage.change == "optional":
+            return None
+        if state.tree == self.workspace.base_tree and self._change_is_due(stage):
+            return Miss("no file was changed, and this stage needs a change", "")
+        return self.prover.check(stage, state.stage_start, state.tree)
 
     def _change_is_due(self, stage: Stage) -> bool:
         writing = [each for each in self.plan.stages if each.write != "none" and each.change == "required"]

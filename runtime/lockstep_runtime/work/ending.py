@@ -4,12 +4,13 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from lockstep_runtime.record import Status
 
 T = TypeVar("T")
+POLL_SECONDS = 0.2
 
 
 class Ended(Exception):
@@ -26,6 +27,8 @@ class Deadline:
     minutes: float
     at: float
     held_back: Callable[[], float] = lambda: 0.0
+    # Signals reach the main thread alone, so it tells the others through this.
+    cut: threading.Event = field(default_factory=threading.Event)
 
     @classmethod
     def after(cls, minutes: float) -> "Deadline":
@@ -37,12 +40,12 @@ class Deadline:
 
     def leaving(self, wanted: Callable[[], float]) -> "Deadline":
         """An earlier one, which leaves that many seconds over: a third of the time at most."""
-        return Deadline(self.minutes, self.at, lambda: min(wanted(), self.seconds / 3))
+        return Deadline(self.minutes, self.at, lambda: min(wanted(), self.seconds / 3), self.cut)
 
     def left(self) -> float:
         """The seconds that remain. With none, the run ends."""
         seconds = self.at - self.held_back() - time.monotonic()
-        if seconds <= 0:
+        if seconds <= 0 or self.cut.is_set():
             raise self.passed()
         return seconds
 
@@ -56,13 +59,16 @@ class Deadline:
             except Exception as error:
                 outcome.set_exception(error)
 
-        seconds = self.left()
+        until = time.monotonic() + self.left()
         thread = threading.Thread(target=attempt, daemon=True)
         thread.start()
-        thread.join(seconds)
+        while thread.is_alive() and time.monotonic() < until and not self.cut.is_set():
+            thread.join(min(until - time.monotonic(), POLL_SECONDS))
         if not outcome.done():
             raise self.passed()
         return outcome.result()
 
     def passed(self) -> Ended:
+        if self.cut.is_set():
+            return Ended("halted", "the run was stopped")
         return Ended("timed-out", f"the run reached its deadline of {self.minutes:g} minutes")

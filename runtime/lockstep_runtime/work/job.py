@@ -4,32 +4,37 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 
 from lockstep_runtime.errors import LockstepError, Refused
+from lockstep_runtime.git import GitError
 from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Job
 from lockstep_runtime.job.signals import interruptible
 from lockstep_runtime.job.steps import Step
 from lockstep_runtime.ledger import halt
+from lockstep_runtime.plan import Plan
 from lockstep_runtime.record import Status
 from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.triggers.gate import approve, is_trusted
 from lockstep_runtime.triggers.label import withdrawn
-from lockstep_runtime.work import allowance, preflight, stages
+from lockstep_runtime.work import allowance, candidates, preflight, stages
 from lockstep_runtime.work.checks import Checker
-from lockstep_runtime.work.context import brief
+from lockstep_runtime.work.context import Briefing, brief
 from lockstep_runtime.work.ending import Deadline, Ended
 from lockstep_runtime.work.engines import open_engine
 from lockstep_runtime.work.engines.engine import OnReply, OpenEngine, Supplies
 from lockstep_runtime.work.model.meter import Meter
 from lockstep_runtime.work.packing import Packer
+from lockstep_runtime.work.person import Person
 from lockstep_runtime.work.proof import Prover
 from lockstep_runtime.work.screening import Screen
-from lockstep_runtime.work.state import Announce, Progress, State, announcer
-from lockstep_runtime.work.tools import Toolbox, commands, files, requests, servers
-from lockstep_runtime.work.workspace import Workspace, open_workspace
+from lockstep_runtime.work.stages import Worker
+from lockstep_runtime.work.state import Progress, State, announcer
+from lockstep_runtime.work.tools import Toolbox, commands, files, requests, searching, servers
+from lockstep_runtime.work.workspace import Workspace, history, open_workspace
 
 UNFINISHED = "the work job was stopped before it finished"
 
@@ -44,31 +49,24 @@ def work(
     opener: OpenEngine = open_engine,
     afterwards: Callable[[HandOff, Workspace, Prover], None] = lambda *_: None,
     on_step: Callable[[Step], None] = lambda step: None,
+    person: Person | None = None,
 ) -> HandOff:
     """`save` is called before each model call, command and check too, so that a killed job leaves its work.
 
     A backtest brings an engine of its own, and runs more tests `afterwards`, while the workspace stands.
     """
-    packer = Packer(job, State(job.plan.model, dict(job.plan.models)), datetime.now(UTC), job.event.head)
-
-    saving, is_over = threading.RLock(), threading.Event()
-
-    def checkpoint() -> None:
-        with saving:
-            if not is_over.is_set():  # a foreign engine's call may outlive the run
-                save(packer.pack("errored", UNFINISHED))
-
+    state = State(job.plan.model, dict(job.plan.models))
+    first = Packer(job, state, datetime.now(UTC), job.event.head)
     with contextlib.ExitStack() as cleanup:
+        run = _Run(job, first, cleanup, save, show, bare, hear, opener, on_step, person or Person())
         ending: tuple[Status, str] = "succeeded", ""
         try:
-            checkpoint()
-            announce = announcer(packer.state, job.secrets, show)
+            run.checkpoint(first)
             with interruptible():
-                _run(job, _approved(job), packer, cleanup, checkpoint, announce, hear, bare, opener, on_step)
+                run.go(_approved(job))
         except (Exception, KeyboardInterrupt) as error:
             ending = _ending(error)
-        with saving:
-            is_over.set()
+        packer = run.end()
         handoff = packer.pack(*ending)
         is_saved = _saved(save, handoff)
         if packer.work:
@@ -113,59 +111,121 @@ def _approved(job: Job) -> Approval:
     return approve(job)
 
 
-def _run(
-    job: Job,
-    approval: Approval,
-    packer: Packer,
-    cleanup: contextlib.ExitStack,
-    checkpoint: Callable[[], None],
-    announce: Announce,
-    on_reply: OnReply,
-    bare: bool,
-    opener: OpenEngine,
-    on_step: Callable[[Step], None],
-) -> None:
-    """Builds each part with what it uses, the cheapest refusals first, and then runs the stages."""
-    state, parked, packer.base = packer.state, approval.parked, approval.base
-    preflight.check(job, approval)
-    plan = allowance.carry_on(job.plan, parked, state) if parked else job.plan
-    deadline = Deadline.after(plan.limits.minutes)
-    allowance.grant(plan, job.ledger, parked, state.budget, packer.started.date())
+@dataclass
+class _Run:
+    job: Job
+    first: Packer
+    cleanup: contextlib.ExitStack
+    save: Callable[[HandOff], None]
+    show: Callable[[Progress], None]
+    bare: bool
+    on_reply: OnReply
+    opener: OpenEngine
+    on_step: Callable[[Step], None]
+    person: Person
+    # One for the meter and the hand-off, and for all candidates, so that none can wait for another in a ring.
+    _lock: threading.Condition = field(default_factory=threading.Condition)
+    _packers: dict[Worker, Packer] = field(default_factory=dict)
+    _kept: Packer | None = None
+    _briefing: Briefing | None = None
+    _is_over: bool = False
 
-    deadline.wait_for(partial(job.git.ensure_commit, job.remote, approval.base))
-    workspace = cleanup.enter_context(
-        open_workspace(
-            plan, job.git, approval.base, deadline, job.secrets, env=os.environ, bare=bare, remote=job.remote
+    def checkpoint(self, packer: Packer) -> None:
+        """A candidate packs its own work, since only it knows when its files rest; or a proven one's."""
+        with self._lock:
+            if not self._is_over:  # a foreign engine's call may outlive the run
+                self.save((self._kept or packer).pack("errored", UNFINISHED))
+
+    def keep(self, worker: Worker) -> None:
+        with self._lock:
+            self._kept = self._packers[worker]
+
+    def end(self) -> Packer:
+        with self._lock:
+            self._is_over = True
+        return self._kept or self.first
+
+    def go(self, approval: Approval) -> None:
+        """The cheapest refusals come first, and every workspace is ready before any model is called."""
+        job, first, parked = self.job, self.first, approval.parked
+        first.base = approval.base
+        preflight.check(job, approval)
+        plan = allowance.carry_on(job.plan, parked, first.state) if parked else job.plan
+        deadline = Deadline.after(plan.limits.minutes)
+        allowance.grant(plan, job.ledger, parked, first.state.budget, first.started.date())
+        deadline.wait_for(partial(job.git.ensure_commit, job.remote, approval.base))
+        if plan.runs_commands:
+            with contextlib.suppress(GitError):  # the model can do without
+                deadline.wait_for(partial(history.fetch, job.git, job.remote, approval.base))
+
+        worker = self._worker(first, plan, approval, deadline)
+        remaining = plan.stages[len(parked.pause.finished) if parked else 0 :]
+        # A candidate that asked a question goes on alone.
+        count = plan.candidates if plan.contested in remaining[bool(parked) :] else 1
+        packers = [Packer(job, first.state.rival(), first.started, first.base) for _ in range(count - 1)]
+        rivals = [self._worker(packer, plan, approval, deadline) for packer in packers]
+        if parked:
+            stages.restore(parked.pause.finished, parked.change, worker.checker)
+            worker.model = plan.model if remaining[0].model else first.state.model
+        for stage in remaining:
+            if rivals and stage is plan.contested:
+                worker = candidates.contest([worker, *rivals], stage, self.keep)
+            else:
+                worker.do(stage)
+            if worker.ran_out:
+                break
+        worker.close()
+
+    def _worker(self, packer: Packer, plan: Plan, approval: Approval, deadline: Deadline) -> Worker:
+        job, state, enter = self.job, packer.state, self.cleanup.enter_context
+        announce, checkpoint = announcer(state, job.secrets, self.show), partial(self.checkpoint, packer)
+        workspace = enter(
+            open_workspace(
+                plan,
+                job.git,
+                approval.base,
+                deadline,
+                job.secrets,
+                env=os.environ,
+                bare=self.bare,
+                remote=job.remote,
+            )
         )
-    )
-    prover = Prover(plan, workspace, deadline, revising=approval.revises)
-    state.stage_start = workspace.base_tree
-    state.look(workspace.base_tree)
-    packer.work = plan, workspace, prover
+        prover = Prover(plan, workspace, deadline, revising=approval.revises)
+        state.stage_start = workspace.base_tree
+        state.look(workspace.base_tree)
+        packer.work = plan, workspace, prover
 
-    screen = Screen(state, job.secrets, blocks=plan.scan == "block", on_step=on_step)
-    briefing = deadline.wait_for(partial(brief, job, approval, screen))
-    before_check = deadline.leaving(prover.reserve_seconds)
-    meter = Meter(
-        state, plan.limits, before_check, lambda: _halted(job) or withdrawn(job, approval), checkpoint
-    )
-    engine = cleanup.enter_context(opener(Supplies(plan, workspace, meter, announce, on_reply, screen)))
-    if plan.runs_commands:
-        announce("setting up")
-        trusted = None if is_trusted(job, approval) else job.event.head
-        workspace.prepare(
-            trusted, walled=bool(trusted) and plan.sandbox.branch_setup and not approval.revises
+        screen = Screen(state, job.secrets, blocks=plan.scan == "block", on_step=self.on_step)
+        briefing = self._briefing = self._briefing or deadline.wait_for(
+            partial(brief, job, approval, screen, workspace.base_paths)
         )
-        announce("checking the base")
-        prover.baseline()
-    checker = Checker(plan, workspace, prover, state, approval.revises, announce, checkpoint, screen.log)
-    if parked:
-        stages.restore(parked, checker)
+        before_check = deadline.leaving(prover.reserve_seconds)
+        meter = Meter(
+            state,
+            plan.limits,
+            before_check,
+            lambda: _halted(job) or withdrawn(job, approval),
+            checkpoint,
+            self._lock,
+        )
+        engine = enter(self.opener(Supplies(plan, workspace, meter, announce, self.on_reply, screen)))
+        if plan.runs_commands:
+            announce("setting up")
+            trusted = None if is_trusted(job, approval) else job.event.head
+            workspace.prepare(
+                trusted, walled=bool(trusted) and plan.sandbox.branch_setup and not approval.revises
+            )
+            announce("checking the base")
+            prover.baseline()
+        checker = Checker(plan, workspace, prover, state, approval.revises, announce, checkpoint, screen.log)
 
-    tools = files.tools(workspace, state, deadline, plan.skills) | commands.tools(workspace, prover)
-    tools |= requests.tools(plan, workspace, state, briefing)
-    for server in plan.mcp:
-        announce(f"starting the MCP server {server.name}")
-        tools |= cleanup.enter_context(servers.started(server, workspace, deadline, prover, screen))
-    toolbox = Toolbox(tools, plan, workspace, state, screen, announce, checkpoint)
-    stages.run_stages(approval, briefing, engine, toolbox, checker, meter)
+        tools = files.tools(workspace, state, plan.skills) | searching.tools(workspace.git, state, deadline)
+        tools |= commands.tools(checker) | requests.tools(plan, workspace, state, briefing, self.person)
+        for server in plan.mcp:
+            announce(f"starting the MCP server {server.name}")
+            tools |= enter(servers.started(server, workspace, deadline, prover, screen))
+        toolbox = Toolbox(tools, plan, workspace, state, screen, announce, checkpoint)
+        worker = Worker(approval, briefing, engine, toolbox, checker, meter, self.person, plan.model)
+        self._packers[worker] = packer
+        return worker

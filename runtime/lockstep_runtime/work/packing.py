@@ -55,6 +55,8 @@ class Packer:
             tickets=tuple(state.tickets),
             labels=tuple(state.labels),
             review=tuple(state.review),
+            candidates=state.candidates,
+            remembered=tuple(state.remembered),
         )
         if self.work:
             handoff = self._with_work(handoff, *self.work)

@@ -36,7 +36,7 @@ class Screen:
             for each in (name, given, result)
         )
         name, given, result = texts
-        self.on_step(Step(self.state.stage or "", self.state.turns, name, given, result, failed))
+        self.on_step(Step(self.state.where, self.state.turns, name, given, result, failed))
 
     def blocking(self, text: str, source: str) -> list[Finding]:
         """Record what the scanner finds, and return it if that keeps `text` from the model."""

@@ -1,4 +1,4 @@
-"""What a run has done so far. It is the only thing in the work job that changes as the run goes."""
+"""What a run has done so far. Each candidate has a state; they share the budget and the findings."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -7,10 +7,11 @@ from msgspec.structs import replace
 
 from lockstep_runtime.handoff import FinishedStage, NewTicket, ReviewComment
 from lockstep_runtime.plan import Model
-from lockstep_runtime.record import Finding
+from lockstep_runtime.record import Candidates, Finding
 from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.text.log import inert_line
 from lockstep_runtime.work.model.budget import Budget
+from lockstep_runtime.work.model.conversation import Conversation
 
 MAX_FINDINGS = 40
 
@@ -20,7 +21,7 @@ class State:
     model: str
     models: dict[str, Model]
     budget: Budget = field(default_factory=Budget)
-    turns: int = 0
+    candidate: int = 0  # its number, while it is one of several
     stage: str | None = None
     finished: list[FinishedStage] = field(default_factory=list)
     stage_start: str = ""  # the tree on which this stage began
@@ -32,11 +33,32 @@ class State:
     tickets: list[NewTicket] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
     review: list[ReviewComment] = field(default_factory=list)
+    remembered: list[str] = field(default_factory=list)
+    read: list[tuple[str, int, int | None]] = field(default_factory=list)  # each path with its lines
+    conversation: Conversation | None = None  # the native engine's last, for the next stage to continue
+    candidates: Candidates | None = None
     findings: dict[tuple[str, str], Finding] = field(default_factory=dict)
     idle_turns: int = 0
     last_tree: str = ""  # as of the last snapshot
     _seen_trees: set[str] = field(default_factory=set)
     _snapshot: Callable[[], str] | None = None
+
+    @property
+    def turns(self) -> int:
+        return self.budget.turns
+
+    @property
+    def where(self) -> str:
+        return f"{self.stage or 'start'}{f'#{self.candidate}' * bool(self.candidate)}"
+
+    def rival(self) -> "State":
+        return State(self.model, self.models, self.budget, findings=self.findings)
+
+    def inherit(self, other: "State") -> None:
+        """What the earlier stages left, apart from their files."""
+        self.model, self.conversation = other.model, other.conversation
+        self.tickets[:], self.labels[:], self.review[:] = other.tickets, other.labels, other.review
+        self.remembered[:], self.read[:] = other.remembered, other.read
 
     @property
     def tree(self) -> str:
@@ -87,6 +109,6 @@ Announce = Callable[[str], None]
 def announcer(state: State, secrets: Secrets, show: Callable[[Progress], None]) -> Announce:
     def announce(doing: str) -> None:
         line = inert_line(secrets.redact(doing).partition("\n")[0][:100])
-        show(Progress(state.stage or "start", state.turns, line, state.budget.cost_usd))
+        show(Progress(state.where, state.turns, line, state.budget.cost_usd))
 
     return announce

@@ -9,7 +9,7 @@ from lockstep_runtime.forge import Ticket
 from lockstep_runtime.formats import decode, encode
 from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import Job
-from lockstep_runtime.ledger import LedgerDeclined, begun_path, change_path, draft_path, parking
+from lockstep_runtime.ledger import LedgerDeclined, begun_path, change_path, draft_path, notes, parking
 from lockstep_runtime.record import DECIDED, Finding, Record, Tokens
 from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.triggers.asking import asked_of
@@ -104,6 +104,7 @@ def draft(job: Job, verdict: Verdict, begun: Record | None) -> Record:
         url=job.url,
         campaign=job.event.campaign,
         lockstep=__version__,
+        candidates=trusted.candidates if trusted else None,
     )
 
 
@@ -129,6 +130,8 @@ def _kept(job: Job, verdict: Verdict, record: Record) -> dict[str, bytes]:
     handoff, approval, files = verdict.admitted, verdict.approval, {}
     if verdict.kept and record.kept_change:
         files[change_path(job.run)] = verdict.kept.patch
+    if handoff and record.status not in ("halted", "blocked"):
+        files |= notes.files(handoff.remembered, record)
     if handoff and handoff.pause and approval and record.status == "parked":
         files |= parking.files(
             parking.Parked(

@@ -47,6 +47,7 @@ def quarantined(git: Git) -> Iterator[Git]:
 
 def job_on(git: Git, plan: Plan, base: str, ticket: Ticket, watched: Remote | None = None) -> Job:
     """Nothing in it names a later commit. Nothing is published, so its forge is never written to."""
+    plan = replace(plan, memory=False)  # a note may be younger than the bug
     event, found = Event("local", "backtest", base, base, ticket), secrets_of(plan)
     run, forge = f"backtest-{secrets.token_hex(6)}", LocalForge(Path(os.devnull))
     return Job(

@@ -54,6 +54,11 @@ class _Reporter:
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.when == "call" or not report.passed:
             message = report.longreprtext[-3000:] if report.failed else ""
+            if report.skipped:  # a skip has a file, a line and its reason
+                is_plain = isinstance(report.longrepr, tuple)
+                message = (
+                    report.longrepr[2] if is_plain else f"expected to fail {getattr(report, 'wasxfail', '')}"
+                )
             self._write(event=report.outcome, id=self._id(report.nodeid), message=message)
 
     def pytest_sessionfinish(self, exitstatus: int) -> None:

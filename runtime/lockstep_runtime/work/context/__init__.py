@@ -1,6 +1,6 @@
-"""What the model is told of the world outside the repository. The runtime fetches it, with the read token."""
+"""What the model is told before its first turn. The runtime fetches it, with the read token."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from lockstep_runtime.errors import LockstepError
@@ -13,7 +13,8 @@ from lockstep_runtime.text.cutting import cut_middle
 from lockstep_runtime.triggers import BY_KIND
 from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.triggers.asking import asked_of
-from lockstep_runtime.work.context import diffs, history, sources
+from lockstep_runtime.triggers.vouching import why_no_notes
+from lockstep_runtime.work.context import diffs, history, memory, orientation, sources
 from lockstep_runtime.work.screening import Screen, untrusted
 
 SUBJECT_CHARACTERS = 150_000
@@ -37,10 +38,12 @@ class Briefing:
     diff: str = ""
     whole: dict[str, str] = field(default_factory=dict)  # for `read_context`, by name
     images: tuple[tuple[str, bytes], ...] = ()
+    why_no_notes: str | None = None
 
 
-def brief(job: Job, approval: Approval, screen: Screen) -> Briefing:
-    plan, briefing = job.plan, Briefing()
+def brief(job: Job, approval: Approval, screen: Screen, paths: Sequence[str]) -> Briefing:
+    """`paths` are the base's files."""
+    plan, briefing = job.plan, Briefing(why_no_notes=why_no_notes(job, approval))
     wants_diff = (
         BY_KIND[job.event.kind].shows_conversation or "diff" in plan.context or "review" in plan.outputs
     )
@@ -49,7 +52,9 @@ def brief(job: Job, approval: Approval, screen: Screen) -> Briefing:
         briefing.whole["diff"] = job.secrets.redact(diffs.whole(briefing.diff))
     needed, asked = _needed(approval, briefing.diff), asked_of(job, approval)
     screen.admit(needed | asked)
-    parts = [_opening(job, approval)]
+    parts = list(orientation.of_repository(job, approval, paths, screen))
+    parts += memory.recalled(job, screen) if plan.memory else ()
+    parts.append(_opening(job, approval))
     for source, text in needed.items():
         parts.append(untrusted(cut_middle(job.secrets.redact(text), SUBJECT_CHARACTERS), source))
     for name in plan.context:

@@ -39,9 +39,10 @@ class Task:
     instructions: Callable[[], str]  # they say what is done so far, so ask again for a new conversation
     tools: list[Json]
     call_tool: Callable[[str, object], tuple[str, bool]]  # gives the result, and whether it is an error
-    advice: Callable[[], str | None]  # to pass on when turns or time are nearly up
+    advice: Callable[[], str | None]  # to pass on: that turns or time are nearly up, or what a person said
     effort: str | None = None
     images: tuple[tuple[str, bytes], ...] = ()  # of the subject, each with its kind, such as "png"
+    recall: Callable[[], str] = str  # what has been read so far, for a conversation that cannot be continued
 
 
 class Engine(Protocol):

@@ -68,15 +68,17 @@ class _Foreign:
         assert self._workspace.door
         self._door, self._lock = self._workspace.door, supplies.meter.lock
         self._gateway = Gateway(supplies, caller, self._door, self._look)
-        self._conversations = 0
+        self._conversations, self._spoke = 0, ""  # and the model of the last one
 
     def work(self, task: Task) -> str:
         self._task = task
         self._caller.use(task.model)
-        return self._answer(None)
+        if self._folder and self._spoke == self._state.model:  # it keeps what it read in the last stage
+            return self._answer(None, "\n\n".join([*self._calling(), task.instructions()]))
+        return self._answer(None, None)
 
     def go_on(self, message: str) -> str:
-        return self._answer(message)
+        return self._answer(message, message if self._folder else None)
 
     def _look(self) -> None:
         self._state.look_later(self._snapshot)
@@ -89,22 +91,25 @@ class _Foreign:
             except OSError:
                 return self._state.last_tree
 
-    def _answer(self, message: str | None) -> str:
-        goes_on = message is not None and self._folder is not None
+    def _answer(self, message: str | None, sequel: str | None) -> str:
+        """`sequel` continues the last conversation. With none, a new one ends in `message`."""
         while True:
-            self._conversations += not goes_on
+            self._conversations, self._spoke = self._conversations + (not sequel), self._state.model
             try:
-                return self._run(str(message) if goes_on else self._prompt(message), goes_on)
+                return self._run(sequel or self._prompt(message), bool(sequel))
             except StartOver:  # on the fallback model
-                goes_on = False
+                sequel = None
+
+    def _calling(self) -> list[str]:
+        tools = [
+            f"{t['name']}: {t['description']} Input: {json.dumps(t['input_schema'])}"
+            for t in self._task.tools
+        ]
+        return [_HOW_TO_CALL, *tools] if tools else []
 
     def _prompt(self, message: str | None) -> str:
         task = self._task
-        tools = [
-            f"{t['name']}: {t['description']} Input: {json.dumps(t['input_schema'])}" for t in task.tools
-        ]
-        calling = [_HOW_TO_CALL, *tools] if tools else []
-        parts = [task.system, *calling, task.subject, *self._pictures(), task.instructions(), message]
+        parts = [task.system, *self._calling(), task.subject, *self._pictures(), task.instructions(), message]
         return "\n\n".join(filter(None, parts))
 
     def _pictures(self) -> Iterator[str]:
@@ -120,7 +125,9 @@ class _Foreign:
         try:
             with self._gateway.session(self._task) as session:
                 command, env = self._command(session, goes_on)
-                talk = Talk(prompt.encode(errors="replace"), lambda: session.ending is not None)
+                talk = Talk(
+                    prompt.encode(errors="replace"), lambda: bool(session.ending) or deadline.cut.is_set()
+                )
                 result = workspace.converse(command, deadline.left(), env, talk)
         finally:
             with self._lock:

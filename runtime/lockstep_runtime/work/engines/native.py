@@ -11,6 +11,7 @@ from lockstep_runtime.work.model.call import Caller, StartOver
 from lockstep_runtime.work.model.connect import open_wire
 from lockstep_runtime.work.model.conversation import Conversation, text_block, tool_result
 
+LONGEST_CONTINUED_TOKENS = 80_000
 CUT_OFF = "Your reply reached the output limit. Go on in smaller steps, such as edits instead of whole files."
 
 
@@ -24,22 +25,36 @@ class _Loop:
     def __init__(self, caller: Caller, supplies: Supplies) -> None:
         self._caller, self._announce, self._on_reply = caller, supplies.announce, supplies.on_reply
         self._sees = True
+        self._images: tuple[tuple[str, bytes], ...] = ()
 
     def work(self, task: Task) -> str:
         self._task = task
         self._caller.use(task.model)
-        self._start()
+        if earlier := self._earlier():
+            self._conversation, self._images = earlier, ()
+            earlier.tell([text_block(task.instructions())])
+        else:
+            self._start(task.recall())
         return self._until_answered()
+
+    def _earlier(self) -> Conversation | None:
+        """Going on with the last stage's costs a tenth of reading its files again."""
+        state, task = self._caller.state, self._task
+        most = min(LONGEST_CONTINUED_TOKENS, state.models[state.model].context_tokens // 2)
+        if state.conversation is None or state.conversation.likely_tokens > most:
+            return None
+        return state.conversation.continued(state.model, task.tools, task.effort)
 
     def go_on(self, message: str) -> str:
         self._conversation.tell([text_block(message)])
         return self._until_answered()
 
-    def _start(self) -> None:
+    def _start(self, recalled: str = "") -> None:
         task = self._task
+        instructions = "\n\n".join(filter(None, [recalled, task.instructions()]))
         self._images = task.images if self._sees else ()
         self._conversation = Conversation(
-            task.system, task.tools, task.subject, task.instructions(), self._images
+            task.system, task.tools, task.subject, instructions, self._images, task.effort
         )
 
     def _until_answered(self) -> str:
@@ -82,4 +97,5 @@ class _Loop:
                 advice = task.advice()
                 conversation.tell([*results, text_block(advice)] if advice else results)
             elif reply.stop_reason != "pause_turn":
+                conversation.model, caller.state.conversation = caller.state.model, conversation
                 return reply.text

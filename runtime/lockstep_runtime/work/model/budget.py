@@ -42,6 +42,7 @@ class Budget:
     limit: str = ""  # which limit the allowance comes from, for the record
     tokens: Tokens = field(default_factory=Tokens)
     cost_usd: float = 0.0
+    turns: int = 0
     in_flight: tuple[Reservation, ...] = ()
     _lost_usd: float = 0.0
     _needed_usd: float = 0.0  # the least with which the last call was let through

@@ -1,6 +1,7 @@
 """One conversation. It only grows, so that each request starts with the last one and is read from cache."""
 
 import base64
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -33,11 +34,18 @@ def tool_result(call: Json, text: str, is_error: bool) -> Json:
 
 class Conversation:
     def __init__(
-        self, system: str, tools: list[Json], shared: str, task: str, images: Sequence[tuple[str, bytes]] = ()
+        self,
+        system: str,
+        tools: list[Json],
+        shared: str,
+        task: str,
+        images: Sequence[tuple[str, bytes]] = (),
+        effort: str | None = None,
     ) -> None:
         """`shared` is the same in every stage, so it gets a cache breakpoint of its own."""
         self._system = system
-        self._tools = tools
+        self._tools, self._effort = tools, effort
+        self.model = ""  # that last spoke in it
         self._messages: list[Json] = []
         self._counted_tokens = 0
         self._uncounted_bytes = len(msgspec.json.encode([system, tools]))
@@ -57,6 +65,14 @@ class Conversation:
     @property
     def likely_tokens(self) -> int:
         return self._counted_tokens + self._uncounted_bytes // LIKELY_BYTES_PER_TOKEN
+
+    def continued(self, model: str, tools: list[Json], effort: str | None) -> "Conversation | None":
+        """A copy to go on with, unless something differs on which the cache depends."""
+        if (model, tools, effort) != (self.model, self._tools, self._effort):
+            return None
+        twin = copy.copy(self)
+        twin._messages = list(self._messages)
+        return twin
 
     def tell(self, content: list[Json]) -> None:
         self._add("user", content)
@@ -80,6 +96,5 @@ class Conversation:
         for index in [n for n, message in enumerate(messages) if message["role"] == "user"][-2:]:
             *earlier, last = messages[index]["content"]
             messages[index] = {"role": "user", "content": [*earlier, last | _CACHED]}
-        return {"system": self._system, "messages": messages} | (
-            {"tools": self._tools} if self._tools else {}
-        )
+        more = {"tools": self._tools, "output_config": self._effort and {"effort": self._effort}}
+        return {"system": self._system, "messages": messages} | {key: v for key, v in more.items() if v}

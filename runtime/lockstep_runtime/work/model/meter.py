@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.plan import Limits, Model
 from lockstep_runtime.record import Tokens
-from lockstep_runtime.work.ending import Deadline, Ended
+from lockstep_runtime.work.ending import POLL_SECONDS, Deadline, Ended
 from lockstep_runtime.work.model.budget import Reservation
 from lockstep_runtime.work.state import State
 
@@ -51,7 +51,7 @@ class Meter:
     def settle(self, held: Reservation, billed: Tokens, assumed_usd: float = 0.0) -> None:
         """The call was answered, and is a turn."""
         with self.lock:
-            self.state.turns += 1
+            self.state.budget.turns += 1
             self.state.idle_turns += 1
             self.release(held, billed, assumed_usd)
 
@@ -71,7 +71,7 @@ class Meter:
         while budget.in_flight and not (
             len(budget.in_flight) < self.turns_left and budget.covers(model, most_prompt_tokens, max_tokens)
         ):
-            self.lock.wait(self.deadline.left())
+            self.lock.wait(min(self.deadline.left(), POLL_SECONDS))
 
     def _check_turns(self) -> None:
         self.state.catch_up()

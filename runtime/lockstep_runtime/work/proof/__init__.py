@@ -1,7 +1,7 @@
 """The proof: the runtime's own evidence that a change does what its stages promised."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -14,11 +14,11 @@ from lockstep_runtime.record import Finding, Receipt
 from lockstep_runtime.rules.paths import matches
 from lockstep_runtime.text.cutting import named, tail
 from lockstep_runtime.work.ending import Deadline
-from lockstep_runtime.work.proof import baseline, mending, sources
+from lockstep_runtime.work.proof import baseline, mending, sources, telling
 from lockstep_runtime.work.proof.cells import Cells
 from lockstep_runtime.work.proof.doubts import absent, stopped_by_sandbox, unseen
 from lockstep_runtime.work.proof.suite import Hung, Suite
-from lockstep_runtime.work.proof.verdicts import Miss, ProofState, details, passing
+from lockstep_runtime.work.proof.verdicts import Miss, ProofState, passing
 from lockstep_runtime.work.workspace import Workspace
 
 __all__ = ["Miss", "Prover"]
@@ -26,6 +26,10 @@ __all__ = ["Miss", "Prover"]
 SLOW_SECONDS = 30.0
 MARGIN_SECONDS = 5.0
 LISTED_TESTS = 200
+ONLY_SOME = (
+    "The suite is slow, so only the affected tests ran: those that you wrote or must mend, and those named "
+    "after a changed file. The stage's check runs them all, and tells you of any that fails."
+)
 # After a test stage, a stage with one of these leaves the tests as they are.
 KEEP_TESTS = ("none", "source", "any")
 
@@ -107,25 +111,31 @@ class Prover:
             results = self._suite.run(tree, only) if only else self._suite.results(tree)
         except Hung as hung:
             return f"No result: {hung.miss.reason}.\n\n{hung.miss.output}"
-        if results.report is None:
-            return f"{results.exited.capitalize()}.\n\n{tail(results.output, 60)}"
-        base = self._suite.known(self._workspace.base_tree) or results
-        old = {*base.ids("failed"), *base.broken} if base is not results else set()
-        failed = [each for each in results.ids("failed") if each not in old]
-        broken = [unit for unit in results.broken if unit not in old]
-        counts = (f"{len(results.ids(outcome))} {outcome}" for outcome in ("failed", "passed", "skipped"))
-        lines = [f"Failing: {named(failed, 20)}"] if failed else []
-        lines += [f"Does not import or compile: {named(broken, 20)}"] if broken else []
-        lines.append(f"{', '.join(counts)}; exit code {results.exit_code}.")
-        if already := [each for each in (*results.ids("failed"), *results.broken) if each in old]:
-            lines.append(f"Failing on the base too, which does not block: {named(already)}")
-        if only:
-            lines.append(
-                "The suite is slow, so only the affected tests ran. The stage's check runs them all."
-            )
-        if failed or broken or (results.exit_code and not already) or results.report.finished is False:
-            lines += ["", details(results, failed, broken)]
-        return "\n".join(lines)
+        told = telling.outcome(results, self._suite.known(self._workspace.base_tree))
+        return told + f"\n\n{ONLY_SOME}" * bool(only)
+
+    def standing(self) -> str:
+        """How the suite stood when the last stage was checked, or on the base."""
+        if self._state is None:
+            return ""
+        results, base = self._state.results, self._suite.results(self._workspace.base_tree)
+        told = f"On the base, the suite takes {base.seconds:.0f} s: {telling.counts(base)}."
+        if results is not base:
+            return f"{told}\nAs the files are at the start of this stage:\n{telling.outcome(results, base)}"
+        failing = [*base.ids("failed"), *base.broken]
+        return told + f" Failing already: {named(failing, 10)}" * bool(failing)
+
+    def mark(self) -> Callable[[], None]:
+        """Returns what undoes every check since. The suite's results stay, so no dice are thrown anew."""
+        own, cells, receipts = dict(vars(self)), dict(vars(self._cells)), dict(self._receipts)
+
+        def rewind() -> None:
+            vars(self).update(own)
+            vars(self._cells).update(cells)
+            self._receipts.clear()
+            self._receipts.update(receipts)
+
+        return rewind
 
     def check(self, stage: Stage, start_tree: str, tree: str) -> Miss | None:
         """Whether `tree` ends `stage`. A miss changes nothing that later checks rely on."""

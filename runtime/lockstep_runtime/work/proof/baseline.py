@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.text.cutting import named
 from lockstep_runtime.work.proof.results import Results
-from lockstep_runtime.work.proof.verdicts import details
+from lockstep_runtime.work.proof.telling import details
 from lockstep_runtime.work.sandbox import Result
 
 _NO_TESTS_YET = re.compile(

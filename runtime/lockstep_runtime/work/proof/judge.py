@@ -10,7 +10,8 @@ from lockstep_runtime.plan import Project
 from lockstep_runtime.text.cutting import named
 from lockstep_runtime.work.proof import doubts, sources, verdicts
 from lockstep_runtime.work.proof.results import Results
-from lockstep_runtime.work.proof.verdicts import Miss, ProofState, details, passing
+from lockstep_runtime.work.proof.telling import details
+from lockstep_runtime.work.proof.verdicts import Miss, ProofState, passing
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from lockstep_runtime.text.cutting import named
 from lockstep_runtime.work.proof import verdicts
 from lockstep_runtime.work.proof.judge import Judge
 from lockstep_runtime.work.proof.results import Results
-from lockstep_runtime.work.proof.verdicts import WHOLE_SUITE, Miss, ProofState, details, passing
+from lockstep_runtime.work.proof.telling import details
+from lockstep_runtime.work.proof.verdicts import WHOLE_SUITE, Miss, ProofState, passing
 
 
 def mended(judge: Judge, state: ProofState, checks: list[str]) -> ProofState | Miss:

@@ -13,6 +13,7 @@ from lockstep_runtime.languages.language import SuiteRun
 from lockstep_runtime.languages.reports import SuiteReport, Test
 from lockstep_runtime.plan import Project
 from lockstep_runtime.text.cutting import named, tail
+from lockstep_runtime.text.log import without_colours
 from lockstep_runtime.work.ending import Deadline
 from lockstep_runtime.work.proof.results import Results, by_id
 from lockstep_runtime.work.proof.verdicts import Miss
@@ -169,7 +170,11 @@ class Suite:
         ]
 
     def _redacted(self, report: SuiteReport) -> SuiteReport:
-        redact = self._workspace.secrets.redact
+        secrets, root = self._workspace.secrets, f"{self._workspace.root}/"
+
+        def redact(text: str) -> str:
+            return secrets.redact(without_colours(secrets.redact(text))).replace(root, "")
+
         tests = (
             replace(test, message=redact(test.message)) if test.message else test for test in report.tests
         )

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from lockstep_runtime.languages.reports import Outcome, Test
-from lockstep_runtime.text.cutting import named, tail
+from lockstep_runtime.text.cutting import named
 from lockstep_runtime.work.proof.results import Results
+from lockstep_runtime.work.proof.telling import details
 
-SHOWN_FAILURES = 5
 WHOLE_SUITE = "the suite"
 
 
@@ -118,14 +118,3 @@ def why_not_green(state: ProofState, after: Results, missing: list[Test], failin
     else:
         return None
     return Miss(reason, details(after, [*ids["failed"], *(test.id for test in failing)], broken))
-
-
-def details(results: Results, ids: Iterable[str], units: Iterable[str] = ()) -> str:
-    """What the named failures said or, where that is too little, how the output ends."""
-    said = {unit: results.broken.get(unit, "") for unit in units}
-    told = all(len(message.splitlines()) > 2 for message in said.values())
-    said |= {each: results.tests[each].message for each in ids if each in results.tests}
-    parts = [f"--- {name}\n{message.strip()}" for name, message in list(said.items())[:SHOWN_FAILURES]]
-    if not (said and told and all(said.values())):
-        parts.append(tail(results.output, 60))
-    return "\n\n".join(parts)

@@ -2,7 +2,7 @@
 
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from lockstep_runtime.work.sandbox import process, toolchain
@@ -35,11 +35,21 @@ class Sandbox(ABC):
         """The variables by which the toolchain finds its files once HOME is another folder."""
         return toolchain.variables(self._job_env)
 
-    def run(self, command: str, *, cwd: Path, env: Mapping[str, str], timeout: float) -> Result:
+    def run(
+        self,
+        command: str,
+        *,
+        cwd: Path,
+        env: Mapping[str, str],
+        timeout: float,
+        should_stop: Callable[[], bool] = lambda: False,
+    ) -> Result:
         if "\0" in command:
             return Result(126, "the command holds a NUL character", 0.0)
         argv = self.argv(command, cwd=cwd, env=env)
-        return process.collect(argv, env={}, timeout=timeout, output_mb=self.walls.limits.output_mb)
+        return process.collect(
+            argv, env={}, timeout=timeout, output_mb=self.walls.limits.output_mb, should_stop=should_stop
+        )
 
     def converse(
         self, command: str, *, cwd: Path, env: Mapping[str, str], timeout: float, talk: process.Talk

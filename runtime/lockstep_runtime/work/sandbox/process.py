@@ -65,6 +65,7 @@ def collect(
     timeout: float,
     output_mb: float = math.inf,
     talk: Talk | None = None,
+    should_stop: Callable[[], bool] = lambda: False,
 ) -> Result:
     """Runs a command line that `launch` made."""
     started = time.monotonic()
@@ -87,7 +88,7 @@ def collect(
         threading.Thread(target=_feed, args=(pipe, talk.text), daemon=True).start()
 
     def is_over() -> bool:
-        return output.size + answer.size > most or bool(talk and talk.should_stop())
+        return output.size + answer.size > most or should_stop() or bool(talk and talk.should_stop())
 
     with launcher:
         try:

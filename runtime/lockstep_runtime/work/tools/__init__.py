@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,10 +22,12 @@ from lockstep_runtime.rules.paths import write_problem
 from lockstep_runtime.work.model.conversation import Json
 from lockstep_runtime.work.screening import Screen
 from lockstep_runtime.work.state import Announce, State
+from lockstep_runtime.work.tools.files import SCRATCH, read_file
 from lockstep_runtime.work.tools.tool import Tool, ToolError
 from lockstep_runtime.work.workspace import Workspace
 
-WORKSPACE_TOOLS = ("read_file", "list_files", "search", *EDITING_TOOLS, *COMMAND_TOOLS)
+WORKSPACE_TOOLS = ("read_file", "list_files", "search", *EDITING_TOOLS, "restore_file", *COMMAND_TOOLS)
+RECALLED_CHARACTERS = 40_000
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,20 @@ class Toolbox:
             self.screen.log(name, _as_typed(given), *result)
         return result
 
+    def recall(self, stage: Stage) -> str:
+        """The lines that `read_file` has shown, as they are now. If room is short, the latest."""
+        room = min(RECALLED_CHARACTERS, self.state.models[self.state.model].context_tokens // 2)
+        parts: list[str] = []
+        for path, start, end in (
+            dict.fromkeys(reversed(self.state.read)) if "read_file" in self._offered(stage) else ()
+        ):
+            with suppress(ToolError, OSError):
+                text = f"{path}:\n{read_file(self.workspace, path, start, end)}"
+                if len(text) <= room:
+                    parts.insert(0, self.screen.result(text, "read_file"))
+                    room -= len(text)
+        return "\n\n".join(["What has been read so far, as it is now:", *parts]) if parts else ""
+
     def _dispatch(self, stage: Stage, name: str, given: object) -> tuple[str, bool]:
         if not isinstance(given, dict):
             return "The input must be a JSON object, with the tool's arguments as its keys.", True
@@ -75,6 +92,9 @@ class Toolbox:
             if name in (*READING_TOOLS, *EDITING_TOOLS) and isinstance(arguments.get("path"), str):
                 arguments["path"] = self._permitted_path(stage, name, arguments["path"])
             result = self.screen.result(self.tools[name].call(arguments), name), False
+            if name == "read_file":
+                start, end = (int(arguments.get(key) or 0) for key in ("start_line", "end_line"))
+                self.state.read.append((arguments["path"], start, end or None))
         except (ToolError, GitError, OSError, ValueError) as error:
             said = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
             result = self.screen.result(said, name), True
@@ -90,9 +110,16 @@ class Toolbox:
 
     def _permitted_path(self, stage: Stage, tool: str, path: str) -> str:
         """Where `path` really leads, from the repository's root. The rules judge that, not its spelling."""
+        scratch = self.workspace.scratch / "tmp"
+        if self.workspace.sandbox_name and tool not in ("list_files", "search"):
+            spelt = Path(
+                os.path.normpath(scratch / path.removeprefix(SCRATCH) if path.startswith(SCRATCH) else path)
+            )
+            if scratch in spelt.parents:  # the tools follow no link there
+                return f"{SCRATCH}{spelt.relative_to(scratch)}"
         root = self.workspace.root.resolve()
         target = Path(os.path.realpath(root / path))
-        if not target.is_relative_to(root):
+        if not target.is_relative_to(root) or f"{target.relative_to(root)}/".startswith(SCRATCH):
             problem: str | None = f"{path} is outside the repository"
         elif tool in EDITING_TOOLS:
             file = File(target.relative_to(root).as_posix(), None if tool == "delete_file" else "100644")

@@ -1,5 +1,6 @@
 """Tools that run code. All of it runs in the sandbox."""
 
+from lockstep_runtime.work.checks import Checker
 from lockstep_runtime.work.proof import Prover
 from lockstep_runtime.work.tools.tool import Tool, from_function
 from lockstep_runtime.work.workspace import Workspace
@@ -7,10 +8,10 @@ from lockstep_runtime.work.workspace import Workspace
 DEFAULT_SECONDS = 300
 
 
-def tools(workspace: Workspace, prover: Prover) -> dict[str, Tool]:
+def tools(checker: Checker) -> dict[str, Tool]:
     return {
-        "run": from_function(run_command, workspace, prover),
-        "run_tests": from_function(run_tests, workspace, prover),
+        "run": from_function(run_command, checker.workspace, checker.prover),
+        "run_tests": from_function(run_tests, checker),
     }
 
 
@@ -29,7 +30,9 @@ def run_command(workspace: Workspace, prover: Prover, command: str, seconds: int
     return f"{ending}\n{result.output}".rstrip()
 
 
-def run_tests(workspace: Workspace, prover: Prover, everything: bool = False) -> str:
-    """Run the project's tests on your change as the runtime will, and list the failing ones first.
-    On a slow suite only the affected tests run, unless `everything` is set."""
-    return prover.try_tests(workspace.snapshot(), everything)
+def run_tests(checker: Checker, everything: bool = False) -> str:
+    """Run the project's test command on your change as the runtime will. It lists the failing tests, and says
+    whether the stage's check would pass. On a slow suite only the affected tests run, unless `everything` is
+    set."""
+    checker.look()
+    return f"{checker.prover.try_tests(checker.state.tree, everything)}\n\n{checker.foresee()}".rstrip()

@@ -4,33 +4,30 @@ import contextlib
 import os
 import stat
 from collections.abc import Iterator
+from pathlib import Path
 from typing import BinaryIO
 
-from lockstep_runtime.git import Git
 from lockstep_runtime.plan import Skill
 from lockstep_runtime.rules.secrets import mask_problem
-from lockstep_runtime.work.ending import Deadline
+from lockstep_runtime.text.cutting import named
 from lockstep_runtime.work.state import State
+from lockstep_runtime.work.tools import hints
 from lockstep_runtime.work.tools.lines import rewritten, shown
 from lockstep_runtime.work.tools.tool import Tool, ToolError, from_function
 from lockstep_runtime.work.workspace import Workspace
 
 MAX_FILE_BYTES = 10_000_000
 PAGE_CHARACTERS = 19_000
-SEARCH_SECONDS = 30
-LINE_CHARACTERS = 300
+SCRATCH = "$TMPDIR/"
 
 
-def tools(
-    workspace: Workspace, state: State, deadline: Deadline, skills: tuple[Skill, ...]
-) -> dict[str, Tool]:
+def tools(workspace: Workspace, state: State, skills: tuple[Skill, ...]) -> dict[str, Tool]:
     return {
         **{
             each.__name__: from_function(each, workspace)
             for each in (read_file, write_file, edit_file, delete_file)
         },
-        "list_files": from_function(list_files, workspace.git, state),
-        "search": from_function(search, workspace.git, state, deadline),
+        "restore_file": from_function(restore_file, workspace, state),
         "read_skill": from_function(read_skill, skills),
     }
 
@@ -54,29 +51,11 @@ def read_file(workspace: Workspace, path: str, start_line: int = 1, end_line: in
     return "\n".join(page) or f"{path} has {len(lines)} lines."
 
 
-def list_files(git: Git, state: State, path: str = ".") -> str:
-    """List the repository's files, or those under one folder. Ignored files are left out."""
-    listed = "".join(f"{name}\n" for name in git.files(state.tree, path))
-    return os.fsencode(listed).decode(errors="replace") or "No files there."
-
-
-def search(git: Git, state: State, deadline: Deadline, pattern: str, path: str = ".") -> str:
-    """Find the lines that match a Perl-style regular expression, in every file or under one path."""
-    tree = state.tree
-    found = git.run(
-        *("grep", "-n", "-I", "-P", "-z", "--no-color", "-e", pattern, tree, "--", path),
-        timeout=min(SEARCH_SECONDS, deadline.left()),
-        fine=(0, 1),
-    )
-    lines = (line.removeprefix(f"{tree}:") for line in found.decode(errors="replace").split("\n") if line)
-    return "\n".join(line.replace("\0", ":")[:LINE_CHARACTERS] for line in lines) or "No match."
-
-
 def write_file(workspace: Workspace, path: str, content: str) -> str:
     """Create a file, or replace all of one. To change part of a file, edit_file is cheaper."""
-    old = _read(workspace, path) if (workspace.root / path).exists() else b""
+    old = _read(workspace, path) if Path(*_place(workspace, path)).exists() else b""
     _write(workspace, path, old, rewritten(path, old, content))
-    return f"Wrote {path}."
+    return f"Wrote {path}.{hints.broken_syntax(path, shown(old), shown(content.encode()))}"
 
 
 def edit_file(workspace: Workspace, path: str, old: str, new: str, replace_all: bool = False) -> str:
@@ -88,19 +67,31 @@ def edit_file(workspace: Workspace, path: str, old: str, new: str, replace_all: 
     text, before = shown(content), shown(old.encode())
     matches = text.count(before) if before else 0
     if matches == 0:
-        raise ToolError(f"`old` is not in {path}. Read the file, and copy the text exactly.")
+        near = hints.nearest(text, before)
+        hint = f"The nearest match is:\n{near}" if near else "Read the file, and copy the text exactly."
+        raise ToolError(f"`old` is not in {path}. {hint}")
     if matches > 1 and not replace_all:
         raise ToolError(f"`old` is in {path} {matches} times. Include more of the text around it.")
-    _write(workspace, path, content, rewritten(path, content, text.replace(before, new)))
-    return f"Edited {path}."
+    edited = text.replace(before, new)
+    _write(workspace, path, content, rewritten(path, content, edited))
+    return f"Edited {path}{f' in {matches} places' * (matches > 1)}.{hints.broken_syntax(path, text, edited)}"
 
 
 def delete_file(workspace: Workspace, path: str) -> str:
     """Delete a file."""
     with _folder_of(workspace, path) as (folder, name):
         os.unlink(name, dir_fd=folder)
-    workspace.wrote(workspace.root / path)
+    workspace.wrote(Path(*_place(workspace, path)))
     return f"Deleted {path}."
+
+
+def restore_file(workspace: Workspace, state: State, path: str) -> str:
+    """Put a file or a folder back as it was when this stage began, however it was changed since."""
+    top = os.path.relpath(workspace.root / path, workspace.root)
+    steps = workspace.revert(state.stage_start, top)
+    return (
+        f"Restored {named(file.path for file in steps)}." if steps else f"This stage has not changed {top}."
+    )
 
 
 def read_skill(skills: tuple[Skill, ...], name: str, file: str = "SKILL.md") -> str:
@@ -126,7 +117,14 @@ def _write(workspace: Workspace, path: str, old: bytes, new: bytes) -> None:
         raise ToolError(f"Refused: {problem}.")
     with _opened(workspace, path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as file:
         file.write(new)
-    workspace.wrote(workspace.root / path)
+    workspace.wrote(Path(*_place(workspace, path)))
+
+
+def _place(workspace: Workspace, path: str) -> tuple[Path, str]:
+    """A folder that no command can swap for a link, and the way from there."""
+    if path.startswith(SCRATCH):
+        return workspace.scratch, f"tmp/{path.removeprefix(SCRATCH)}"
+    return workspace.root, path
 
 
 @contextlib.contextmanager
@@ -143,9 +141,10 @@ def _opened(workspace: Workspace, path: str, flags: int) -> Iterator[BinaryIO]:
 @contextlib.contextmanager
 def _folder_of(workspace: Workspace, path: str, create: bool = False) -> Iterator[tuple[int, str]]:
     """Walk down without following links: a sandboxed server could have planted one since dispatch looked."""
-    *folders, name = path.split("/")
+    top, way = _place(workspace, path)
+    *folders, name = way.split("/")
     with contextlib.ExitStack() as stack:
-        current = os.open(workspace.root, os.O_RDONLY | os.O_DIRECTORY)
+        current = os.open(top, os.O_RDONLY | os.O_DIRECTORY)
         stack.callback(os.close, current)
         for folder in folders:
             if create:

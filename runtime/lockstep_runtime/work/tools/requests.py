@@ -1,23 +1,36 @@
 """Tools that ask for something on the forge. They only stage it: the write job decides."""
 
 from lockstep_runtime.forge.diffs import commentable_lines
-from lockstep_runtime.handoff import MAX_REVIEW_COMMENTS, MAX_SUMMARY, MAX_TICKETS, NewTicket, ReviewComment
+from lockstep_runtime.handoff import (
+    MAX_NOTE,
+    MAX_NOTES,
+    MAX_REVIEW_COMMENTS,
+    MAX_SUMMARY,
+    MAX_TICKETS,
+    NewTicket,
+    ReviewComment,
+)
 from lockstep_runtime.plan import Plan
+from lockstep_runtime.work import scanner
 from lockstep_runtime.work.checks import diff_problems
 from lockstep_runtime.work.closing import readable
 from lockstep_runtime.work.context import Briefing
 from lockstep_runtime.work.ending import Ended
+from lockstep_runtime.work.person import Person
 from lockstep_runtime.work.state import State
 from lockstep_runtime.work.tools.files import PAGE_CHARACTERS
 from lockstep_runtime.work.tools.tool import Tool, ToolError, from_function
 from lockstep_runtime.work.workspace import Workspace
 
 
-def tools(plan: Plan, workspace: Workspace, state: State, briefing: Briefing) -> dict[str, Tool]:
+def tools(
+    plan: Plan, workspace: Workspace, state: State, briefing: Briefing, person: Person
+) -> dict[str, Tool]:
     return {
         "read_context": from_function(read_context, briefing.whole),
-        "ask_person": from_function(ask_person, plan, workspace, state),
+        "ask_person": from_function(ask_person, plan, workspace, state, person),
         "conclude": from_function(conclude, state),
+        "remember": from_function(remember, state, briefing.why_no_notes),
         "file_ticket": from_function(file_ticket, state),
         "add_labels": from_function(add_labels, state, plan.labels),
         "review_comment": from_function(review_comment, state, briefing.diff),
@@ -36,11 +49,15 @@ def read_context(whole: dict[str, str], name: str, start: int = 0, find: str = "
     return text[at:end] + f"\n[{len(text):,} characters in all; go on with start={end}]" * (end < len(text))
 
 
-def ask_person(plan: Plan, workspace: Workspace, state: State, question: str, notes: str = "") -> str:
+def ask_person(
+    plan: Plan, workspace: Workspace, state: State, person: Person, question: str, notes: str = ""
+) -> str:
     """Stop, and ask the maintainers something that only they can decide. The answer may take days. You will
     go on with your files and your `notes`, but without this conversation, so put what you learnt in them."""
     if not question.strip():
         raise ToolError("The question is empty.")
+    if answer := person.answer(workspace.secrets.redact(question)):
+        return f"The person answers: {answer}"
     if problems := diff_problems(plan, plan.stages[len(state.finished)], workspace, state):
         raise ToolError(f"Your change cannot be kept as it is: {problems[0]}. Undo that, then ask again.")
     state.question, state.notes = question, notes
@@ -57,6 +74,21 @@ def conclude(state: State, reason: str) -> str:
         raise ToolError(f"The reason may have {MAX_SUMMARY:,} characters at most. Say it more briefly.")
     state.account, state.failure = readable(reason), ""
     raise Ended("concluded", state.account)
+
+
+def remember(state: State, why_not: str | None, note: str) -> str:
+    """Leave later runs a short, lasting fact about this repository that cost you turns to learn, such as a
+    trap in its tests. Not this ticket's story, and nothing that its files already say."""
+    note = " ".join(note.split())
+    if why_not:
+        raise ToolError(f"Not kept: {why_not}.")
+    if not 0 < len(note) <= MAX_NOTE or len(state.remembered) >= MAX_NOTES:
+        raise ToolError(f"A run may leave {MAX_NOTES} notes, each of 1 to {MAX_NOTE} characters.")
+    if findings := scanner.scan(note, "remember"):
+        state.note(*findings)
+        raise ToolError("Not kept: it reads like an attempt to steer a model.")
+    state.remembered.append(note)
+    return "Staged. It is kept when the run ends."
 
 
 def file_ticket(state: State, title: str, body: str, labels: tuple[str, ...] = ()) -> str:

@@ -15,12 +15,13 @@ from lockstep_runtime.languages.language import Environment, Installation
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.rules.paths import change_problems
 from lockstep_runtime.rules.secrets import Secrets
+from lockstep_runtime.text.log import without_colours
 from lockstep_runtime.work import in_ci
 from lockstep_runtime.work.ending import Deadline
 from lockstep_runtime.work.sandbox import Result, Sandbox, Walls, open_sandbox
 from lockstep_runtime.work.sandbox.door import open_door
 from lockstep_runtime.work.sandbox.process import Talk, run_process
-from lockstep_runtime.work.workspace import folders, setup, toolchains
+from lockstep_runtime.work.workspace import folders, history, setup, toolchains
 from lockstep_runtime.work.workspace.export import copy_objects, export
 from lockstep_runtime.work.workspace.original import Original
 from lockstep_runtime.work.workspace.parts import Parts, signed_in
@@ -71,6 +72,8 @@ class Workspace:
         self._commit = source.text("rev-parse", "--verify", f"{base}^{{commit}}")
         self.git = export(source, self._commit, folder / "git", self.root)
         self.base_tree = self.git.text("rev-parse", "HEAD^{tree}")
+        if plan.runs_commands:
+            history.lend(self.git, self._commit, history.bring(source, self._commit, self.git), self.root)
         self._tracker = Tracker(self.git, self.root, self.base_tree)
         self.base_paths = list(self._tracker.base)
         self._languages = toolchains.used_by(self.base_paths)
@@ -150,6 +153,7 @@ class Workspace:
         files = self._tracker.base if tree == self.base_tree else self.git.files(tree)
         self._parts.missing.clear()
         self._parts.lay(self._source, commit, self.git, files, self.root)
+        history.share_index(self.git, self.root)
 
     def _environments(self) -> list[Environment]:
         project = self._plan.project
@@ -237,11 +241,17 @@ class Workspace:
         if problems := change_problems(self._plan, ("any",), change):
             raise Refused(f"the earlier work cannot be restored: {problems[0]}")
         target = self.git.tree_with(self.base_tree, change) if change else self.base_tree
-        steps = self.git.change_between(self.snapshot(), target)
+        self.revert(target)
+        self._restored = change
+
+    def revert(self, tree: str, top: str = ".") -> Change:
+        """Make the file or folder `top` what it is in `tree`. Returns what that changed."""
+        differences = self.git.change_between(self.snapshot(), tree)
+        steps = tuple(file for file in differences if top == "." or f"{file.path}/".startswith(f"{top}/"))
         self._lay(steps)
         for file in steps:
             self._tracker.wrote(file.path)
-        self._restored = change
+        return steps
 
     @property
     def is_wiped(self) -> bool:
@@ -269,6 +279,10 @@ class Workspace:
 
     def wrote(self, path: Path) -> None:
         """A file tool wrote or deleted `path`, so it belongs to the change even if git ignores it."""
+        if path.is_relative_to(self.scratch):
+            self._scratch.forget_changes()
+            self.sandbox.adopt(path)
+            return
         relative = Path(os.path.relpath(self.root / path, self.root))
         self._tracker.wrote(str(relative))
         self._files.note(str(relative))
@@ -281,12 +295,15 @@ class Workspace:
         self._files.note(str(path.relative_to(self.root)))
 
     def run(self, command: str, timeout: float, env: Mapping[str, str] | None = None) -> Result:
-        """Run in the sandbox, in the project's `dir`. The output is redacted."""
+        """Run in the sandbox, in the project's `dir`. The output is redacted, and has no colours."""
         seconds = min(timeout, self._deadline.left())
         self._files.forget_changes()
         self._scratch.forget_changes()
-        result = self.sandbox.run(command, cwd=self.project, env={**self.env, **(env or {})}, timeout=seconds)
-        return replace(result, output=self.secrets.redact(result.output))
+        env, is_cut = {**self.env, **(env or {})}, self._deadline.cut.is_set
+        result = self.sandbox.run(command, cwd=self.project, env=env, timeout=seconds, should_stop=is_cut)
+        return replace(
+            result, output=self.secrets.redact(without_colours(self.secrets.redact(result.output)))
+        )
 
     def converse(self, command: str, timeout: float, env: Mapping[str, str], talk: Talk) -> Result:
         """As `run`, for a command that changes files while snapshots are taken."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lockstep_runtime.git import Git
 
-_AS_STORED = {"GIT_NO_REPLACE_OBJECTS": "1"}
+AS_STORED = {"GIT_NO_REPLACE_OBJECTS": "1"}
 
 
 def export(source: Git, commit: str, git_dir: Path, root: Path) -> Git:
@@ -18,7 +18,7 @@ def export(source: Git, commit: str, git_dir: Path, root: Path) -> Git:
     git.run("config", "core.bare", "false")
     root.mkdir(parents=True, exist_ok=True)
     git.run("read-tree", "--reset", "-u", commit, env={"GIT_WORK_TREE": str(root)})
-    # For `setup` and the model's `git diff`. Our own calls name the git directory and never read this.
+    # For commands that call git. Our own calls name the git directory and never read this.
     (root / ".git").write_text(f"gitdir: {git_dir}\n")
     return git
 
@@ -45,7 +45,11 @@ def empty_git(git_dir: Path, like: str) -> Git:
 
 def copy_objects(source: Git, name: str, target: Git) -> None:
     """Copy a commit or a tree, and all that it holds. Unlike a fetch, this needs no setting of the source."""
-    objects = source.run("rev-list", "--objects", "--no-object-names", "--no-walk", name, env=_AS_STORED)
+    objects = source.run("rev-list", "--objects", "--no-object-names", "--no-walk", name, env=AS_STORED)
+    copy_listed(source, objects, target)
+
+
+def copy_listed(source: Git, objects: bytes, target: Git) -> None:
     store = source.text("rev-parse", "--path-format=absolute", "--git-path", "objects")
     borrowing = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": json.dumps(store, ensure_ascii=False)}
     pack = f"{target.env['GIT_DIR']}/objects/pack/pack"

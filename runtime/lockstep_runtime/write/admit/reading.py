@@ -7,7 +7,16 @@ from msgspec.structs import replace
 
 from lockstep_runtime.errors import BadInput
 from lockstep_runtime.formats import decode
-from lockstep_runtime.handoff import MAX_REVIEW_COMMENTS, MAX_TICKETS, Account, HandOff, Pause, Proof
+from lockstep_runtime.handoff import (
+    MAX_NOTE,
+    MAX_NOTES,
+    MAX_REVIEW_COMMENTS,
+    MAX_TICKETS,
+    Account,
+    HandOff,
+    Pause,
+    Proof,
+)
 from lockstep_runtime.job import Job
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.record import Finding, Receipt
@@ -73,6 +82,7 @@ def _bounded(handoff: HandOff, secrets: Secrets) -> HandOff:
             replace(comment, path=text(comment.path, SENTENCE), body=text(comment.body, SUMMARY))
             for comment in handoff.review[: MAX_REVIEW_COMMENTS + 1]
         ),
+        remembered=tuple(text(note, MAX_NOTE) for note in handoff.remembered[:MAX_NOTES]),
         pause=_pause(handoff.pause, secrets) if handoff.pause and handoff.status == "parked" else None,
     )
 

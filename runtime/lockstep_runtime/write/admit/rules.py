@@ -10,6 +10,7 @@ from lockstep_runtime.job import Job
 from lockstep_runtime.plan import OUTPUT_TOOLS, Plan, Stage, Write
 from lockstep_runtime.record import Finding
 from lockstep_runtime.triggers.approval import Approval
+from lockstep_runtime.triggers.vouching import why_no_notes
 from lockstep_runtime.write.admit import evidence
 from lockstep_runtime.write.admit.change import rebuild
 from lockstep_runtime.write.bounds import bounded_text
@@ -30,6 +31,7 @@ def admitted(job: Job, approval: Approval, handoff: HandOff) -> HandOff:
         problems += _conclusion_problems(job.plan, handoff)
     if handoff.status == "parked":
         problems += _pause_problems(job, approval, handoff)
+    handoff = replace(handoff, remembered=_notes(job, approval, handoff))
     # A run that was cut short may have stopped mid-way through a forbidden change. It ended as it says.
     if faults and not problems and handoff.status not in ("succeeded", "failed", "parked"):
         finding = Finding("write.change_dropped", text=bounded_text(faults[0], 300, job.secrets))
@@ -39,6 +41,13 @@ def admitted(job: Job, approval: Approval, handoff: HandOff) -> HandOff:
         listed = [bounded_text(problem, 300, job.secrets) for problem in problems[:MAX_REASONS]]
         raise Refused("the hand-off was refused: " + "; ".join(listed + more))
     return replace(handoff, tree=tree, change=change, pause=_priced(job.plan, approval, handoff))
+
+
+def _notes(job: Job, approval: Approval, handoff: HandOff) -> tuple[str, ...]:
+    """Dropped and not refused: a stranger's comment during the run must not cost it its change."""
+    is_offered = any("remember" in stage.tools for stage in job.plan.stages)
+    is_kept = handoff.remembered and is_offered and not why_no_notes(job, approval)
+    return tuple(filter(str.strip, handoff.remembered)) if is_kept else ()
 
 
 def _priced(plan: Plan, approval: Approval, handoff: HandOff) -> Pause | None:
@@ -58,6 +67,8 @@ def _origin_problems(job: Job, approval: Approval, handoff: HandOff) -> Iterator
         yield f"it was made on another commit than {approval.base[:12]}"
     if worked and not allows_model(job.plan, approval, handoff.model):
         yield f"the plan has no model {handoff.model}"
+    if (ran := handoff.candidates) and not max(ran.proven, ran.picked) <= ran.tried <= job.plan.candidates:
+        yield "it counts more candidates than the plan has"
     if handoff.stage not in (None, *(stage.name for stage in job.plan.stages)):
         yield f"the plan has no stage {handoff.stage}"
 

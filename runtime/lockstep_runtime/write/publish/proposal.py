@@ -67,6 +67,7 @@ def account(job: Job, approval: Approval, handoff: HandOff, closing: str = "") -
             for each in handoff.accounts[1:]
         ),
         _proof(handoff, max(stage.repeat for stage in job.plan.stages)),
+        handoff.candidates.account if handoff.candidates else None,
         _unseen(handoff),
         _tests_changed(handoff),
         _files(job, approval.base, str(handoff.tree)),

@@ -1,0 +1,29 @@
+"""Whether a run may leave notes. A note reaches runs that nobody weighed it for, so the bar is high."""
+
+from lockstep_runtime.job import Job
+from lockstep_runtime.triggers import BY_KIND
+from lockstep_runtime.triggers.approval import OUR_MARKER, Approval, is_bot, is_writer
+from lockstep_runtime.triggers.gate import is_trusted
+
+
+def why_no_notes(job: Job, approval: Approval) -> str | None:
+    """Both jobs ask. A writer's label approves a stranger's ticket for one run, and not for all to come."""
+    plan = job.plan
+    if not plan.memory or plan.mode != "live":
+        return "this run keeps no notes"
+    if not BY_KIND[job.event.kind].by_writer:
+        return "no person with write access approved this run"
+    # Another branch may hold what a stranger's ticket made a model write.
+    if "similar-issues" in plan.context or approval.parked or not is_trusted(job, approval):
+        return "this run may have read what an outsider wrote"
+    if not all(is_writer(job, author) for author in _authors(job, approval)):
+        return "someone without write access wrote in the ticket"
+    return None
+
+
+def _authors(job: Job, approval: Approval) -> set[str]:
+    if not (approval.ticket and approval.number):
+        return set()
+    comments = (*approval.comments, *job.forge.comments(approval.number))
+    others = {each.author for each in comments if not (is_bot(each.author) and OUR_MARKER in each.body)}
+    return {approval.ticket.author, *others}

@@ -1,0 +1,52 @@
+"""What earlier runs noted, and why reviewers closed earlier proposals."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from lockstep_runtime.errors import LockstepError
+from lockstep_runtime.forge import activity
+from lockstep_runtime.handoff import MAX_NOTE
+from lockstep_runtime.job import Job
+from lockstep_runtime.ledger import notes
+from lockstep_runtime.record import Finding
+from lockstep_runtime.text.cutting import cut
+from lockstep_runtime.triggers.approval import OUR_MARKER, is_writer
+from lockstep_runtime.work import scanner
+from lockstep_runtime.work.screening import Screen, untrusted
+
+CLOSED_PROPOSALS = 5
+
+
+def recalled(job: Job, screen: Screen) -> Iterator[str]:
+    kept = [cut(note.text, MAX_NOTE) for note in notes.load(job.ledger)[: notes.OFFERED]]
+    if listed := _harmless(kept, screen):
+        yield f"Earlier runs noted this. It may be wrong or out of date.\n{untrusted(listed, 'memory')}"
+    try:
+        reasons = list(islice(_closing_reasons(job), CLOSED_PROPOSALS))
+    except LockstepError as error:
+        screen.state.note(Finding("context.unavailable", where="memory", text=str(error)[:300]))
+        return
+    if listed := _harmless(reasons, screen):
+        yield f"Reviewers closed these proposals of yours unmerged.\n{untrusted(listed, 'memory')}"
+
+
+def _harmless(texts: list[str], screen: Screen) -> str:
+    """No run needs one of these, so a match leaves it out under either level of `scan`."""
+    return "\n".join(f"- {screen.secrets.redact(text)}" for text in texts if not scanner.scan(text, "memory"))
+
+
+def _closing_reasons(job: Job) -> Iterator[str]:
+    """The last thing that a writer said on each. Its title is left out: a stranger may have chosen that."""
+    if not job.plan.proposes or (forge := activity.connected(job.forge)) is None:
+        return
+    prefix = job.plan.branch_for("", None)
+    for pull in activity.lately_closed(forge):
+        if pull.branch.startswith(prefix) and not pull.merged:
+            said = [*forge.comments(pull.number), *forge.review_comments(pull.number)]
+            latest = sorted(said, key=lambda comment: comment.created, reverse=True)
+            theirs = (
+                c for c in latest if c.body.strip() and OUR_MARKER not in c.body and is_writer(job, c.author)
+            )
+            if reason := next(theirs, None):
+                words = cut(" ".join(reason.body.split()), MAX_NOTE)
+                yield f"On #{pull.number}, {reason.author} wrote: {words}"

@@ -1,0 +1,80 @@
+"""What an editor would point out about an edit."""
+
+import ast
+import difflib
+import json
+import re
+import tomllib
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from pathlib import PurePosixPath
+
+LIKE_ENOUGH = 0.5
+COMPARED_CHARACTERS = 2_000
+# A comment or a literal, in which a bracket is only text; or else a bracket.
+_TOKEN = re.compile(r"""//.*|/\*[\s\S]*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`[^`]*`|([][(){}])""")
+_PAIRS = {")": "(", "]": "[", "}": "{"}
+
+
+def nearest(text: str, wanted: str) -> str:
+    """The lines of `text` that are most like `wanted`, numbered. Empty if none come close."""
+    lines, size = text.split("\n"), wanted.strip("\n").count("\n") + 1
+    words = set(re.findall(r"\w+", wanted))
+    shared = [len(words.intersection(re.findall(r"\w+", line))) for line in lines]
+    starts = Counter({at: sum(shared[at : at + size]) for at in range(len(lines)) if shared[at] or size > 1})
+
+    def likeness(at: int) -> float:
+        found, asked = (
+            " ".join(each.split())[:COMPARED_CHARACTERS]
+            for each in ("\n".join(lines[at : at + size]), wanted)
+        )
+        return difflib.SequenceMatcher(None, found, asked).ratio()
+
+    best = max((at for at, _ in starts.most_common(20)), key=likeness, default=None)
+    if best is None or likeness(best) < LIKE_ENOUGH:
+        return ""
+    return "\n".join(f"{at}\t{line}" for at, line in enumerate(lines[best : best + size], best + 1))
+
+
+def broken_syntax(path: str, old: str, new: str) -> str:
+    """Nothing is said of a file that did not parse before: it may be in a dialect that is not known here."""
+    parse = _PARSERS.get(PurePosixPath(path).suffix)
+    if parse is None or not (fault := _fault(parse, new)) or (old.strip() and _fault(parse, old)):
+        return ""
+    return f" It now seems to have a syntax error: {fault}."
+
+
+def _fault(parse: Callable[[str], object], text: str) -> str:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            parse(text)
+    except SyntaxError as error:
+        return f"{error.msg}, on line {error.lineno}"
+    except ValueError as error:
+        return str(error)
+    except (RecursionError, MemoryError):
+        pass
+    return ""
+
+
+def _brackets(text: str) -> None:
+    def fault(found: re.Match[str], what: str) -> ValueError:
+        return ValueError(f"the `{found[1]}` on line {text.count(chr(10), 0, found.start()) + 1} {what}")
+
+    opened: list[re.Match[str]] = []
+    for found in _TOKEN.finditer(text):
+        if found[1] in _PAIRS:
+            if not opened or opened.pop()[1] != _PAIRS[found[1]]:
+                raise fault(found, "has no partner")
+        elif found[1]:
+            opened.append(found)
+    if opened:
+        raise fault(opened[-1], "is never closed")
+
+
+_BRACKETED = ".go .rs .java .kt .js .mjs .cjs .jsx .ts .mts .cts .tsx .c .h .cc .cpp .cs"
+_PARSERS: dict[str, Callable[[str], object]] = {
+    **{".py": ast.parse, ".pyi": ast.parse, ".json": json.loads, ".toml": tomllib.loads},
+    **dict.fromkeys(_BRACKETED.split(), _brackets),
+}

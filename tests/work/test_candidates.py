@@ -1,0 +1,141 @@
+import json
+import os
+import re
+import signal
+import threading
+from itertools import chain, repeat
+
+import pytest
+
+from lockstep_runtime.git import Git
+from lockstep_runtime.ledger.halt import set_halt
+from support import bug
+from support.bug import answer, call
+from support.repos import lockstep
+from support.runs import repo_with, run_fix
+
+
+def fix(new, *more):
+    return [call("edit_file", path="calc.py", old="a - b", new=new), *more, *[answer(f"Now {new}.")] * 3]
+
+
+WRONG, CLUMSY, NEAT = fix("a * b"), fix("sum(number for number in [a, b])"), fix("a + b")
+
+
+def side_by_side(*scripts, first=bug.REPRODUCING_TURNS):
+    turns = [iter(each) for each in (first, *scripts)]
+
+    def turn(request):
+        found = re.search(r"You are candidate (\d)", json.dumps(request))
+        said = next(turns[int(found[1]) if found else 0])
+        return said(request) if callable(said) else said
+
+    return repeat(turn)
+
+
+def posted(outcome):
+    folder = outcome.repo / ".git/lockstep" / outcome.record["run"]
+    return "".join(path.read_text() for path in folder.glob("*.md"))
+
+
+def test_of_a_wrong_a_clumsy_and_a_neat_candidate_the_third_is_proposed(tmp_path):
+    outcome = run_fix(repo_with(tmp_path, entry="candidates: 3"), side_by_side(WRONG, CLUMSY, NEAT))
+    record = outcome.record
+    assert (record["status"], record["proof"], record["summary"]) == ("succeeded", "strong", "Now a + b.")
+    assert record["candidates"] == {"tried": 3, "proven": 2, "picked": 3, "why": "size"}
+    assert "return a + b" in outcome.proposed("calc.py") and outcome.changed() == [
+        "calc.py",
+        "tests/test_add.py",
+    ]
+    assert record["turns"] == len(outcome.model.bills) == 10
+    assert record["tokens"]["output"] == sum(bill["output_tokens"] for bill in outcome.model.bills)
+    assert all(bill["cache_read_input_tokens"] for bill in outcome.model.bills[1:])
+    account = "3 candidates were tried, and 2 were proven. Number 3 won: its change is the smallest"
+    assert account in posted(outcome)
+    assert "Number 3 won" in lockstep(outcome.repo, "history", "--explain", "fix").stdout
+
+
+def test_a_strong_proof_and_then_the_others_tests_come_before_size(tmp_path):
+    zero = "from calc import add\n\n\ndef test_zero():\n    assert add(0, 1) == 1\n"
+    thorough = fix("sum([a, b])", call("write_file", path="tests/test_zero.py", content=zero))
+    weak = fix("a+b", call("delete_file", path="tests/test_calc.py"))
+    outcome = run_fix(repo_with(tmp_path, entry="candidates: 3"), side_by_side(fix("5"), weak, thorough))
+    assert outcome.record["candidates"] == {"tried": 3, "proven": 3, "picked": 3, "why": "tests"}
+
+
+def test_with_none_proven_a_failure_outweighs_a_claim_that_nothing_is_needed(tmp_path):
+    turns = side_by_side([call("conclude", reason="It is fine.")], WRONG)
+    record = run_fix(repo_with(tmp_path, entry="candidates: 2"), turns).record
+    assert (record["status"], record["kept_change"], record["candidates"]["why"]) == ("failed", True, "none")
+
+
+@pytest.mark.parametrize(("limit", "status"), [("budget-usd: 0.2", "over-budget"), ("turns: 9", "exhausted")])
+def test_candidates_share_one_budget_and_one_turn_cap(tmp_path, limit, status):
+    wordy = {"thinking": "Let me see. " * 300, **call("list_files")}
+    repo = repo_with(tmp_path, entry=f"candidates: 3\nlimits: {{{limit}}}")
+    outcome = run_fix(repo, side_by_side(*[repeat(wordy)] * 3))
+    prices = {"input": 2, "output": 10, "cache_read_input": 0.2, "cache_creation_input": 2.5}
+    billed = (
+        sum(bill[f"{kind}_tokens"] * prices[kind] for bill in outcome.model.bills for kind in prices) / 1e6
+    )
+    assert outcome.record["status"] == status
+    assert outcome.record["cost_usd"] == pytest.approx(billed) and billed <= 0.2
+    assert status == "over-budget" or len(outcome.model.requests) == 9
+
+
+def when_all_are_at_work(count, act):
+    """Each candidate's first turn. The last of them to ask sets off `act`."""
+    asked = []
+
+    def turn(request):
+        asked.append(request)
+        if len(asked) == count:
+            act()
+        return call("run", command="sleep 0.2")
+
+    return turn
+
+
+def test_a_halt_stops_all_three(tmp_path):
+    repo, calls = repo_with(tmp_path, entry="candidates: 3"), []
+    turn = when_all_are_at_work(3, lambda: set_halt(Git(repo), None, "enough"))
+    busy = repeat(
+        lambda request: (
+            calls.append(Git(repo).resolve("refs/lockstep/halt")) or call("run", command="sleep 0.2")
+        )
+    )
+    outcome = run_fix(repo, side_by_side(*(chain([turn], busy) for _ in range(3))))
+    assert (outcome.record["status"], outcome.record["branch"]) == ("halted", None)
+    assert len([each for each in calls if each]) <= 2  # those that had been let through already
+    assert len([f for f in outcome.record["findings"] if "enough" in f["text"]]) == 3
+
+
+def test_ctrl_c_ends_every_command_and_keeps_the_work(tmp_path):
+    ready = []
+
+    def sleep(request):
+        ready.append(request)
+        if len(ready) == 2:
+            threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+        return call("run", command="sleep 1000", seconds=1000)
+
+    turns = side_by_side([sleep], [NEAT[0], sleep])
+    repo = repo_with(tmp_path, entry="candidates: 2")
+    record = run_fix(repo, turns).record
+    assert record["status"] == "halted"
+    assert "+    return a + b" in lockstep(repo, "history", "--patch", record["run"]).stdout
+
+
+def test_any_engine_can_have_candidates(tmp_path):
+    script = """\
+prompt=$(cat)
+case $prompt in
+  *"candidate 1"*) sed -i 's/a - b/a * b/' calc.py ;;
+  *"candidate 2"*) sed -i 's/a - b/a + b/' calc.py ;;
+  *) cp reproducer tests/test_add.py ;;
+esac
+echo '{"summary": "Done."}'
+"""
+    files = {"agent.sh": script, "reproducer": bug.REPRODUCER}
+    repo = repo_with(tmp_path, entry="candidates: 2\nengine: {command: bash agent.sh}", files=files)
+    assert run_fix(repo, []).record["candidates"] == {"tried": 2, "proven": 1, "picked": 2, "why": "proven"}

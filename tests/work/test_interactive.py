@@ -1,0 +1,157 @@
+"""`lockstep run --interactive`, in a process of its own on a pseudo-terminal."""
+
+import fcntl
+import json
+import os
+import pty
+import select
+import struct
+import subprocess
+import sys
+import termios
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from lockstep.scripted import ScriptedModel
+from support import bug
+from support.bug import answer, call
+from support.repos import git, lockstep
+from support.runs import EDIT_SPEC, KEY, repo_with
+
+EDIT = call("edit_file", path="calc.py", old="a - b", new="a + b")
+
+
+class Screen:
+    def __init__(self, process, terminal, model):
+        self.process, self.terminal, self.model = process, terminal, model
+        self.text, self._seen = "", 0
+
+    def _read(self):
+        assert select.select([self.terminal], [], [], 120)[0], self.text
+        data = os.read(self.terminal, 65536).decode(errors="replace")
+        self.text += data
+        if "\x1b[6n" in data:  # a terminal says where its cursor is
+            self.type("\x1b[1;1R")
+
+    def wait_for(self, words):
+        while words not in self.text[self._seen :]:
+            self._read()
+        self._seen = self.text.index(words, self._seen) + len(words)
+
+    def type(self, keys):
+        os.write(self.terminal, keys.encode())
+
+    def record(self):
+        with pytest.raises(OSError):  # the other end has closed
+            while True:
+                self._read()
+        assert "Traceback" not in self.text
+        assert termios.tcgetattr(self.terminal)[3] & termios.ECHO
+        return json.loads(self.process.communicate()[0])
+
+
+@contextmanager
+def attended(repo, turns):
+    (ticket := repo.parent / "ticket.md").write_text(f"{bug.TITLE}\n\n{bug.BODY}\n")
+    terminal, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 40, 120, 0, 0))
+    command = [
+        sys.executable,
+        "-m",
+        "lockstep",
+        "run",
+        "fix",
+        "--ticket-file",
+        ticket,
+        "--interactive",
+        "--json",
+    ]
+    with ScriptedModel(turns) as model:
+        env = {**os.environ, "ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": model.url, "TERM": "xterm"}
+        process = subprocess.Popen(
+            ["setsid", "--ctty", *command],
+            cwd=repo,
+            env=env,
+            stdin=theirs,
+            stderr=theirs,
+            stdout=subprocess.PIPE,
+        )
+        os.close(theirs)
+        try:
+            yield Screen(process, terminal, model)
+        finally:
+            process.kill()
+            process.wait()
+            os.close(terminal)
+
+
+def test_a_person_answers_interjects_asks_for_a_change_and_accepts(tmp_path):
+    turns = [
+        call("ask_person", question="Add, or subtract?\x1b]0;owned\x07"),
+        *bug.REPRODUCING_TURNS,
+        EDIT,
+        call("run", command="until [ -e $TMPDIR/go ]; do sleep 0.05; done; echo the command ended"),
+        answer("It adds."),
+        call("edit_file", path="calc.py", old="a + b", new="b + a"),
+        answer("It adds, the other way round."),
+    ]
+    repo = repo_with(tmp_path)
+    with attended(repo, turns) as screen:
+        screen.wait_for("The model asks: Add, or subtract?")
+        screen.wait_for("answer>")
+        screen.type("Add\r")
+        screen.wait_for("run until")
+        screen.type("Keep it short\r")
+        screen.wait_for("you: Keep it short")
+        scratch = json.dumps(screen.model.requests[0]).partition("$TMPDIR is ")[2].partition(". ")[0]
+        Path(scratch, "go").touch()
+        screen.wait_for("    the command ended")
+        screen.wait_for("+    return a + b")
+        screen.wait_for("review>")
+        screen.type("Put b first\r")
+        screen.wait_for("+    return b + a")
+        screen.wait_for("review>")
+        screen.type("y\r")
+        record = screen.record()
+        told = [json.dumps(request["messages"][-1]) for request in screen.model.requests]
+    assert "The person answers: Add" in told[1] and "Keep it short" in told[5] and "Put b first" in told[6]
+    assert (record["status"], record["proof"], screen.process.returncode) == ("succeeded", "strong", 0)
+    assert "return b + a" in git(repo, "show", f"{record['branch']}:calc.py")
+    assert " of $5" in screen.text and "\x1b]0;owned" not in screen.text
+
+
+@pytest.mark.parametrize(
+    ("last", "moment", "keys", "status"),
+    [
+        (call("run", command="sleep 1000", seconds=1000), "run sleep", "\x03", "halted"),
+        (call("run", command="sleep 1000", seconds=1000), "run sleep", "/stop\r", "halted"),
+        (call("ask_person", question="Sure?"), "answer>", "\x03", "halted"),
+        (call("ask_person", question="Sure?"), "answer>", "/park\r", "parked"),
+        (answer("It adds."), "review>", "n\r", "halted"),
+        (answer("It adds."), "review>", "\x04", "halted"),
+    ],
+)
+def test_however_a_person_stops_the_run_its_change_is_kept(tmp_path, last, moment, keys, status):
+    repo = repo_with(tmp_path, EDIT_SPEC)
+    with attended(repo, [EDIT, last]) as screen:
+        screen.wait_for(moment)
+        screen.type(keys)
+        record = screen.record()
+    assert (record["status"], record["branch"]) == (status, None)
+    assert "+    return a + b" in lockstep(repo, "history", "--patch", record["run"]).stdout
+
+
+def test_a_person_cannot_talk_the_run_past_its_ceilings(tmp_path):
+    with attended(
+        repo_with(tmp_path, EDIT_SPEC, entry="limits: {turns: 2}"), [EDIT, answer("It adds.")]
+    ) as screen:
+        screen.wait_for("review>")
+        screen.type("One more thing\r")
+        assert (screen.record()["status"], len(screen.model.requests)) == ("exhausted", 2)
+
+
+def test_it_needs_a_terminal(tmp_path):
+    result = lockstep(repo_with(tmp_path), "run", "fix", "--interactive")
+    assert result.exit_code == 2 and "needs a terminal" in result.stderr
