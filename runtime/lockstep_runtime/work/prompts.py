@@ -111,7 +111,7 @@ def task(plan: Plan, stage: Stage, approval: Approval, state: State, workspace: 
     if suite:
         parts.append(suite)
     if workspace.sandbox_name:
-        parts.append(f"$TMPDIR is {workspace.scratch}/tmp. The file tools take $TMPDIR/NAME as a path too.")
+        parts.append(f"$TMPDIR is {workspace.scratch}/tmp. The file tools take $TMPDIR/NAME too.")
     size = f" A change may have {limits.files} files and {limits.patch_kb} KB." * (stage.write != "none")
     parts.append(
         f"The run has {limits.turns - state.turns} turns and ${max(state.budget.left_usd, 0):.2f} left for all "

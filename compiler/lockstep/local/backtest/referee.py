@@ -17,7 +17,6 @@ from lockstep_runtime.work.proof import Prover
 from lockstep_runtime.work.proof.results import Results
 from lockstep_runtime.work.proof.suite import Hung, Suite
 from lockstep_runtime.work.proof.telling import details
-from lockstep_runtime.work.proof.verdicts import details
 from lockstep_runtime.work.state import Progress
 from lockstep_runtime.work.workspace import Workspace, open_workspace
 

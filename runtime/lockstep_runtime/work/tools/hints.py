@@ -12,8 +12,11 @@ from pathlib import PurePosixPath
 
 LIKE_ENOUGH = 0.5
 COMPARED_CHARACTERS = 2_000
+PARSED_CHARACTERS = 500_000
 # A comment or a literal, in which a bracket is only text; or else a bracket.
-_TOKEN = re.compile(r"""//.*|/\*[\s\S]*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`[^`]*`|([][(){}])""")
+_TOKEN = re.compile(
+    r"""//.*|/\*[\s\S]*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`[^`]*`|([][(){}])"""
+)
 _PAIRS = {")": "(", "]": "[", "}": "{"}
 
 
@@ -40,7 +43,9 @@ def nearest(text: str, wanted: str) -> str:
 def broken_syntax(path: str, old: str, new: str) -> str:
     """Nothing is said of a file that did not parse before: it may be in a dialect that is not known here."""
     parse = _PARSERS.get(PurePosixPath(path).suffix)
-    if parse is None or not (fault := _fault(parse, new)) or (old.strip() and _fault(parse, old)):
+    if parse is None or len(new) > PARSED_CHARACTERS:
+        return ""
+    if not (fault := _fault(parse, new)) or (old.strip() and _fault(parse, old)):
         return ""
     return f" It now seems to have a syntax error: {fault}."
 
@@ -73,8 +78,9 @@ def _brackets(text: str) -> None:
         raise fault(opened[-1], "is never closed")
 
 
-_BRACKETED = ".go .rs .java .kt .js .mjs .cjs .jsx .ts .mts .cts .tsx .c .h .cc .cpp .cs"
+_BRACKETED = ".go .java .kt .js .mjs .cjs .jsx .ts .mts .cts .tsx .c .h .cc .cpp .cs"
 _PARSERS: dict[str, Callable[[str], object]] = {
     **{".py": ast.parse, ".pyi": ast.parse, ".json": json.loads, ".toml": tomllib.loads},
+    ".rs": lambda text: _brackets(re.sub(r"'\w+(?!['\w])", "", text)),  # a lifetime opens no literal
     **dict.fromkeys(_BRACKETED.split(), _brackets),
 }
