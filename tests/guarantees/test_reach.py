@@ -37,7 +37,7 @@ echo "tried them all"
 """
 # The runtime's own git must not come to obey a repository that the model made.
 OWN_REPOSITORY = """
-rm .git && git init -q . && git init -q vendored && echo x > vendored/file &&
+rm -rf .git && git init -q . && git init -q vendored && echo x > vendored/file &&
 mkdir GIT~1 .GIT && echo x | tee GIT~1/config .GIT/config &&
 git config core.fsmonitor 'touch {runner}/ran' &&
 printf '#!/bin/sh\\ntouch {runner}/ran' | tee .git/hooks/{{post-index-change,reference-transaction}} &&

@@ -167,7 +167,7 @@ def test_caches_are_where_tools_look_and_credentials_are_not(tmp_path, backend):
         for folder in ("~", home):
             assert "hidden" not in b.workspace.run(f"cd {folder}; cat {' '.join(hidden)}", 60).output
         assert b.workspace.run("touch ~/.m2/repository/planted", 60).exit_code
-        assert b.workspace.run("git config core.hooksPath x", 60).exit_code
+        assert b.workspace.run(f"git -C {b.workspace.git.path} config core.hooksPath x", 60).exit_code
         assert b.sh("echo x >go.mod; git diff --name-only") == "go.mod"
 
 

@@ -64,7 +64,7 @@ def test_a_snapshot_survives_what_a_command_can_leave(tmp_path):
     with bench(tmp_path / "repo", FILES, prepare=False) as b:
         shell(
             b,
-            f"mkfifo pipe; rm old.txt; mkfifo old.txt; git init -q nested; echo n >nested/n.txt; rm .git;"
+            f"mkfifo pipe; rm old.txt; mkfifo old.txt; git init -q nested; echo n >nested/n.txt; rm -rf .git;"
             f"mkdir shut; echo s >shut/s; chmod 0 shut/s shut; rm -r lib; ln -s {tmp_path}/outside lib;"
             "mkdir .git; echo '[core' >.git/config",
         )

@@ -36,6 +36,7 @@ def test_an_empty_entry_is_the_built_in_as_it_stands():
     assert plan.stages[0].tools == (
         *READING,
         *EDITING,
+        "restore_file",
         "run",
         "run_tests",
         "ask_person",

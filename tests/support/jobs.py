@@ -134,7 +134,9 @@ class Jobs:
         def state(path):
             return path.stat().st_mode, path.is_file() and path.read_bytes()
 
-        return {path: state(path) for path in self.runner.rglob("*")}
+        # The job itself fetches history.
+        fetched = tuple(str(self.checkout / ".git" / name) for name in ("objects", "shallow"))
+        return {path: state(path) for path in self.runner.rglob("*") if not str(path).startswith(fetched)}
 
     def mirror(self):
         """Every branch of the repository, the ledger included."""

@@ -66,6 +66,7 @@ def test_a_later_stage_goes_on_from_the_cache(tmp_path):
     outcome = run_fix(repo_with(tmp_path), READ_FIRST)
     before, after = outcome.model.bills[2:4]
     assert "Stage 2 of 2" in outcome.told(3) and "assert -1 == 5" in outcome.told(3)
+    assert "The change so far" not in outcome.told(3)
     assert "return a - b" in json.dumps(outcome.model.requests[3])
     assert (
         after["cache_read_input_tokens"]

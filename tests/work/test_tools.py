@@ -36,7 +36,7 @@ def test_reading(tmp_path):
         call("read_file", path="long.txt"),
         call("read_file", path="logo.png"),
         call("list_files"),
-        call("search", pattern=r"def \w+\(a, b"),
+        call("search", pattern=r"def \w+\(a, b", context=0),
         call("search", pattern="--no-such-text"),
     )
     assert inside(ranged) == "2\tline 2\n3\tline 3"

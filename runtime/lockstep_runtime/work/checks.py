@@ -53,8 +53,8 @@ class Checker:
             rewind()
         if miss:
             return f"The stage's check would not pass: {miss.reason}."
-        weak = f" The proof would be weak: {' '.join(proof.doubts)}" * (proof.level == "weak")
-        return f"The stage's check would pass.{weak}"
+        weak = f" The proof would be weak, so mend this if it is your doing: {' '.join(proof.doubts)}"
+        return "The stage's check would pass." + weak * (proof.level == "weak")
 
     def _miss(self, stage: Stage) -> Miss | None:
         state = self.state

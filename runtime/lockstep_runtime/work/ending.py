@@ -59,11 +59,12 @@ class Deadline:
             except Exception as error:
                 outcome.set_exception(error)
 
-        until = time.monotonic() + self.left()
+        seconds = self.left()
         thread = threading.Thread(target=attempt, daemon=True)
         thread.start()
-        while thread.is_alive() and time.monotonic() < until and not self.cut.is_set():
-            thread.join(min(until - time.monotonic(), POLL_SECONDS))
+        while thread.is_alive() and seconds > 0 and not self.cut.is_set():
+            thread.join(min(seconds, POLL_SECONDS))
+            seconds -= POLL_SECONDS
         if not outcome.done():
             raise self.passed()
         return outcome.result()

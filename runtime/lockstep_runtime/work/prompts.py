@@ -89,8 +89,10 @@ def system(plan: Plan, is_watched: bool = False) -> str:
     return "\n\n".join(parts)
 
 
-def task(plan: Plan, stage: Stage, approval: Approval, state: State, workspace: Workspace, suite: str) -> str:
-    """`suite` says how the tests stand."""
+def task(
+    plan: Plan, stage: Stage, approval: Approval, state: State, workspace: Workspace, suite: str, is_new: bool
+) -> str:
+    """`suite` says how the tests stand. A conversation that `is_new` is also told what was done before."""
     secrets, limits = workspace.secrets, plan.limits
     write = _WRITE[stage.write] if isinstance(stage.write, str) else f"only {', '.join(stage.write)}"
     parts = [
@@ -114,8 +116,8 @@ def task(plan: Plan, stage: Stage, approval: Approval, state: State, workspace: 
         parts.append(f"$TMPDIR is {workspace.scratch}/tmp. The file tools take $TMPDIR/NAME too.")
     size = f" A change may have {limits.files} files and {limits.patch_kb} KB." * (stage.write != "none")
     parts.append(
-        f"The run has {limits.turns - state.turns} turns and ${max(state.budget.left_usd, 0):.2f} left for all "
-        f"its stages, and {limits.minutes:g} minutes in all.{size}"
+        f"The run has {limits.turns - state.turns} turns and ${max(state.budget.left_usd, 0):.2f} left "
+        f"for all its stages, and {limits.minutes:g} minutes in all.{size}"
     )
     if state.candidate:
         parts.append(CANDIDATE.format(number=state.candidate, count=plan.candidates))
@@ -127,6 +129,8 @@ def task(plan: Plan, stage: Stage, approval: Approval, state: State, workspace: 
         parts.append(f"The score is what `{plan.project.score}` prints; {plan.project.score_goal} is better.")
     if "add_labels" in stage.tools:
         parts.append(f"The labels that you may apply: {', '.join(plan.labels)}")
+    if not is_new:
+        return "\n\n".join(parts)
     for done in state.finished:
         parts.append(f"The stage {done.name} is finished:\n{_quoted(secrets, done.summary, 'summary')}")
     if parked := approval.parked:

@@ -62,6 +62,7 @@ class Worker:
             self._advice,
             stage.effort or plan.effort,
             self.briefing.images,
+            lambda: self._instructions(stage, is_new=False),
             lambda: self.toolbox.recall(stage),
         )
         rewind, start, done = self.checker.prover.mark(), state.stage_start, len(state.finished)
@@ -130,17 +131,18 @@ class Worker:
         state.note(Finding("model.escalated", "info", where=state.where, text=text[:300]))
         self.model, state.account = stronger, ""
 
-        def instructions() -> str:
+        def told() -> str:
             return f"{task.instructions()}\n\n{prompts.ESCALATED}{message}"
 
-        return self.engine.work(replace(task, model=stronger, instructions=instructions))
+        return self.engine.work(replace(task, model=stronger, instructions=told, sequel=told))
 
-    def _instructions(self, stage: Stage) -> str:
+    def _instructions(self, stage: Stage, is_new: bool = True) -> str:
         checker = self.checker
-        suite = (standing := checker.prover.standing()) and self.toolbox.screen.result(standing, "tests")
-        told = prompts.task(checker.plan, stage, self.approval, self.state, checker.workspace, suite)
+        standing = checker.prover.standing() if is_new or self.state.tested != self.state.stage_start else ""
+        suite = standing and self.toolbox.screen.result(standing, "tests")
+        told = prompts.task(checker.plan, stage, self.approval, self.state, checker.workspace, suite, is_new)
         words = self.toolbox.screen.secrets.redact("\n".join(self.person.said()[: self.heard]))
-        earlier = words and prompts.EARLIER.format(words=words)  # the conversation may be a new one
+        earlier = prompts.EARLIER.format(words=words) if is_new and words else ""
         return "\n\n".join(filter(None, [told, earlier, self._interjected()]))
 
     def _advice(self) -> str | None:

@@ -39,6 +39,7 @@ class State:
     candidates: Candidates | None = None
     findings: dict[tuple[str, str], Finding] = field(default_factory=dict)
     idle_turns: int = 0
+    tested: str = ""  # the tree whose test results the model saw last
     last_tree: str = ""  # as of the last snapshot
     _seen_trees: set[str] = field(default_factory=set)
     _snapshot: Callable[[], str] | None = None
@@ -56,7 +57,7 @@ class State:
 
     def inherit(self, other: "State") -> None:
         """What the earlier stages left, apart from their files."""
-        self.model, self.conversation = other.model, other.conversation
+        self.model, self.conversation, self.tested = other.model, other.conversation, other.tested
         self.tickets[:], self.labels[:], self.review[:] = other.tickets, other.labels, other.review
         self.remembered[:], self.read[:] = other.remembered, other.read
 
@@ -108,7 +109,7 @@ Announce = Callable[[str], None]
 
 def announcer(state: State, secrets: Secrets, show: Callable[[Progress], None]) -> Announce:
     def announce(doing: str) -> None:
-        line = inert_line(secrets.redact(doing).partition("\n")[0][:100])
+        line = inert_line(secrets.redact(doing).partition("\n")[0][:200])
         show(Progress(state.where, state.turns, line, state.budget.cost_usd))
 
     return announce

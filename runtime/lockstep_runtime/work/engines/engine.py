@@ -42,6 +42,7 @@ class Task:
     advice: Callable[[], str | None]  # to pass on: that turns or time are nearly up, or what a person said
     effort: str | None = None
     images: tuple[tuple[str, bytes], ...] = ()  # of the subject, each with its kind, such as "png"
+    sequel: Callable[[], str] = str  # the instructions, for a conversation that saw the earlier stages
     recall: Callable[[], str] = str  # what has been read so far, for a conversation that cannot be continued
 
 

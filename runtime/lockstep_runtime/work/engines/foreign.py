@@ -74,7 +74,7 @@ class _Foreign:
         self._task = task
         self._caller.use(task.model)
         if self._folder and self._spoke == self._state.model:  # it keeps what it read in the last stage
-            return self._answer(None, "\n\n".join([*self._calling(), task.instructions()]))
+            return self._answer(None, "\n\n".join([*self._calling(), task.sequel()]))
         return self._answer(None, None)
 
     def go_on(self, message: str) -> str:

@@ -32,7 +32,7 @@ class _Loop:
         self._caller.use(task.model)
         if earlier := self._earlier():
             self._conversation, self._images = earlier, ()
-            earlier.tell([text_block(task.instructions())])
+            earlier.tell([text_block(task.sequel())])
         else:
             self._start(task.recall())
         return self._until_answered()

@@ -1,5 +1,6 @@
 """The proof: the runtime's own evidence that a change does what its stages promised."""
 
+import re
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -265,5 +266,14 @@ class Prover:
             *sources.rewritten(base.tests.values(), edits, self._project),
         ]
         tests += [t for t in base.tests.values() if PurePosixPath(t.unit).stem.removeprefix("test_") in stems]
+        # Where a runner names no file, as Go's does not, a test is known by its name in one.
+        beside = (
+            p for p in self._workspace.base_paths if PurePosixPath(p).stem.removesuffix("_test") in stems
+        )
+        texts = self._workspace.git.blobs(
+            f"{base.tree}:{p}" for p in beside if matches(self._project.test_files, p)
+        )
+        names = set(re.findall(r"\w+", b" ".join(filter(None, texts)).decode(errors="replace")))
+        tests += [test for test in base.tests.values() if test.name in names]
         written = [edit.path for edit in edits if matches(self._project.test_files, edit.path)]
         return self._suite.selection(tests, written, sources.new_names(edits, self._project))

@@ -32,7 +32,9 @@ def run_command(workspace: Workspace, prover: Prover, command: str, seconds: int
 
 def run_tests(checker: Checker, everything: bool = False) -> str:
     """Run the project's test command on your change as the runtime will. It lists the failing tests, and says
-    whether the stage's check would pass. On a slow suite only the affected tests run, unless `everything` is
-    set."""
+    whether the stage's check would pass. On a slow suite only the affected tests run, with no such verdict,
+    unless `everything` is set."""
     checker.look()
-    return f"{checker.prover.try_tests(checker.state.tree, everything)}\n\n{checker.foresee()}".rstrip()
+    tree = checker.state.tested = checker.state.tree
+    outcome = checker.prover.try_tests(tree, everything)
+    return f"{checker.foresee()}\n\n{outcome}".lstrip()

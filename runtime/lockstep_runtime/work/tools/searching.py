@@ -7,6 +7,7 @@ from lockstep_runtime.git import Git
 from lockstep_runtime.text.cutting import counted
 from lockstep_runtime.work.ending import Deadline
 from lockstep_runtime.work.state import State
+from lockstep_runtime.work.tools.files import PAGE_CHARACTERS
 from lockstep_runtime.work.tools.tool import Tool, from_function
 
 SEARCH_SECONDS = 30
@@ -48,9 +49,13 @@ def search(
 
     counts = {name: int(count) for name, _, count in (line.rpartition(":") for line in grep("-c"))}
     total = sum(counts.values())
+    around = USUAL_CONTEXT * (total <= FEW_MATCHES) if context is None else max(min(context, MOST_CONTEXT), 0)
     if total > BROAD_MATCHES and len(counts) > 1:
         most = sorted(counts, key=lambda name: -counts[name])[:COUNTED_FILES]
         head = f"{total:,} matches in {counted(len(counts), 'file')}, so narrow the search. The most:"
         return "\n".join([head, *(f"{name}: {counts[name]:,}" for name in most)])
-    around = USUAL_CONTEXT * (total <= FEW_MATCHES) if context is None else max(min(context, MOST_CONTEXT), 0)
-    return "\n".join(line[:LINE_CHARACTERS] for line in grep("-n", f"-C{around}")) if total else "No match."
+    found = "\n".join(line[:LINE_CHARACTERS] for line in grep("-n", f"-C{around}"))
+    if len(found) > PAGE_CHARACTERS:
+        more = f"[cut short: there are {total:,} matches; narrow the search, or ask for less context]"
+        return f"{found[: found.rindex(chr(10), 0, PAGE_CHARACTERS)]}\n{more}"
+    return found or "No match."

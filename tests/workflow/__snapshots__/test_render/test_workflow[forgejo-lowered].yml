@@ -4,8 +4,8 @@
 # Forgejo gives every job a token that writes, so in `work` the sandbox is what keeps it from the model.
 # The rules, by where they were set:
 #   acme          turns 12 (asked 40), scan block
-#   default       idle-turns 40, budget-usd 2.5, daily-usd 50, monthly-usd 31000, attempts 3
-#                 files 200, patch-kb 4096, approval-hours 24, max-open 1000, memory-mb 16384
+#   default       idle-turns 40, budget-usd 2.5, daily-usd 50, attempts 3, files 200
+#                 patch-kb 4096, approval-hours 24, max-open 1000, monthly-usd 31000, memory-mb 16384
 #                 processes 8192, disk-mb 20480, output-mb 256, model claude-sonnet-5-6, mode live
 #   lockstep.yml  minutes 7.5
 name: lockstep fix

@@ -5,7 +5,7 @@
 #   strategy fix  turns 60, budget-usd 5, minutes 30, attempts 3, model claude-sonnet-5-6
 #   default       idle-turns 40, daily-usd 50, memory-mb 16384, processes 8192, disk-mb 20480
 #                 output-mb 256
-#   floor         monthly-usd 31000, files 200, patch-kb 4096, approval-hours 24, max-open 1000
+#   floor         files 200, patch-kb 4096, approval-hours 24, max-open 1000, monthly-usd 31000
 #                 scan warn, mode live
 name: lockstep fix
 

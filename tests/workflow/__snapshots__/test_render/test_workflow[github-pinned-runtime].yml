@@ -2,9 +2,9 @@
 #
 # `work` holds the model key and can only read. `write` can write, and runs no model and none of its code.
 # The rules, by where they were set:
-#   default  turns 60, idle-turns 40, budget-usd 5, daily-usd 50, monthly-usd 31000
-#            minutes 30, attempts 3, files 200, patch-kb 4096, approval-hours 24
-#            max-open 1000, memory-mb 16384, processes 8192, disk-mb 20480, output-mb 256
+#   default  turns 60, idle-turns 40, budget-usd 5, daily-usd 50, minutes 30
+#            attempts 3, files 200, patch-kb 4096, approval-hours 24, max-open 1000
+#            monthly-usd 31000, memory-mb 16384, processes 8192, disk-mb 20480, output-mb 256
 #            model claude-sonnet-5-6, scan warn, mode live
 name: lockstep fix
 

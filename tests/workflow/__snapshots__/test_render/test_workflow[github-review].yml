@@ -5,7 +5,7 @@
 #   strategy review  turns 30, budget-usd 2, daily-usd 25, minutes 15
 #   default          idle-turns 40, attempts 3, memory-mb 16384, processes 8192, disk-mb 20480
 #                    output-mb 256, model claude-sonnet-5-6
-#   floor            monthly-usd 31000, files 200, patch-kb 4096, approval-hours 24, max-open 1000
+#   floor            files 200, patch-kb 4096, approval-hours 24, max-open 1000, monthly-usd 31000
 #                    scan warn, mode live
 name: lockstep review
 
