@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import jsonschema
@@ -317,3 +319,8 @@ def test_a_clone_has_every_generated_file_whatever_the_repository_ignores(tmp_pa
     commit(app)
     git(tmp_path, "clone", "-q", "-c", "core.autocrlf=true", app, "clone")
     assert lockstep(tmp_path / "clone", "compile", "--check").exit_code == 0
+
+
+def test_a_compile_loads_no_http_client():
+    code = "import sys, lockstep.commands.compile; print('httpx2' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"

@@ -1,18 +1,25 @@
 """What goes on in a repository, beyond one ticket. Both forges answer these alike."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lockstep_runtime.forge import Comment, Forge, Pull, Ticket
-from lockstep_runtime.forge.local import LocalForge
 from lockstep_runtime.forge.payloads import comment_from, pull_from, ticket_from
-from lockstep_runtime.forge.rest import RestForge
+
+if TYPE_CHECKING:
+    from lockstep_runtime.forge.rest import RestForge
 
 
 def connected(forge: Forge) -> RestForge | None:
     """The real forge that a run reads, if it has one."""
+    # Triggers import this module, and a compile must not pay for loading an HTTP client.
+    from lockstep_runtime.forge.local import LocalForge
+    from lockstep_runtime.forge.rest import RestForge
+
     real = forge.reads if isinstance(forge, LocalForge) else forge
     return real if isinstance(real, RestForge) else None
 
