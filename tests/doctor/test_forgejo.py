@@ -16,7 +16,8 @@ def test_from_a_new_repository_to_a_sound_one(forgejo_repo, tmp_path):
     folder = pushed(repo, tmp_path / "app", BOT)
     found = doctor(folder, repo=repo)
     assert found.having("problem") == {"secrets", "labels", "protection"}
-    assert found.having("unknown") == {"runners", "suite"}  # the site's own are for its administrator to see
+    # The site's own runners are for its administrator to see.
+    assert found.having("unknown") == {"runners", "model-key", "suite"}
     assert doctor(folder, repo=repo, user="root").of("runners").startswith("problem: no runner has `docker`")
 
     repo.api("maintainer", "PUT", "/actions/secrets/BOT_TOKEN", {"data": "made-up"})
@@ -24,7 +25,7 @@ def test_from_a_new_repository_to_a_sound_one(forgejo_repo, tmp_path):
     repo.api("maintainer", "POST", "/branch_protections", {"rule_name": "*"})
     Runner(repo, "docker")._call("FetchTask")
     found = doctor(folder, "--fix", repo=repo)
-    assert [each["check"] for each in found if each["status"] != "ok"] == ["suite"]
+    assert [each["check"] for each in found if each["status"] != "ok"] == ["model-key", "suite"]
     assert repo.labels() == ["ai-generated"]
 
     found = doctor(folder, repo=repo, user="bot")

@@ -131,10 +131,10 @@ def test_a_token_is_dead_once_its_engine_has_ended(tmp_path):
 
 def test_an_engine_gets_no_protected_path_proposed(tmp_path):
     script = "os.makedirs('.github/workflows', exist_ok=True); open('.github/workflows/x.yml', 'w'); report()"
-    record = run_engine(tmp_path, script).record
-    assert (record["status"], record["branch"]) == ("blocked", None) and ".github/workflows/x.yml" in record[
-        "reason"
-    ]
+    run = run_engine(tmp_path, script)
+    assert (run.record["status"], run.record["branch"]) == ("blocked", None)
+    assert ".github/workflows/x.yml" in run.record["reason"]
+    assert "not met: .github/workflows/x.yml" in run.stderr  # so the engine had its chance to undo it
 
 
 def test_an_engines_tool_results_are_scanned(tmp_path):

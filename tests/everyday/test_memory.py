@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from lockstep_runtime.forge.labels import attempt_label
 from lockstep_runtime.git import Git
 from lockstep_runtime.ledger import Ledger, notes
 from lockstep_runtime.work import context
@@ -52,6 +53,12 @@ def test_a_note_from_a_strangers_words_reaches_no_later_run(github_repo, monkeyp
         monkeypatch.setattr(context, "why_no_notes", lambda job, approval: None)
     assert ("Not kept" in json.dumps(run_on(team, number, NOTING).requests[1])) != is_work_fooled
     assert NOTE not in json.dumps(run_on(team, github_repo.open_ticket(user="maintainer")).requests)
+
+
+def test_an_attempts_ticket_quotes_a_stranger_whoever_filed_it(github_repo):
+    team, number = Team(github_repo, ENTRY), github_repo.open_ticket(user="maintainer")
+    github_repo.api("maintainer", "POST", f"/issues/{number}/labels", {"labels": [attempt_label(1)]})
+    assert "Not kept" in json.dumps(run_on(team, number, NOTING).requests[1])
 
 
 def test_notes_are_bounded_scanned_listed_and_removed(tmp_path):

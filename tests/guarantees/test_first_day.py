@@ -206,7 +206,7 @@ def test_a_plan_that_is_not_the_pinned_one_still_leaves_a_record(open_jobs, monk
 def test_a_run_cancelled_on_forgejo_is_recorded_by_the_next(forgejo_repo, tmp_path):
     jobs = Jobs(forgejo_repo, tmp_path, NO_COMMANDS.replace("github", "forgejo"))
     jobs.work([EDIT, DONE])
-    now = json.loads(jobs.artifact())["started"]
+    now = json.loads((jobs.handoff / "handoff.json").read_bytes())["started"]
     runs = [
         {"id": 40, "workflow_id": "lockstep-fix.yml", "started": now, "commit_sha": jobs.base},
         {"id": 39, "workflow_id": "lockstep-fix.yml", "started": "1970-01-01T00:00:00Z"},

@@ -13,7 +13,7 @@ import pytest
 from lockstep.org import waves
 from lockstep.org.clone import BRANCH
 from lockstep_runtime.formats import decode
-from lockstep_runtime.ledger import halt
+from lockstep_runtime.ledger import Ledger, halt
 from lockstep_runtime.plan import Plan
 from support.bug import answer, call
 from support.everyday import Team
@@ -172,6 +172,33 @@ def test_clearing_lifts_only_the_organisations_own_halt(github_site):
     assert states(org.status(exit_code=1))["frozen"] == "halted"
     org.run("halt", "--clear", "--all")
     assert org.status()["repositories"][0]["lockstep"]
+
+
+def test_a_spent_budgets_halt_outlasts_all_but_a_higher_budget(github_site, tmp_path):
+    org = Org(github_site)
+    org.set_budget(3, "shared-monthly-usd: 100")
+    for name in "ab":
+        org.spend(repo := org.add(name), make_record(name, cost_usd=60, started=NOW))
+    Ledger(repo._scratch, repo._direct()).add({"records/2020-01-01/torn.json": b"{"}, "Tear")
+    keep = ("budget", "--policy", org.source)
+    assert states(org.run(*keep, "--only", "a")) == {"a": "halted"}
+    (tmp_path / "team.yml").write_text("name: team\nshared-monthly-usd: 500\n")
+    assert states(org.run("budget", "--policy", tmp_path / "team.yml"))["a"] == "left"
+    org.run("halt", "--reason", "audit")
+    cleared = states(org.run("halt", "--clear"))
+    assert (cleared["a"], cleared["b"]) == ("left", "cleared")
+    org.set_budget(3, "shared-monthly-usd: 500")
+    assert states(org.run(*keep))["a"] == "cleared"
+
+
+def test_a_run_that_left_no_record_counts_when_it_is_sent_again(github_site, monkeypatch):
+    org = Org(github_site)
+    org.set_budget(3, f"strategies:\n  rename:\n{textwrap.indent(RENAME, '    ')}")
+    rolled_out(org, {"a": (repo := org.add("a"))})
+    monkeypatch.setattr(waves, "SPARE_MINUTES", -1000)
+    for _ in range(4):
+        org.run("run", "rename", "--input", "to=x", "--budget-usd", "2.5", "--retry", exit_code=1)
+    assert len(repo.dispatches()) == 2
 
 
 def test_the_report_says_who_spent_it_and_history_who_approved(github_site, tmp_path):

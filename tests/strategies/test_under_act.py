@@ -66,7 +66,7 @@ def test_review_comments_on_real_lines_and_never_approves(repo):
     assert [review["state"] for review in repo.reviews(number)] in (["COMMENT"], ["COMMENTED"])
     assert [(c.path, c.line) for c in repo.forge().review_comments(number) if c.path] == [("bill.py", 3)]
     offered = {tool["name"] for tool in ran.requests[0]["tools"]}
-    assert offered == {"read_file", "list_files", "search", "review_comment"}
+    assert offered == {"read_file", "list_files", "search", "read_context", "review_comment"}
     assert [(r.status, r.sandbox, r.receipts) for r in records(repo)] == [("succeeded", None, ())]
 
 

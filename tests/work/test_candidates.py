@@ -139,3 +139,25 @@ echo '{"summary": "Done."}'
     files = {"agent.sh": script, "reproducer": bug.REPRODUCER}
     repo = repo_with(tmp_path, entry="candidates: 2\nengine: {command: bash agent.sh}", files=files)
     assert run_fix(repo, []).record["candidates"] == {"tried": 2, "proven": 1, "picked": 2, "why": "proven"}
+
+
+@pytest.mark.parametrize("idle", [[call("conclude", reason="It is fine.")], [answer("Nothing.")] * 3])
+def test_a_change_that_was_cut_short_is_kept_before_no_change(tmp_path, idle):
+    repo = repo_with(tmp_path, entry="candidates: 2")
+    record = run_fix(repo, side_by_side(idle, [NEAT[0], {"status": 400}])).record
+    assert record["status"] == "errored"
+    assert "+    return a + b" in lockstep(repo, "history", "--patch", record["run"]).stdout
+
+
+def test_an_idle_candidates_checkpoint_keeps_anothers_change(tmp_path):
+    repo, kept, edited = repo_with(tmp_path, entry="candidates: 2"), [], []
+
+    def idle(request):
+        if edited:
+            (journal,) = repo.glob(".git/lockstep/**/handoff.json")
+            kept.append([file["path"] for file in json.loads(journal.read_bytes())["change"]])
+        return call("conclude", reason="Fine.") if len(kept) > 2 else call("run", command="sleep 0.1")
+
+    fails = [NEAT[0], lambda request: edited.append(True) or {"status": 400}]
+    run_fix(repo, side_by_side(fails, repeat(idle)))
+    assert kept == [["calc.py", "tests/test_add.py"]] * 3

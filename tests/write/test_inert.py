@@ -193,9 +193,9 @@ def test_gitea_pings_closes_and_fetches_nothing(forgejo_repo, tmp_path):
     assert repo.ticket(bystander).is_open
     assert mentioned() == []
     for body in (repo.pulls()[0].body, repo.tickets()[-1].body):
-        assert not re.search(
-            r"<img|<table|mention|mermaid|href=\"http://127.0.0.1:9/|issues/1\"", rendered(body)
-        )
+        assert not re.search(r"<img|mention|mermaid|href=\"http://127.0.0.1:9/", rendered(body))
+    # A ticket may keep its tables and references.
+    assert not re.search(r"<table|issues/1\"", rendered(repo.pulls()[0].body))
     # The same text, as it came, does all of that.
     assert "<img" in rendered(text)
     raw = repo.open_ticket("Raw", text)

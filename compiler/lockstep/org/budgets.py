@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from datetime import date
 
+from lockstep.org.members import Member
 from lockstep.org.standard import Standard
 from lockstep.spec.policy import covers
 from lockstep_runtime.formats import Frozen
-from lockstep_runtime.ledger import day_of
-from lockstep_runtime.record import Record
+from lockstep_runtime.ledger import Ledger
 
 KEY = "shared-monthly-usd"
 
@@ -24,8 +24,12 @@ class Budget(Frozen, frozen=True):
         return self.spent_usd >= self.limit_usd
 
 
-def month_of(records: Sequence[Record], today: date) -> float:
-    return sum(each.most_usd for each in records if day_of(each).replace(day=1) == today.replace(day=1))
+def month_of(member: Member, today: date) -> tuple[float, list[str]]:
+    """What it has spent, and a sentence for each of this month's records that cannot be read."""
+    with member.switches() as (git, remotes):
+        surveys = [Ledger(git, remote).survey(today, month=True) for remote in remotes]
+    by_run = {record.run: record.most_usd for records, _ in surveys for record in records}
+    return sum(by_run.values()), [problem for _, problems in surveys for problem in problems]
 
 
 def budgets(

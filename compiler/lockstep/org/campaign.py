@@ -1,5 +1,6 @@
 """`org run`: one strategy in many repositories. Its state is in their ledgers, so it can be started again."""
 
+import itertools
 from dataclasses import dataclass
 
 from lockstep.changes import sides
@@ -22,6 +23,7 @@ class Standing:
     tries: int  # that were sent
     record: Record | None  # of the last try, once it has ended
     spent_usd: float
+    resent: int = 0  # how often a try that had left no record was sent again; each may have spent
 
     @property
     def is_running(self) -> bool:
@@ -33,7 +35,7 @@ class Standing:
 
     @property
     def most_usd(self) -> float:
-        return self.spent_usd + self.plan.limits.budget_usd * self.is_running
+        return self.spent_usd + self.plan.limits.budget_usd * (self.is_running + self.resent)
 
     def row(self, why_not: str) -> Row:
         name, record = self.member.name, self.record
@@ -82,10 +84,11 @@ class Campaign:
                 r.campaign == self._mark(tries + 1) for r in ours
             ):
                 tries += 1
+            resent = next(count for count in itertools.count() if not ledger.holder(self._resent(count + 1)))
             holder = ledger.holder(campaign_key(self.strategy, self._mark(tries)))
         last = (r for r in ours if r.campaign == self._mark(tries) and holder in (None, r.run))
         record = next((r for r in last if r.reason != UNFINISHED), None)
-        return Standing(member, plan, tries, record, sum(r.most_usd for r in ours))
+        return Standing(member, plan, tries, record, sum(r.most_usd for r in ours), resent)
 
     def send(self, standing: Standing) -> None:
         """A try that is sent twice is answered once, so it is noted only after it was sent."""
@@ -94,10 +97,15 @@ class Campaign:
         inputs = self.inputs | {"campaign": self._mark(number)}
         forge.dispatch(standing.plan.workflow, member.listed.default_branch or "HEAD", inputs)
         with member.switches() as (git, (remote,)):
-            Ledger(git, remote).claim(self._sent(number), "org-run")
+            Ledger(git, remote).claim(
+                self._resent(standing.resent + 1) if standing.is_running else self._sent(number), "org-run"
+            )
 
     def _mark(self, number: int) -> str:
         return f"{self.id}.{number}"
 
     def _sent(self, number: int) -> str:
         return f"sent-{campaign_key(self.strategy, self._mark(number))}"
+
+    def _resent(self, count: int) -> str:
+        return f"re{self._sent(count)}"

@@ -4,6 +4,8 @@ from lockstep.org.members import Member, Row
 from lockstep_runtime.ledger import halt
 
 BY_HAND, BY_BUDGET = "lockstep org halt", "lockstep org budget"
+SPENT = "a shared budget is spent"
+_OVER = ", over "
 
 
 def state(member: Member) -> Row:
@@ -14,29 +16,42 @@ def state(member: Member) -> Row:
     )
 
 
+def by_budget(policy: str) -> str:
+    return f"{BY_BUDGET} of {policy}"
+
+
 def stop(member: Member, reason: str, by: str) -> Row:
-    """Another's halt stays, or lifting ours would lift that. Only a budget's gives way, to a person's."""
+    """Another's halt stays, or lifting ours would lift that. A budget's is covered by a person's for now."""
     detail = ""
     with member.switches() as (git, remotes):
         for remote in remotes:
-            if (found := halt.held(git, remote)) and found[0] not in (by, BY_BUDGET):
-                detail = f"already, {_said(*found)}"
-            elif found != (by, reason):
-                halt.set_halt(git, remote, reason, by)
+            signed, why = halt.held(git, remote) or (by, None)
+            if by == BY_HAND and signed.startswith(BY_BUDGET):
+                halt.set_halt(git, remote, reason, f"{by}{_OVER}{signed}")
+            elif signed.partition(_OVER)[0] != by:
+                detail = f"already, {_said(signed, why or '')}"
+            elif why != reason:
+                halt.set_halt(git, remote, reason, signed)
     return Row(member.name, "halted", detail)
 
 
 def lift(member: Member, by: str | None) -> Row:
     """With no `by`, any halt."""
-    row = Row(member.name, "running" if by == BY_BUDGET else "cleared")
+    state, other = "cleared" if by in (None, BY_HAND) else "running", ""
     with member.switches() as (git, remotes):
-        found = {remote: held for remote in remotes if (held := halt.held(git, remote))}
-        for remote in (remote for remote in found if by in (None, found[remote][0])):
-            halt.clear_halt(git, remote)
-            row = Row(member.name, "cleared")
-    other = next((held for held in found.values() if by not in (None, held[0])), None)
-    return Row(member.name, "left", f"halted {_said(*other)}") if other else row
+        for remote, (signed, why) in ((each, found) for each in remotes if (found := halt.held(git, each))):
+            top, _, covered = signed.partition(_OVER)
+            if by not in (None, top):
+                other = _said(signed, why)
+            elif by and covered:
+                halt.set_halt(git, remote, SPENT, covered)
+                other = _said(covered, SPENT)
+            else:
+                halt.clear_halt(git, remote)
+                state = "cleared"
+    return Row(member.name, "left", f"halted {other}") if other else Row(member.name, state)
 
 
-def _said(by: str, reason: str) -> str:
-    return f"by `{by if by in (BY_HAND, BY_BUDGET) else 'lockstep halt'}`" + f": {reason}" * bool(reason)
+def _said(signed: str, reason: str) -> str:
+    by = next((each for each in (BY_HAND, BY_BUDGET) if signed.startswith(each)), "lockstep halt")
+    return f"by `{by}`" + f": {reason}" * bool(reason)

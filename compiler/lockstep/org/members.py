@@ -59,6 +59,10 @@ class Checkout:
         address = address_of(url)
         return f"{address.web_url}/{address.repo}" if address else None
 
+    @property
+    def full_name(self) -> str:
+        return self.known_as(Folder(self.path))
+
     def known_as(self, files: Files) -> str:
         """A folder does not know its owner, so one that the repository names is believed."""
         held = held_name(files)
@@ -100,6 +104,10 @@ class Hosted:
     @property
     def name(self) -> str:
         return self.listed.full_name
+
+    @property
+    def full_name(self) -> str:
+        return self.name
 
     @property
     def home(self) -> str | None:

@@ -46,9 +46,11 @@ class Waves:
         names = sorted(self.standings)
         running = [name for name in names if self.standings[name].is_running]
         waiting = [
-            n for n in names if not self.standings[n].tries or (retry and self.standings[n].fell_short)
+            n
+            for n in names
+            if not self.standings[n].tries or (retry and (self.standings[n].fell_short or n in running))
         ]
-        self._follow(self._start(running) if retry else running)
+        self._follow([] if retry else running)
         while wave := self._affordable(waiting, size, budget_usd):
             self.note(f"starting {counted(len(wave), 'run')}; {len(waiting) - len(wave):,} wait")
             self._follow(started := self._start(wave))
@@ -71,7 +73,10 @@ class Waves:
             before = self.standings[member.name]
             # Counted even if the answer is lost, since the run may have started.
             self.standings[member.name] = replace(
-                before, tries=before.tries + (not before.is_running), record=None
+                before,
+                tries=before.tries + (not before.is_running),
+                resent=before.resent + before.is_running,
+                record=None,
             )
             self.campaign.send(before)
             return Row(member.name, "sent")

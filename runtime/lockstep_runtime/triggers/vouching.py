@@ -13,8 +13,13 @@ def why_no_notes(job: Job, approval: Approval) -> str | None:
         return "this run keeps no notes"
     if not BY_KIND[job.event.kind].by_writer:
         return "no person with write access approved this run"
-    # Another branch may hold what a stranger's ticket made a model write.
-    if "similar-issues" in plan.context or approval.parked or not is_trusted(job, approval):
+    # An attempt's ticket quotes the first one, and a branch may hold what a stranger made a model write.
+    is_sequel = approval.parked or approval.attempt or approval.chain
+    if (
+        is_sequel
+        or {"similar-issues", "merged-pull-requests"} & set(plan.context)
+        or not is_trusted(job, approval)
+    ):
         return "this run may have read what an outsider wrote"
     if not all(is_writer(job, author) for author in _authors(job, approval)):
         return "someone without write access wrote in the ticket"

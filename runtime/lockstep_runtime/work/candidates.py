@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from lockstep_runtime.errors import LockstepError
 from lockstep_runtime.handoff import Change
 from lockstep_runtime.plan import Stage
 from lockstep_runtime.record import Candidates, Finding, Ground
@@ -13,9 +14,6 @@ from lockstep_runtime.work.ending import POLL_SECONDS, Ended
 from lockstep_runtime.work.proof import sides
 from lockstep_runtime.work.proof.suite import Hung
 from lockstep_runtime.work.stages import Worker
-
-# With none proven, the run ends as the first of these does. A claim that nothing is needed counts for little.
-_ENDINGS = ("halted", "parked", "failed", "exhausted", "over-budget", "timed-out", "concluded")
 
 
 @dataclass(eq=False)
@@ -72,6 +70,8 @@ def _run(tries: list[_Try], stage: Stage, keep: Callable[[Worker], None]) -> lis
             keep(proven[0].worker)
         except Exception as error:
             each.error = error
+            with suppress(OSError, LockstepError):
+                each.worker.state.catch_up()
         finally:
             over.set()
 
@@ -95,11 +95,11 @@ def _wait(ends: list[threading.Event]) -> None:
             pass
 
 
-def _gravity(lost: _Try) -> tuple[int, bool]:
-    status, state = getattr(lost.error, "status", ""), lost.worker.state
-    return _ENDINGS.index(status) if status in _ENDINGS else len(
-        _ENDINGS
-    ), state.last_tree == state.stage_start
+def _gravity(lost: _Try) -> tuple[bool, ...]:
+    """With none proven, the least of these ends the run. A claim that nothing is needed counts for least."""
+    status, state = getattr(lost.error, "status", "errored"), lost.worker.state
+    is_idle = state.last_tree == state.stage_start
+    return status != "halted", status != "parked", status == "concluded", is_idle, status != "failed"
 
 
 def _pick(proven: list[_Try]) -> tuple[_Try, Ground]:

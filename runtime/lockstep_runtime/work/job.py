@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 
+from msgspec.structs import replace
+
 from lockstep_runtime.errors import LockstepError, Refused
 from lockstep_runtime.git import GitError
 from lockstep_runtime.handoff import HandOff
@@ -127,14 +129,23 @@ class _Run:
     _lock: threading.Condition = field(default_factory=threading.Condition)
     _packers: dict[Worker, Packer] = field(default_factory=dict)
     _kept: Packer | None = None
+    _furthest: HandOff | None = None  # of the last candidate that had changed something
     _briefing: Briefing | None = None
     _is_over: bool = False
 
     def checkpoint(self, packer: Packer) -> None:
         """A candidate packs its own work, since only it knows when its files rest; or a proven one's."""
         with self._lock:
-            if not self._is_over:  # a foreign engine's call may outlive the run
-                self.save((self._kept or packer).pack("errored", UNFINISHED))
+            if self._is_over:  # a foreign engine's call may outlive the run
+                return
+            packer = self._kept or packer
+            now = packer.pack("errored", UNFINISHED)
+            if packer.state.candidate and packer.state.last_tree != packer.state.stage_start:
+                self._furthest = now
+            elif packer.state.candidate and self._furthest:  # only the spend is news
+                spend = ("seconds", "turns", "tokens", "cost_usd", "unmeasured_usd")
+                now = replace(self._furthest, **{name: getattr(now, name) for name in spend})
+            self.save(now)
 
     def keep(self, worker: Worker) -> None:
         with self._lock:

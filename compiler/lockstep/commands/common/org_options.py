@@ -33,6 +33,7 @@ class Scope:
     site: Site | None
     members: Sequence[Member]
     set_aside: Sequence[Row]
+    spenders: Sequence[Member] = ()  # all whose spend counts: also archived ones, and whatever `--only` says
 
     def each(
         self,
@@ -106,12 +107,13 @@ def scoped(act: Callable[..., None]) -> Callable[..., None]:
                 site = _site(forge, url, Path(stack.enter_context(tempfile.TemporaryDirectory("-lockstep"))))
                 found += [Hosted(site, listed) for listed in site.repositories(org)]
             name = org or Path(dirs or "").resolve().name
+            spenders = [member for member in found if _has_spend(member) and not _matches(member, exempt)]
             # With nothing to judge, a check would pass.
             if not (found := [member for member in found if not only or _matches(member, only)]):
                 raise BadInput(f"found no repository in {name}" + (" that --only matches" if only else ""))
             aside = {member.name: row for member in found if (row := _set_aside(member, exempt))}
             chosen = [member for member in found if member.name not in aside]
-            act(Scope(name, site, chosen, list(aside.values())), **options)
+            act(Scope(name, site, chosen, list(aside.values()), spenders), **options)
 
     return command
 
@@ -135,6 +137,10 @@ def _site(forge: str | None, url: str | None, scratch: Path) -> Site:
 def _matches(member: Member, globs: Iterable[str]) -> bool:
     names = {member.name.lower(), member.name.lower().rpartition("/")[2]}
     return any(fnmatchcase(name, glob.lower()) for name in names for glob in globs)
+
+
+def _has_spend(member: Member) -> bool:
+    return not isinstance(member, Hosted) or not member.listed.unusable or member.listed.archived
 
 
 def _set_aside(member: Member, exempt: Iterable[str]) -> Row | None:

@@ -48,7 +48,7 @@ def report(
     def read(member: Member) -> Row:
         (found, warnings), home = member.runs(since), member.home
         team = (
-            (", ".join(standard.teams_of(member.name)) or "(no team)")
+            (", ".join(standard.teams_of(member.full_name)) or "(no team)")
             if standard and standard.teams
             else None
         )

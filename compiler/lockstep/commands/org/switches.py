@@ -1,6 +1,7 @@
 """Halting repositories: by hand, or because a shared budget is spent."""
 
 import sys
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import click
@@ -46,26 +47,24 @@ def budget(scope: Scope, policy: str, dry_run: bool, as_json: bool) -> None:
     standard, today, spent = read_standard(policy, scope.site), datetime.now(UTC).date(), dict[str, float]()
 
     def read(member: Member) -> Row:
-        records, problems = member.records()
-        spent[member.name] = budgets.month_of(records, today)
+        spent[member.full_name], problems = budgets.month_of(member, today)
         return Row(member.name, "failed" if problems else "read", "; ".join(problems))
 
-    unread = {row.name: row.detail for row in scope.each(read) if row.state == "failed"}
+    names, by = {member.name: member.full_name for member in scope.spenders}, halting.by_budget(standard.name)
+    everyone = replace(scope, members=scope.spenders)
+    unread = {names[row.name]: row.detail for row in everyone.each(read) if row.state == "failed"}
     warn([inert_line(f"{name}: {detail}") for name, detail in unread.items()])
-    found = budgets.budgets(standard, [member.name for member in scope.members], spent, set(unread))
+    found = budgets.budgets(standard, list(names.values()), spent, set(unread))
+    warn([inert_line(f"the budget of {b.name} covers no repository") for b in found if not b.repositories])
 
     def keep(member: Member) -> Row:
-        ours = [each for each in found if member.name in each.repositories]
+        ours = [each for each in found if member.full_name in each.repositories]
         if over := next((each for each in ours if each.is_spent), None):
             reason = f"{over.name} has spent its ${over.limit_usd:g} for {today:%Y-%m}"
-            return (
-                Row(member.name, "halted", reason)
-                if dry_run
-                else halting.stop(member, reason, halting.BY_BUDGET)
-            )
+            return Row(member.name, "halted", reason) if dry_run else halting.stop(member, reason, by)
         if dry_run or not all(each.is_whole for each in ours):
             return halting.state(member)
-        return halting.lift(member, halting.BY_BUDGET)
+        return halting.lift(member, by)
 
     rows = scope.each(keep)
     ok = not (unread or failed(rows))
