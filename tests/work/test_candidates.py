@@ -154,7 +154,7 @@ def test_an_idle_candidates_checkpoint_keeps_anothers_change(tmp_path):
 
     def idle(request):
         if edited:
-            (journal,) = repo.glob(".git/lockstep/**/handoff.json")
+            (journal,) = repo.glob(".git/lockstep-running/*/handoff.json")
             kept.append([file["path"] for file in json.loads(journal.read_bytes())["change"]])
         return call("conclude", reason="Fine.") if len(kept) > 2 else call("run", command="sleep 0.1")
 
