@@ -190,7 +190,7 @@ def test_the_prompt_is_read_from_cache_across_turns_and_stages(tmp_path):
     first, second, _, next_stage, _ = run.model.bills
     assert second["cache_read_input_tokens"] == first["cache_creation_input_tokens"] > 1024
     assert next_stage["cache_read_input_tokens"] > 1024
-    assert "test_add shows the bug." in run.told(3)
+    assert str(run.model.requests[3]["messages"]).count("test_add shows the bug.") == 1
     assert run.record["tokens"]["cache_read"] == sum(b["cache_read_input_tokens"] for b in run.model.bills)
 
 
