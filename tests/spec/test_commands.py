@@ -321,6 +321,7 @@ def test_a_clone_has_every_generated_file_whatever_the_repository_ignores(tmp_pa
     assert lockstep(tmp_path / "clone", "compile", "--check").exit_code == 0
 
 
-def test_a_compile_loads_no_http_client():
-    code = "import sys, lockstep.commands.compile; print('httpx2' in sys.modules)"
+@pytest.mark.parametrize("module", ["httpx2", "lockstep_runtime.git", "subprocess"])
+def test_a_compile_does_not_load_what_only_a_job_needs(module):
+    code = f"import sys, lockstep.commands.compile; print('{module}' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"

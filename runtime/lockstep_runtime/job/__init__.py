@@ -1,15 +1,20 @@
 """What both jobs start from. None of it comes from the model or the hand-off."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from lockstep_runtime.forge import Comment, Forge, Pull, Ticket
 from lockstep_runtime.formats import Frozen
-from lockstep_runtime.git import Git, Notary, Remote
-from lockstep_runtime.ledger import Ledger
 from lockstep_runtime.plan import Plan
-from lockstep_runtime.rules.secrets import Secrets
+
+if TYPE_CHECKING:  # triggers import this module, and a compile imports them
+    from lockstep_runtime.git import Git, Notary, Remote
+    from lockstep_runtime.ledger import Ledger
+    from lockstep_runtime.rules.secrets import Secrets
 
 
 class Failure(Frozen, frozen=True):

@@ -1,4 +1,7 @@
-"""What starts a run: a module a trigger, and the list of them."""
+"""What starts a run: a module a trigger, and the list of them.
+
+Every compile loads these modules, so they import git and the ledger only where a job needs them.
+"""
 
 from typing import Any
 

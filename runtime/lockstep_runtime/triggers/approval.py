@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -9,8 +10,9 @@ from lockstep_runtime.errors import Refused
 from lockstep_runtime.forge import Comment, Pull, Ticket
 from lockstep_runtime.formats import Frozen
 from lockstep_runtime.job import Job
-from lockstep_runtime.ledger import parking
-from lockstep_runtime.ledger.parking import Parked
+
+if TYPE_CHECKING:
+    from lockstep_runtime.ledger.parking import Parked
 
 OUR_MARKER = "<!-- lockstep:"
 NO_ANSWER = "The label was put back without an answer. Go on, using your own judgement."
@@ -37,7 +39,7 @@ class Approval(Frozen, frozen=True, kw_only=True):
     authors: tuple[str, ...] = ()  # whom `on.authors` is held against, if not the approver
     attempt: int = 0
     chain: tuple[int, ...] = ()  # the tickets of earlier attempts, oldest first
-    parked: Parked | None = None
+    parked: "Parked | None" = None
     answer: str | None = None
     key: str | None = None  # what the write job claims in the ledger, so that there is one run
     label_event: int | None = None  # the run stops if this labelling is undone
@@ -63,6 +65,8 @@ def by_anyone(job: Job, key: str, is_on: bool) -> tuple[Approval, list[str]]:
 
 def with_conversation(job: Job, approval: Approval, ticket: Ticket, number: int) -> Approval:
     """Add the comments as they stood, and the parked run that they may answer."""
+    from lockstep_runtime.ledger import parking
+
     approval = replace(approval, comments=comments_for(job, approval, number))
     parked = parking.waiting(job.ledger, job.plan.strategy, number, job.run)
     if parked is None or job.plan.mode == "shadow" or (approval.pull and approval.pull.head != parked.base):

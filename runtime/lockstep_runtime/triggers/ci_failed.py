@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from lockstep_runtime.forge import activity
 from lockstep_runtime.forge.payloads import Repository, User
 from lockstep_runtime.formats import Frozen
-from lockstep_runtime.git import LOOK_BACK
 from lockstep_runtime.job import Event, Failure, Job
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.triggers.approval import Ignored, from_event
@@ -113,6 +112,8 @@ def _weigh(job: Job) -> Weighed:
 
 def _own_commits(job: Job, commit: str) -> int:
     """How many in a row, up to this one, are lockstep's."""
+    from lockstep_runtime.git import LOOK_BACK
+
     job.git.deepen(job.remote, commit, LOOK_BACK)
     form = f"--format=-%(trailers:key={TRAILER},valueonly,separator=%x20)"
     rows = job.git.text("log", "--first-parent", f"-{LOOK_BACK}", form, commit).splitlines()

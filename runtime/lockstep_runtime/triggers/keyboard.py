@@ -3,12 +3,13 @@
 from msgspec.structs import replace
 
 from lockstep_runtime.job import Job
-from lockstep_runtime.ledger import parking
 from lockstep_runtime.triggers.approval import comments_for, from_event
 from lockstep_runtime.triggers.trigger import Trigger, Weighed
 
 
 def _weigh(job: Job) -> Weighed:
+    from lockstep_runtime.ledger import parking
+
     event = job.event
     approval = from_event(job, f"local:{event.sender}")
     if event.resumes is None:

@@ -9,7 +9,6 @@ from lockstep_runtime.forge.labels import folded
 from lockstep_runtime.forge.payloads import Label
 from lockstep_runtime.formats import Frozen
 from lockstep_runtime.job import Event, Job
-from lockstep_runtime.ledger import grants
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.triggers import issue, label_history, manual, pull_request
 from lockstep_runtime.triggers.approval import (
@@ -82,6 +81,8 @@ def _added_label(delivery: Delivery) -> str | None:
 
 
 def _weigh(job: Job) -> Weighed:
+    from lockstep_runtime.ledger import grants
+
     event, label = job.event, job.plan.on.label
     approval = from_event(job, f"labeled:{event.sender}")
     reasons = list(not_a_writer(job, event.sender))

@@ -4,10 +4,13 @@ import re
 from collections.abc import Sequence
 from datetime import timedelta
 from itertools import takewhile
+from typing import TYPE_CHECKING
 
 from lockstep_runtime.forge import Forge, LabelEvent, Ticket
 from lockstep_runtime.forge.labels import folded
-from lockstep_runtime.git import Git
+
+if TYPE_CHECKING:
+    from lockstep_runtime.git import Git
 
 # Forges stamp whole seconds, and not every row of one action with the same second.
 SAME_MOMENT = timedelta(seconds=2)
@@ -42,7 +45,7 @@ def came_with_ticket(labelled: LabelEvent, events: Sequence[LabelEvent], ticket:
     )
 
 
-def template_with(git: Git, commit: str, label: str) -> str | None:
+def template_with(git: "Git", commit: str, label: str) -> str | None:
     """The path of a template that applies `label`, if the repository has one."""
     places = [
         folder + name + ending

@@ -1,18 +1,20 @@
 """`on: manual`: a writer starts the workflow. The write job starts a next attempt the same way."""
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from lockstep_runtime.errors import BadInput, Refused
 from lockstep_runtime.forge import Ticket
 from lockstep_runtime.job import Event, Job
-from lockstep_runtime.ledger import grants
 from lockstep_runtime.plan import Input, Plan
 from lockstep_runtime.triggers import label_history
 from lockstep_runtime.triggers.approval import from_event, is_bot, not_a_writer, with_conversation
 from lockstep_runtime.triggers.trigger import Delivery, Listener, Trigger, Weighed
+
+if TYPE_CHECKING:
+    from lockstep_runtime.ledger.grants import Grant
 
 DISPATCH = Listener(
     "workflow_dispatch", inputs={"ticket": Input("The ticket's number", "")}, ticket="inputs.ticket"
@@ -39,6 +41,8 @@ def _read(delivery: Delivery) -> Event | None:
 
 
 def _weigh(job: Job) -> Weighed:
+    from lockstep_runtime.ledger import grants
+
     plan, event, ticket = job.plan, job.event, job.event.ticket
     number = ticket.number if ticket else None
     grant = grants.load(job.ledger, plan.strategy, number) if number else None
@@ -75,7 +79,9 @@ def _listeners(plan: Plan) -> list[Listener]:
     return [replace(DISPATCH, inputs=DISPATCH.inputs | plan.on.inputs | campaign, meets_pulls=True)]
 
 
-def _by_grant(job: Job, grant: grants.Grant, ticket: Ticket) -> Weighed:
+def _by_grant(job: Job, grant: "Grant", ticket: Ticket) -> Weighed:
+    from lockstep_runtime.ledger import grants
+
     reasons = []
     if grants.text_digest(ticket) != grant.text:
         reasons.append("the ticket was edited after lockstep filed it")

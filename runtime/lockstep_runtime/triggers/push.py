@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from lockstep_runtime.git import GitError
 from lockstep_runtime.job import Event, Job
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.triggers.approval import Ignored, from_event
@@ -47,7 +46,8 @@ def _weigh(job: Job) -> Weighed:
 
 
 def _touches(job: Job, before: str) -> bool:
-    from lockstep_runtime.rules.paths import matches  # slow to load, and a compile does not need it
+    from lockstep_runtime.git import GitError
+    from lockstep_runtime.rules.paths import matches
 
     with suppress(GitError):  # a forced push may have left nothing to compare with
         job.git.ensure_commit(job.remote, before)
