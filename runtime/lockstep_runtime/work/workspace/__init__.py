@@ -11,19 +11,18 @@ from lockstep_runtime.errors import Refused
 from lockstep_runtime.git import Git, Remote
 from lockstep_runtime.handoff import Change
 from lockstep_runtime.languages import LANGUAGES
-from lockstep_runtime.languages.language import Environment, Installation
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.rules.paths import change_problems
 from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.text.log import without_colours
-from lockstep_runtime.work import in_ci
 from lockstep_runtime.work.ending import Deadline
-from lockstep_runtime.work.sandbox import Result, Sandbox, Walls, open_sandbox
+from lockstep_runtime.work.sandbox import Result, Sandbox
 from lockstep_runtime.work.sandbox.door import open_door
-from lockstep_runtime.work.sandbox.process import Talk, run_process
+from lockstep_runtime.work.sandbox.process import Talk
 from lockstep_runtime.work.workspace import folders, history, setup, toolchains
 from lockstep_runtime.work.workspace.export import copy_objects, export
 from lockstep_runtime.work.workspace.original import Original
+from lockstep_runtime.work.workspace.outfit import Outfit
 from lockstep_runtime.work.workspace.parts import Parts, signed_in
 from lockstep_runtime.work.workspace.snapshot import Tracker
 
@@ -60,8 +59,7 @@ class Workspace:
         folder: Path,
         cleanup: ExitStack,
     ) -> None:
-        self._plan, self._deadline, self._job_env, self._bare = plan, deadline, env, bare
-        self._folder, self._cleanup, self._checkout = folder, cleanup, source.path.resolve()
+        self._plan, self._deadline, self._cleanup = plan, deadline, cleanup
         self._source, self.secrets = source, secrets
         self.root = folder / "repository"
         self.project = Path(os.path.normpath(self.root / plan.project.dir))
@@ -91,6 +89,22 @@ class Workspace:
         self.shown: list[Path] = []  # what an engine adds, before `prepare`, for commands to read
         has_door = plan.runs_commands and (plan.sandbox.hosts or plan.engine.is_foreign)
         self.door = cleanup.enter_context(open_door(plan.sandbox.hosts)) if has_door else None
+        self._outfit = Outfit(
+            plan=plan,
+            deadline=deadline,
+            secrets=secrets,
+            job_env=env,
+            bare=bare,
+            door=self.door,
+            languages=self._languages,
+            base_paths=self.base_paths,
+            checkout=source.path.resolve(),
+            folder=folder,
+            root=self.root,
+            project=self.project,
+            scratch=self.scratch,
+            stores=(self.git.path, self._parts.store / "git"),
+        )
 
     @property
     def sandbox_name(self) -> str | None:
@@ -109,11 +123,11 @@ class Workspace:
         as a proposal under revision does, it runs on the commit `trusted` instead or, if `walled`, on the
         base itself, in a sandbox and with no secret.
         """
-        change = self._restored
+        outfit, change = self._outfit, self._restored
         if change:
             self.restore(())
         walled = walled and bool(self._plan.project.setup)
-        values = {} if walled else setup.setup_secrets(self._plan.project, self._job_env)
+        values = {} if walled else setup.setup_secrets(self._plan.project, outfit.job_env)
         for name, value in values.items():
             self.secrets.add(name, value)
         tree = self._source.text("rev-parse", f"{trusted}^{{tree}}") if trusted else self.base_tree
@@ -121,21 +135,22 @@ class Workspace:
             copy_objects(self._source, tree, self.git)
 
         self._check_out(self.base_tree, tree, trusted or self._commit)
-        private = self._environments()
+        private = outfit.environments()
         if not walled:
-            self._set_up(private, values)
+            outfit.set_up(private, values)
         if tree != self.base_tree:
             self._check_out(tree, self.base_tree, self._commit)
-        shared = self._furnish_home(with_caches=not walled)
+        shared = outfit.furnish_home(with_caches=not walled)
         if walled:
-            self._set_up_in_sandbox(private, shared)
+            outfit.set_up_in_sandbox(private, shared)
         self._tracker.note_setup(set_up := self._files.changed())
 
-        self._enter_sandbox(private, shared, trusts_setup=not walled)
+        opened = outfit.sandbox(private, (*shared, *self.shown), trusts_setup=not walled)
+        self._sandbox, self.env = self._cleanup.enter_context(opened)
         if values:
-            whole: tuple[Path, ...] = (self.root, self.scratch, self.git.path, *self._asked_paths().values())
+            whole: tuple[Path, ...] = (self.root, self.scratch, self.git.path, *outfit.asked_paths().values())
             whole += tuple(each.folder for each in private)
-            around = self.sandbox.walls.read if self._bare else self.sandbox.readable
+            around = self.sandbox.walls.read if outfit.bare else self.sandbox.readable
             setup.refuse_leaks(values, whole, around, self._started, self._deadline)
         self._files.keep(set_up)
         self._scratch.keep(self._scratch.changed())
@@ -154,52 +169,6 @@ class Workspace:
         self._parts.missing.clear()
         self._parts.lay(self._source, commit, self.git, files, self.root)
         history.share_index(self.git, self.root)
-
-    def _environments(self) -> list[Environment]:
-        project = self._plan.project
-        if not (self.project.is_dir() and self.project.resolve().is_relative_to(self.root)):
-            raise Refused(f"`dir` is {project.dir}, and the repository has no such folder")
-        plain = setup.plain_env(self._job_env, self.secrets, for_setup=True)
-
-        def run(argv: list[str]) -> tuple[int | None, str]:
-            result = run_process(argv, cwd=self.project, env=plain, timeout=self._deadline.left())
-            return result.exit_code, result.output
-
-        # What a runner happens to have is no part of the project, unless the spec put it there.
-        jobs = self._plan.jobs
-        is_prepared = jobs.container or any("run" in step for step in jobs.before) or not project.setup
-        inherits = bool(is_prepared) or not in_ci(self._job_env)
-        installation = Installation(
-            self._folder, self.root, self.project, self._checkout, plain, run, inherits
-        )
-        return [each.environment(installation) for each in self._languages if each.environment]
-
-    def _set_up(self, private: list[Environment], secret_values: Mapping[str, str]) -> None:
-        project, plain = self._plan.project, setup.plain_env(self._job_env, self.secrets, for_setup=True)
-        if project.setup:
-            with self._open_sandbox((), plain.get("PATH", os.defpath)):
-                pass  # find out that there is none before a long install, not after it
-            env = {**_inside(private, plain), **project.env, **secret_values}
-            setup.run_setup(project.setup, self.project, env, self._deadline, self.secrets)
-        for each in private:
-            each.finish(self.base_paths)
-
-    def _set_up_in_sandbox(self, private: list[Environment], shared: tuple[Path, ...]) -> None:
-        project, own = self._plan.project, tuple(each.folder for each in private)
-        plain, certificates = setup.for_the_sandbox(
-            setup.plain_env(self._job_env, self.secrets, for_setup=True)
-        )
-        read = (*self._readable(private), *shared, *certificates)
-        with self._open_sandbox(read, plain.get("PATH", os.defpath), installs=own) as sandbox:
-            env = self._command_env(sandbox, setup.plain_env(self._job_env, self.secrets, for_setup=False))
-            env |= {name: value for each in self._languages for name, value in each.online_env.items()}
-            env = _inside(private, plain | env) | project.env
-            script = f"set -e -o pipefail\n{project.setup}"
-            result = sandbox.run(script, cwd=self.project, env=env, timeout=self._deadline.left())
-        setup.check(result, self._deadline, self.secrets)
-        with folders.without_links(self.root, *own):
-            for each in private:
-                each.finish(self.base_paths)
 
     def snapshot(self) -> str:
         """The tree of the base plus what the model changed."""
@@ -341,71 +310,3 @@ class Workspace:
             inside = str(built.relative_to(live))
             if built.is_dir() and folders.is_direct(built) and inside not in self._tracker.folders:
                 original.keep([inside])
-
-    def _furnish_home(self, with_caches: bool) -> tuple[Path, ...]:
-        """Returns the job's own files that it links to. Caches are left out where `setup` fills its own."""
-        home = self.scratch / "home"
-        for folder in (home, self.scratch / "tmp"):
-            folder.mkdir()
-        shared = toolchains.shared_files(self._languages, self._job_env, with_caches) | self._asked_paths()
-        # Tools look for their files under HOME, which is scratch now, so links lead them to the real ones.
-        for name in sorted(shared):
-            if not name.startswith("/") and folders.is_direct(home / name):
-                (home / name).parent.mkdir(parents=True, exist_ok=True)
-                (home / name).symlink_to(shared[name])
-        if folders.is_direct(home / ".gitconfig"):
-            (home / ".gitconfig").write_text("[safe]\n\tdirectory = *\n")  # commands may run as another user
-        return tuple(shared.values())
-
-    def _readable(self, private: list[Environment]) -> tuple[Path, ...]:
-        return self.git.path, self._parts.store / "git", *(path for each in private for path in each.readable)
-
-    def _command_env(self, sandbox: Sandbox, env: Mapping[str, str]) -> dict[str, str]:
-        home = self.scratch / "home"
-        tools = sandbox.toolchain_env | toolchains.sandbox_env(self._languages, home)
-        return {"LANG": "C.UTF-8", **env, **tools, "HOME": str(home), "TMPDIR": str(self.scratch / "tmp")}
-
-    def _enter_sandbox(
-        self, private: list[Environment], shared: tuple[Path, ...], trusts_setup: bool
-    ) -> None:
-        plain = setup.plain_env(self._job_env, self.secrets, for_setup=False)
-        env = _inside(private, plain)
-        # A program on this PATH makes readable whatever it leads to.
-        path = env["PATH"] if trusts_setup else plain.get("PATH", os.defpath)
-        read = (*self._readable(private), *shared, *self.shown)
-        self._sandbox = self._cleanup.enter_context(self._open_sandbox(read, path))
-        self.env = self._command_env(self._sandbox, env)
-        self.env |= (self.door.proxy_env if self.door else {}) | self._plan.project.env
-        for each in private:
-            self.env |= each.sandbox_env(self.env)
-
-    def _asked_paths(self) -> dict[str, Path]:
-        """`sandbox.read`: each existing path, by its name under the home folder or else its full name."""
-        home = Path(self._job_env.get("HOME") or "/nonexistent")
-        paths = {
-            text.removeprefix("~/").rstrip("/"): home / text.removeprefix("~/")
-            for text in self._plan.sandbox.read
-        }
-        return {name: path for name, path in paths.items() if path.exists()}
-
-    @contextmanager
-    def _open_sandbox(
-        self, read: tuple[Path, ...], path: str, installs: tuple[Path, ...] = ()
-    ) -> Iterator[Sandbox]:
-        """With `installs`, it is for `setup`, which may write there and has the network."""
-        plan = self._plan
-        walls = Walls((self.root, self.scratch), read, plan.sandbox.network, (self._checkout,), plan.limits)
-        walls = replace(walls, door=self.door.server_port if self.door else None)
-        if installs:
-            walls = replace(walls, write=(*walls.write, *installs), network="host", door=None)
-        # The sandbox shows what PATH's programs need. Commands themselves keep the PATH that they had.
-        path = ":".join([path, *toolchains.named_program_folders(self._plan)])
-        with open_sandbox(walls, {**self._job_env, "PATH": path}, bare=self._bare) as sandbox:
-            yield sandbox
-
-
-def _inside(private: list[Environment], env: Mapping[str, str]) -> dict[str, str]:
-    inside = {"PATH": os.defpath, **env}
-    for each in private:
-        inside |= each.env(inside["PATH"])
-    return inside

@@ -1,0 +1,150 @@
+"""What a workspace's commands are given: private environments, a home, the work of `setup`, and walls."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from lockstep_runtime.errors import Refused
+from lockstep_runtime.languages.language import Environment, Installation, Language
+from lockstep_runtime.plan import Plan
+from lockstep_runtime.rules.secrets import Secrets
+from lockstep_runtime.work import in_ci
+from lockstep_runtime.work.ending import Deadline
+from lockstep_runtime.work.sandbox import Sandbox, Walls, open_sandbox
+from lockstep_runtime.work.sandbox.door import Door
+from lockstep_runtime.work.sandbox.process import run_process
+from lockstep_runtime.work.workspace import folders, setup, toolchains
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outfit:
+    plan: Plan
+    deadline: Deadline
+    secrets: Secrets
+    job_env: Mapping[str, str]
+    bare: bool
+    door: Door | None
+    languages: Sequence[Language]
+    base_paths: list[str]
+    checkout: Path  # the job's own, which commands must not see
+    folder: Path  # holds all of the following
+    root: Path
+    project: Path
+    scratch: Path
+    stores: tuple[Path, ...]  # git's objects, which commands may read
+
+    def environments(self) -> list[Environment]:
+        project = self.plan.project
+        if not (self.project.is_dir() and self.project.resolve().is_relative_to(self.root)):
+            raise Refused(f"`dir` is {project.dir}, and the repository has no such folder")
+        plain = setup.plain_env(self.job_env, self.secrets, for_setup=True)
+
+        def run(argv: list[str]) -> tuple[int | None, str]:
+            result = run_process(argv, cwd=self.project, env=plain, timeout=self.deadline.left())
+            return result.exit_code, result.output
+
+        # What a runner happens to have is no part of the project, unless the spec put it there.
+        jobs = self.plan.jobs
+        is_prepared = jobs.container or any("run" in step for step in jobs.before) or not project.setup
+        inherits = bool(is_prepared) or not in_ci(self.job_env)
+        installation = Installation(self.folder, self.root, self.project, self.checkout, plain, run, inherits)
+        return [each.environment(installation) for each in self.languages if each.environment]
+
+    def set_up(self, private: list[Environment], secret_values: Mapping[str, str]) -> None:
+        project, plain = self.plan.project, setup.plain_env(self.job_env, self.secrets, for_setup=True)
+        if project.setup:
+            with self._open_sandbox((), plain.get("PATH", os.defpath)):
+                pass  # find out that there is none before a long install, not after it
+            env = {**_inside(private, plain), **project.env, **secret_values}
+            setup.run_setup(project.setup, self.project, env, self.deadline, self.secrets)
+        for each in private:
+            each.finish(self.base_paths)
+
+    def set_up_in_sandbox(self, private: list[Environment], shared: tuple[Path, ...]) -> None:
+        project, own = self.plan.project, tuple(each.folder for each in private)
+        plain, certificates = setup.for_the_sandbox(
+            setup.plain_env(self.job_env, self.secrets, for_setup=True)
+        )
+        read = (*self._readable(private), *shared, *certificates)
+        with self._open_sandbox(read, plain.get("PATH", os.defpath), installs=own) as sandbox:
+            env = self._command_env(sandbox, setup.plain_env(self.job_env, self.secrets, for_setup=False))
+            env |= {name: value for each in self.languages for name, value in each.online_env.items()}
+            env = _inside(private, plain | env) | project.env
+            script = f"set -e -o pipefail\n{project.setup}"
+            result = sandbox.run(script, cwd=self.project, env=env, timeout=self.deadline.left())
+        setup.check(result, self.deadline, self.secrets)
+        with folders.without_links(self.root, *own):
+            for each in private:
+                each.finish(self.base_paths)
+
+    def furnish_home(self, with_caches: bool) -> tuple[Path, ...]:
+        """Returns the job's own files that it links to. Caches are left out where `setup` fills its own."""
+        home = self.scratch / "home"
+        for folder in (home, self.scratch / "tmp"):
+            folder.mkdir()
+        shared = toolchains.shared_files(self.languages, self.job_env, with_caches) | self.asked_paths()
+        # Tools look for their files under HOME, which is scratch now, so links lead them to the real ones.
+        for name in sorted(shared):
+            if not name.startswith("/") and folders.is_direct(home / name):
+                (home / name).parent.mkdir(parents=True, exist_ok=True)
+                (home / name).symlink_to(shared[name])
+        if folders.is_direct(home / ".gitconfig"):
+            (home / ".gitconfig").write_text("[safe]\n\tdirectory = *\n")  # commands may run as another user
+        return tuple(shared.values())
+
+    def _readable(self, private: list[Environment]) -> tuple[Path, ...]:
+        return *self.stores, *(path for each in private for path in each.readable)
+
+    def _command_env(self, sandbox: Sandbox, env: Mapping[str, str]) -> dict[str, str]:
+        home = self.scratch / "home"
+        tools = sandbox.toolchain_env | toolchains.sandbox_env(self.languages, home)
+        return {"LANG": "C.UTF-8", **env, **tools, "HOME": str(home), "TMPDIR": str(self.scratch / "tmp")}
+
+    @contextmanager
+    def sandbox(
+        self, private: list[Environment], shared: tuple[Path, ...], trusts_setup: bool
+    ) -> Iterator[tuple[Sandbox, dict[str, str]]]:
+        """The model's sandbox, and the variables of its commands."""
+        plain = setup.plain_env(self.job_env, self.secrets, for_setup=False)
+        env = _inside(private, plain)
+        # A program on this PATH makes readable whatever it leads to.
+        path = env["PATH"] if trusts_setup else plain.get("PATH", os.defpath)
+        with self._open_sandbox((*self._readable(private), *shared), path) as sandbox:
+            env = self._command_env(sandbox, env)
+            env |= (self.door.proxy_env if self.door else {}) | self.plan.project.env
+            for each in private:
+                env |= each.sandbox_env(env)
+            yield sandbox, env
+
+    def asked_paths(self) -> dict[str, Path]:
+        """`sandbox.read`: each existing path, by its name under the home folder or else its full name."""
+        home = Path(self.job_env.get("HOME") or "/nonexistent")
+        paths = {
+            text.removeprefix("~/").rstrip("/"): home / text.removeprefix("~/")
+            for text in self.plan.sandbox.read
+        }
+        return {name: path for name, path in paths.items() if path.exists()}
+
+    @contextmanager
+    def _open_sandbox(
+        self, read: tuple[Path, ...], path: str, installs: tuple[Path, ...] = ()
+    ) -> Iterator[Sandbox]:
+        """With `installs`, it is for `setup`, which may write there and has the network."""
+        plan = self.plan
+        walls = Walls((self.root, self.scratch), read, plan.sandbox.network, (self.checkout,), plan.limits)
+        walls = replace(walls, door=self.door.server_port if self.door else None)
+        if installs:
+            walls = replace(walls, write=(*walls.write, *installs), network="host", door=None)
+        # The sandbox shows what PATH's programs need. Commands themselves keep the PATH that they had.
+        path = ":".join([path, *toolchains.named_program_folders(self.plan)])
+        with open_sandbox(walls, {**self.job_env, "PATH": path}, bare=self.bare) as sandbox:
+            yield sandbox
+
+
+def _inside(private: list[Environment], env: Mapping[str, str]) -> dict[str, str]:
+    inside = {"PATH": os.defpath, **env}
+    for each in private:
+        inside |= each.env(inside["PATH"])
+    return inside
