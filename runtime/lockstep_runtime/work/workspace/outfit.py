@@ -39,7 +39,7 @@ class Outfit:
         project = self.plan.project
         if not (self.project.is_dir() and self.project.resolve().is_relative_to(self.root)):
             raise Refused(f"`dir` is {project.dir}, and the repository has no such folder")
-        plain = setup.plain_env(self.job_env, self.secrets, for_setup=True)
+        plain = self._plain_env(for_setup=True)
 
         def run(argv: list[str]) -> tuple[int | None, str]:
             result = run_process(argv, cwd=self.project, env=plain, timeout=self.deadline.left())
@@ -53,7 +53,7 @@ class Outfit:
         return [each.environment(installation) for each in self.languages if each.environment]
 
     def set_up(self, private: list[Environment], secret_values: Mapping[str, str]) -> None:
-        project, plain = self.plan.project, setup.plain_env(self.job_env, self.secrets, for_setup=True)
+        project, plain = self.plan.project, self._plain_env(for_setup=True)
         if project.setup:
             with self._open_sandbox((), plain.get("PATH", os.defpath)):
                 pass  # find out that there is none before a long install, not after it
@@ -64,12 +64,10 @@ class Outfit:
 
     def set_up_in_sandbox(self, private: list[Environment], shared: tuple[Path, ...]) -> None:
         project, own = self.plan.project, tuple(each.folder for each in private)
-        plain, certificates = setup.for_the_sandbox(
-            setup.plain_env(self.job_env, self.secrets, for_setup=True)
-        )
+        plain, certificates = setup.for_the_sandbox(self._plain_env(for_setup=True))
         read = (*self._readable(private), *shared, *certificates)
         with self._open_sandbox(read, plain.get("PATH", os.defpath), installs=own) as sandbox:
-            env = self._command_env(sandbox, setup.plain_env(self.job_env, self.secrets, for_setup=False))
+            env = self._command_env(sandbox, self._plain_env(for_setup=False))
             env |= {name: value for each in self.languages for name, value in each.online_env.items()}
             env = _inside(private, plain | env) | project.env
             script = f"set -e -o pipefail\n{project.setup}"
@@ -94,6 +92,9 @@ class Outfit:
             (home / ".gitconfig").write_text("[safe]\n\tdirectory = *\n")  # commands may run as another user
         return tuple(shared.values())
 
+    def _plain_env(self, *, for_setup: bool) -> dict[str, str]:
+        return setup.plain_env(self.job_env, self.secrets, for_setup=for_setup)
+
     def _readable(self, private: list[Environment]) -> tuple[Path, ...]:
         return *self.stores, *(path for each in private for path in each.readable)
 
@@ -107,7 +108,7 @@ class Outfit:
         self, private: list[Environment], shared: tuple[Path, ...], trusts_setup: bool
     ) -> Iterator[tuple[Sandbox, dict[str, str]]]:
         """The model's sandbox, and the variables of its commands."""
-        plain = setup.plain_env(self.job_env, self.secrets, for_setup=False)
+        plain = self._plain_env(for_setup=False)
         env = _inside(private, plain)
         # A program on this PATH makes readable whatever it leads to.
         path = env["PATH"] if trusts_setup else plain.get("PATH", os.defpath)
