@@ -8,4 +8,4 @@ test: python -m pytest -n auto --dist worksteal -m "not slow and not e2e"
 protect: [tests/compat/]
 strategies:
   fix:
-    instructions: Follow CONTRIBUTING.md, and read docs/architecture.md before you change the source.
+    instructions: Follow CONTRIBUTING.md, and read docs/explanation/architecture.md before you change the source.

@@ -6,7 +6,7 @@ Run it in lockstep's own folder. CLONE has a lockstep.yml, and its suite passes 
     python -m bench.false_fixes count false.jsonl
 
 A change that already has a line in the results is not tried again. A false change counts only if it passes a
-naive check. docs/proof-measured.md has the method and the figures.
+naive check. docs/explanation/proof-measured.md has the method and the figures.
 """
 
 import argparse

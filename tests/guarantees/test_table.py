@@ -1,4 +1,4 @@
-"""docs/guarantees.md names real functions and tests, and each test fails if its function is disabled."""
+"""The page of guarantees names real functions and tests. Each test fails if its function is disabled."""
 
 import subprocess
 import sys

@@ -397,7 +397,7 @@ def test_two_versions_of_one_toolchain_give_a_note(tmp_path):
 
 
 def test_the_manuals_example_is_what_init_writes(tmp_path):
-    page = (Path(__file__).parents[2] / "docs/init.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/init.md").read_text()
     ci, spec, notes, *_ = re.findall(r"(?ms)^```\w+\n(.*?)^```", page)
     found = drafted(tmp_path, PYTHON | {WORKFLOW: ci})
     assert found.text.endswith(spec)

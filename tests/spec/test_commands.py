@@ -288,7 +288,7 @@ def test_the_schema_and_the_compiler_refuse_the_same_specs(tmp_path, line):
 
 def examples():
     for page in ("spec.md", "policy.md"):
-        text = (Path(__file__).parents[2] / "docs" / page).read_text()
+        text = (Path(__file__).parents[2] / "docs/reference" / page).read_text()
         yield from re.findall(r"```yaml\n# (\S+)\n(.*?)```", text, re.DOTALL)
 
 
@@ -303,7 +303,7 @@ def test_the_manuals_examples_compile_and_fit_the_schemas(tmp_path):
 
 def test_the_manual_names_every_key(tmp_path):
     manual = "".join(
-        (Path(__file__).parents[2] / "docs" / page).read_text()
+        (Path(__file__).parents[2] / "docs/reference" / page).read_text()
         for page in ("spec.md", "policy.md", "outputs.md")
     )
     keys = set()

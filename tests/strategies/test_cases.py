@@ -88,7 +88,7 @@ def test_a_script_that_ran_out_names_the_call_that_was_refused(tmp_path):
 
 
 def test_the_manuals_strategy_passes_the_manuals_case(tmp_path):
-    page = (shop.DATA / "docs/strategies.md").read_text()
+    page = (shop.DATA / "docs/reference/strategies.md").read_text()
     write_files(tmp_path, dict(re.findall(r"```yaml\n# (\S+)\n(.*?)```", page, re.DOTALL)))
     assert lockstep(tmp_path, "compile", "--strict").exit_code == 0
     assert len(replayed(tmp_path, "./docs")["cases"]) == 1

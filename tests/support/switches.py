@@ -1,4 +1,4 @@
-"""The enforcement points that docs/guarantees.md names, and the edit that switches each one off."""
+"""The enforcement points that the page of guarantees names, and the edit that switches each one off."""
 
 import ast
 import re
@@ -112,7 +112,7 @@ ALSO = {name: "sandbox.selftest.check" for name in SWITCHES if name.endswith("._
 
 def documented():
     """Each function that the table names, with its test."""
-    lines = (ROOT / "docs/guarantees.md").read_text().splitlines()
+    lines = (ROOT / "docs/explanation/guarantees.md").read_text().splitlines()
     rows = [line.split(" | ") for line in lines if line.count(" | ") == 5 and "`test_" in line]
     cells = ((re.findall("`(.+?)`", row[1]), re.findall("`(.+?)`", row[5])) for row in rows)
     return dict(pair for functions, tests in cells for pair in zip(functions, tests, strict=True))

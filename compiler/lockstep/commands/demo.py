@@ -121,6 +121,6 @@ def _next_steps(keep: Path | None) -> str:
     if keep:
         return f"cd {shlex.quote(str(keep / 'shop'))}\nlockstep history --patch fix"
     return _wrapped(
-        "The demo's repository is deleted. docs/tutorial.md is a ten-minute tour that keeps one. "
+        "The demo's repository is deleted. docs/tutorial/first-run.md is a ten-minute tour that keeps one. "
         "README.md shows how to install lockstep and use it in your own."
     )
