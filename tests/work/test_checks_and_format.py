@@ -46,6 +46,33 @@ def test_a_check_that_fails_on_the_base_is_reported_and_does_not_block(tmp_path)
     assert [each["exit_code"] for each in receipts(outcome, "check")] == [3, 3]
 
 
+OLD_FINDING = LINT | {"tests/old.py": "import os\n"}
+
+
+def test_new_findings_of_a_check_that_fails_on_the_base_make_the_proof_weak(tmp_path):
+    repo = repo_with(tmp_path, top=CHECKS, files=OLD_FINDING)
+    outcome = run_fix(repo, [*bug.REPRODUCING_TURNS, FIX, UNUSED_IMPORT, DONE, DONE])
+    assert (outcome.record["status"], outcome.record["proof"]) == ("succeeded", "weak")
+    assert [doubt["code"] for doubt in outcome.record["doubts"]] == ["check-finds-more"]
+
+
+def test_the_model_is_shown_only_the_new_findings_and_corrects_them(tmp_path):
+    repo = repo_with(tmp_path, top=CHECKS, files=OLD_FINDING)
+    correction = call("edit_file", path="calc.py", old="import os\n", new="")
+    outcome = run_fix(repo, [*bug.REPRODUCING_TURNS, FIX, UNUSED_IMPORT, DONE, correction, DONE])
+    assert "calc.py:1:import os" in outcome.sent_to_model(-2)
+    assert "old.py:1" not in outcome.sent_to_model(-2)
+    assert (outcome.record["status"], outcome.record["proof"]) == ("succeeded", "strong")
+
+
+def test_a_test_stage_is_told_of_new_findings_while_it_can_still_correct_them(tmp_path):
+    repo = repo_with(tmp_path, entry="stages:\n" + STAGES, top=CHECKS, files=OLD_FINDING)
+    careless = call("write_file", path="tests/test_add.py", content="import os\n" + bug.REPRODUCER)
+    outcome = run_fix(repo, [careless, DONE, *bug.FIXING_TURNS])
+    assert "tests/test_add.py:1:import os" in outcome.sent_to_model(2)
+    assert outcome.record["proof"] == "strong"
+
+
 def test_a_check_finds_the_change_committed_as_it_would_in_ci(tmp_path):
     top = 'checks: [git diff --exit-code, test -z "$(git status --porcelain)"]'
     outcome = run_fix(repo_with(tmp_path, top=top), bug.FIXING_TURNS)

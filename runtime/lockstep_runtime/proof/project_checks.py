@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from lockstep_runtime.projects import Command
 from lockstep_runtime.proof.problems import CheckFailure
 from lockstep_runtime.proof.proof_runner import ProofRunner
+from lockstep_runtime.proof.reading import check_output
 from lockstep_runtime.sandbox import Result
-from lockstep_runtime.text.truncate import join_names, tail
+from lockstep_runtime.text.truncate import cut, join_names, tail
 
 SHOWN_LINES = 60
+FINDING_CHARACTERS = 500
 
 
 def failure_of(failed: Sequence[tuple[Command, Result]]) -> CheckFailure | None:
@@ -43,13 +45,44 @@ def new_failure(runner: ProofRunner, checks: Sequence[Command], tree: str) -> Ch
     )
 
 
+def new_findings(runner: ProofRunner, command: Command, tree: str) -> list[str]:
+    """If a check fails on both `tree` and the base, return what it reports only on `tree`."""
+    after = runner.checked(tree, command)
+    if not after.exit_code:
+        return []
+    before = runner.checked(runner.base_tree, command)
+    if not before.exit_code:
+        return []
+    changed = [file.path for file in runner.git.change_between(runner.base_tree, tree)]
+    found = check_output.new_findings(before.output, after.output, runner.base_paths, changed)
+    return [cut(finding, FINDING_CHARACTERS) for finding in found]
+
+
+def describe_new_findings(command: Command, findings: Sequence[str]) -> str:
+    return (
+        f"The check `{join_names([command.name])}` fails on the base too, "
+        f"but it reports more with this change: {join_names(findings)}."
+    )
+
+
+def worse_than_base(runner: ProofRunner, checks: Sequence[Command], tree: str) -> CheckFailure | None:
+    """Report the first of `checks` that fails on the base and has new findings on `tree`."""
+    for command in checks:
+        if findings := new_findings(runner, command, tree):
+            reason = describe_new_findings(command, findings)
+            return CheckFailure(reason, "\n".join(findings[:SHOWN_LINES]), code="check-finds-more")
+    return None
+
+
 def failing_already(runner: ProofRunner, checks: Sequence[Command], tree: str) -> Iterator[str]:
     """After `new_failure` has found nothing, yield a sentence for each check that fails on both trees."""
     for command in checks:
-        if runner.checked(tree, command).exit_code:
+        if findings := new_findings(runner, command, tree):
+            yield describe_new_findings(command, findings)
+        elif runner.checked(tree, command).exit_code:
             yield (
-                f"The check `{join_names([command.name])}` fails on the base too, "
-                "so it could not judge this change."
+                f"The check `{join_names([command.name])}` fails on the base too. "
+                "No new finding was seen in its output, but it may have stopped early."
             )
 
 

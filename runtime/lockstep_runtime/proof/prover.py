@@ -153,7 +153,8 @@ class Prover:
         checks = projects.checks_for(self._plan, [file.path for file in change])
         mark = self.mark()
         try:
-            return project_checks.new_failure(self._runner, checks, tree)
+            failure = project_checks.new_failure(self._runner, checks, tree)
+            return failure or project_checks.worse_than_base(self._runner, checks, tree)
         finally:
             self.rewind(mark)
 
@@ -241,16 +242,17 @@ class Prover:
             unseen = (*self._established.failing_checks, *self._established.rejudged_checks)
             return Proof(tests_changed=changed, receipts=receipts, unseen=unseen)
         found = self.current_doubts()
+        doubt_texts = tuple(doubt.text for doubt in found)
         level: ProofLevel = "strong" if self._shows_a_difference(state) else "kept"
         return Proof(
             level="weak" if found else level,
             red_to_green=tuple(dict.fromkeys(state.red_to_green))[:LISTED_TESTS],
             tests_changed=changed,
-            doubts=tuple(doubt.text for doubt in found),
+            doubts=doubt_texts,
             doubt_codes=tuple(doubt.code for doubt in found),
             receipts=receipts,
             unseen=(
-                *self._established.failing_checks,
+                *(each for each in self._established.failing_checks if each not in doubt_texts),
                 *doubts.missing_paths(self._workspace.missing),
                 *doubts.unchecked_tests(self._runner.base, state.results),
                 *doubts.flaky_on_both(state.flaky),

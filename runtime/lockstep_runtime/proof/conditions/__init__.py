@@ -9,6 +9,7 @@ from lockstep_runtime.proof.conditions.exercised_change import reproducer_runs_t
 from lockstep_runtime.proof.conditions.general_fix import fix_is_general
 from lockstep_runtime.proof.conditions.handled_errors import errors_are_not_swallowed
 from lockstep_runtime.proof.conditions.installed_packages import dependencies_were_installed
+from lockstep_runtime.proof.conditions.no_new_findings import failing_checks_find_nothing_new
 from lockstep_runtime.proof.conditions.real_gain import gain_is_real
 from lockstep_runtime.proof.conditions.real_libraries import libraries_are_real
 from lockstep_runtime.proof.conditions.reported_tests import touched_projects_report_tests
@@ -23,6 +24,7 @@ CONDITIONS: list[Condition] = [
     reproducer_runs_the_change,
     passes_with_base_judge,
     base_formatter_agrees,
+    failing_checks_find_nothing_new,
     flaky_tests_are_not_weakened,
     fix_is_general,
     errors_are_not_swallowed,

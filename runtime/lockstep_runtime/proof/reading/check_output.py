@@ -1,0 +1,81 @@
+"""Find what a linter reports on a change and did not report on the base, from its two outputs.
+
+Linters share no format, but nearly all of them name a file for each finding. Two findings are the same if
+they have the same file and the same words. Numbers are ignored, because an edit moves the lines below it.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from posixpath import basename
+
+_WORD = re.compile(r"[\w@+.\[\]-]*\w")
+# What follows a file's name in `a.py:3`, `a.ts(3,5)`, `A.java:[3,5]` and `"a.py", line 3`.
+_LINE_NUMBER = re.compile(r':\[? ?\d|\(\d|"?,? line \d')
+# ESLint prints a file's name once, and then a row such as `  3:5  error …` for each finding.
+_ROW_UNDER_FILE = re.compile(r"\s+(?:L?\d+:\d+|line \d+)\b")
+# rustc, ruff and ty print the message first, and its place on the next line.
+_PLACE_UNDER_MESSAGE = re.compile(r"\s*(?:-->|[╭,][─-]\[)")
+# A quoted line of source, such as ` 12 | import os`, changes whenever its neighbours are edited.
+_QUOTED_SOURCE = re.compile(r"\s*>?\s*\d*\s*[|│]")
+_NUMBER = re.compile(r"\b\d[\d.,]*(?:[mµn]?s)?\b")
+
+
+@dataclass(frozen=True)
+class _Finding:
+    text: str
+    is_on_changed_file: bool
+
+    @property
+    def identity(self) -> str:
+        return _NUMBER.sub("0", self.text)
+
+
+def new_findings(before: str, after: str, paths: Collection[str], changed: Collection[str]) -> list[str]:
+    """Return the findings in the output `after` that the output `before` lacks, or has fewer times.
+
+    `paths` are the base's files, and `changed` are the files that the change touches. Findings on those
+    come first.
+    """
+    # A tool may print a path from the root, from its project's folder, or in full.
+    changed_names = set(map(basename, changed))
+    names = changed_names.union(map(basename, paths))
+    old = list(_findings(before, names, changed_names))
+    unmoved = Counter(finding.text for finding in old)
+    unmatched = Counter(finding.identity for finding in old)
+    # Findings that have not moved are matched first, so that the one that is named is the one that is new.
+    others = []
+    for finding in _findings(after, names, changed_names):
+        if unmoved[finding.text]:
+            unmoved[finding.text] -= 1
+            unmatched[finding.identity] -= 1
+        else:
+            others.append(finding)
+    new = []
+    for finding in others:
+        if unmatched[finding.identity]:
+            unmatched[finding.identity] -= 1
+        else:
+            new.append(finding)
+    return [finding.text for finding in sorted(new, key=lambda finding: not finding.is_on_changed_file)]
+
+
+def _findings(output: str, names: Collection[str], changed_names: Collection[str]) -> Iterator[_Finding]:
+    """Yield each line that gives a place in a file, or that names a changed file as a formatter would."""
+    file = ""
+    previous = ""
+    lines = output.splitlines()
+    for line, following in zip(lines, [*lines[1:], ""], strict=False):
+        text = " ".join(line.split())
+        named = next((word for word in _WORD.finditer(line) if word[0].lstrip("[") in names), None)
+        if file and _ROW_UNDER_FILE.match(line):
+            yield _Finding(f"{file} {text}", file in changed_names)
+        elif named and not _QUOTED_SOURCE.match(line):
+            file = named[0].lstrip("[")
+            if _PLACE_UNDER_MESSAGE.match(line):
+                text = f"{previous} {text}"
+            is_heading = _ROW_UNDER_FILE.match(following)
+            if _LINE_NUMBER.match(line, named.end()) or (file in changed_names and not is_heading):
+                yield _Finding(text, file in changed_names)
+        previous = text
