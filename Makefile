@@ -7,7 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE
 RERUNS ?= 0
 PYTEST := $(BIN)/pytest -n auto --dist worksteal --reruns $(RERUNS) -rfER
 
-.PHONY: demo test test-slow e2e parts lint
+.PHONY: demo test test-slow e2e parts lint reference
 
 demo: .venv/ready
 	@$(BIN)/lockstep demo
@@ -29,6 +29,9 @@ lint: .venv/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: .venv/ready
+	$(BIN)/python scripts/reference
 
 .venv/ready: pyproject.toml requirements/dev.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "lockstep needs Python 3.11 or later. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)")'

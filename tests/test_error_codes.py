@@ -4,7 +4,6 @@ import ast
 import errno
 import json
 import re
-import runpy
 from collections import Counter
 from pathlib import Path
 
@@ -72,12 +71,6 @@ def test_each_code_is_explained_once_in_full_sentences():
     assert [code for code, count in Counter(each.code for each in explanations).items() if count > 1] == []
     assert [each.code for each in explanations if not is_code(each.code)] == []
     assert [each.code for each in explanations if each.cause[-1:] != "." or each.fix[-1:] != "."] == []
-
-
-def test_the_troubleshooting_page_is_up_to_date():
-    script = runpy.run_path(str(ROOT / "scripts/troubleshooting"))
-    is_current = script["PAGE"].read_text(encoding="utf-8") == script["render"]()
-    assert is_current, "run `.venv/bin/python scripts/troubleshooting`"
 
 
 @pytest.mark.parametrize(

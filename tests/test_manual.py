@@ -7,10 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-import click
 import pytest
 
-from lockstep.cli import main
 from support.repos import write_files
 
 ROOT = Path(__file__).parents[1]
@@ -43,30 +41,6 @@ def test_the_tutorial_prints_what_it_says(tmp_path):
             if done.returncode:
                 fell_short.append((command.split()[1], done.returncode))
     assert fell_short == [("org", 1), ("compile", 2), ("run", 1)]
-
-
-def flags_by_command(group=main, prefix=""):
-    context = click.Context(group)
-    for name in group.list_commands(context):
-        command = group.get_command(context, name)
-        if isinstance(command, click.Group):
-            yield from flags_by_command(command, f"{name} ")
-        else:
-            names = (flag for option in command.params for flag in (*option.opts, *option.secondary_opts))
-            yield prefix + name, {flag for flag in names if flag.startswith("--")}
-
-
-def test_the_commands_page_lists_every_command_and_flag():
-    page = read("docs/reference/commands.md")
-    (choosing,) = re.findall(r"chooses its repositories(.*?)\n\n", page, re.DOTALL)
-    documented = {}
-    for name, flags in re.findall(r"^\| `([a-z]+(?: [a-z]+)?)[^`]*` \|(.*?)\|", page, re.MULTILINE):
-        if name.startswith("org "):
-            flags += choosing
-        if name != "completion":
-            flags += " --json"
-        documented[name] = set(re.findall(r"--[a-z-]+", flags))
-    assert documented == dict(flags_by_command())
 
 
 def anchors_in(page):

@@ -301,20 +301,6 @@ def test_the_manuals_examples_compile_and_fit_the_schemas(tmp_path):
         validator(tmp_path, "spec").validate(YAML(typ="safe").load(spec))
 
 
-def test_the_manual_names_every_key(tmp_path):
-    manual = "".join(
-        (Path(__file__).parents[2] / "docs/reference" / page).read_text()
-        for page in ("spec.md", "policy.md", "outputs.md")
-    )
-    keys = set()
-    for kind in ("spec", "strategy", "policy"):
-        json.loads(
-            lockstep(tmp_path, "schema", kind).stdout,
-            object_hook=lambda d: keys.update(d.get("properties", ())) or d,
-        )
-    assert [key for key in sorted(keys) if not re.search(rf"[`{{ ]{key}[`:]", manual)] == []
-
-
 def test_a_spec_below_the_repositorys_root_is_told_that_its_workflows_will_not_run(tmp_path):
     write_files(tmp_path, {".git/HEAD": "", "web/lockstep.yml": FIX})
     assert "not at its repository's root" in lockstep(tmp_path / "web", "compile").stderr

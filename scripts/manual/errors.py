@@ -1,19 +1,13 @@
-#!/usr/bin/env python3
-"""Write docs/reference/troubleshooting.md from the catalogue of error codes in specs/errors/.
-
-Run it as `.venv/bin/python scripts/troubleshooting` after you add or reword a code.
-"""
+"""The troubleshooting page, from the catalogue of error codes in specs/errors/."""
 
 from itertools import groupby
 from operator import attrgetter
-from pathlib import Path
 
 from lockstep import error_catalogue
-
-PAGE = Path(__file__).parents[1] / "docs" / "reference" / "troubleshooting.md"
+from manual import markup
 
 INTRODUCTION = """\
-<!-- Generated from specs/errors/ by scripts/troubleshooting. Edit those files, not this page. -->
+<!-- Generated from specs/errors/ by `make reference`. Edit those files, not this page. -->
 
 # Troubleshooting
 
@@ -39,16 +33,11 @@ of `--json` output and not the message. Records from releases that had no codes 
 
 
 def render() -> str:
-    lines = [INTRODUCTION.rstrip()]
+    blocks = [INTRODUCTION]
     for area, explanations in groupby(error_catalogue.load(), attrgetter("area")):
-        lines += ["", f"## {area}", "", "| code | cause | what to do |", "|---|---|---|"]
+        blocks.append(f"## {area}")
+        # A heading for each code lets a link or a search result lead straight to it.
         for each in explanations:
-            cells = (f"`{each.code}`", each.cause, each.fix)
-            lines.append(
-                "| " + " | ".join(" ".join(cell.split()).replace("|", r"\|") for cell in cells) + " |"
-            )
-    return "\n".join(lines) + "\n"
-
-
-if __name__ == "__main__":
-    PAGE.write_text(render(), encoding="utf-8")
+            blocks += [f"### `{each.code}`", markup.paragraph(each.cause)]
+            blocks.append(f"**What to do:** {markup.paragraph(each.fix)}")
+    return markup.page(blocks)
