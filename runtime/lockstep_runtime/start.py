@@ -17,6 +17,7 @@ from lockstep_runtime import __version__, outputs
 from lockstep_runtime.errors import LockstepError, Refused, with_code
 from lockstep_runtime.forge import actions, activity
 from lockstep_runtime.formats import encode
+from lockstep_runtime.job import ticket_state
 from lockstep_runtime.job.context import Job
 from lockstep_runtime.ledger import halt, spending
 from lockstep_runtime.ledger.spending import Allowance, OverBudget, UsageSource
@@ -124,7 +125,16 @@ def _decide(
         return _refusal(job, approval, Ending("over-budget", str(error), error.code))
     except Refused as error:  # a record cannot be read, so nobody knows what is left
         return _refusal(job, approval, Ending("blocked", str(error), error.code))
-    return _reservation(job, approval, allowance)
+    return replace(_reservation(job, approval, allowance), ticket_state=_ticket_state(job, approval))
+
+
+def _ticket_state(job: Job, approval: Approval) -> str | None:
+    """Return the state of the run's ticket, if the write job will need to know whether it has changed."""
+    if approval.number is None or not outputs.closes_ticket(job.plan):
+        return None
+    if activity.remote_forge(job.forge) is None:
+        return None
+    return ticket_state.state_of(job, job.forge.ticket(approval.number))
 
 
 def _why_wait(job: Job, approval: Approval, in_flight: list[Reservation]) -> str | None:

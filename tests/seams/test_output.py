@@ -26,7 +26,7 @@ def _registered(monkeypatch):
 
 
 def spec(listed=NAME, on="{label: tidy}", top=""):
-    entry = f"{{on: {on}, stages: [{{prompt: Close it if it is stale.}}], outputs: [{listed}]}}"
+    entry = f"{{on: {on}, stages: [{{prompt: List what is left to do.}}], outputs: [{listed}]}}"
     return f"{TOP}{top}strategies:\n  tidy: {entry}\n"
 
 
@@ -40,18 +40,17 @@ def verdict_on(tmp_path, staged, listed=(NAME,), **plan):
 def test_the_output_goes_from_the_spec_to_the_forge(github_repo):
     team = Team(github_repo, spec(f"{NAME}, comment").partition("strategies:\n  ")[2])
     number = github_repo.open_ticket("Old question", "Is this still used?")
-    turns = [call(TOOL, reason="Nobody answered @maintainer."), call(TOOL, reason="Again."), answer("Stale.")]
+    turns = [*(call(TOOL, text=text) for text in ("Ask @maintainer.", "Test.", "More.")), answer("Listed.")]
 
     result = team.run(github_repo.label(number, "tidy"), turns)
 
     assert result.ending == ("succeeded", "")
     (offered,) = [tool for tool in result.requests[0]["tools"] if tool["name"] == TOOL]
-    assert offered["description"] == "Close the ticket, and say why."
-    assert offered["input_schema"]["required"] == ["reason"]
-    assert "being closed already" in str(result.requests[2]["messages"][-1])
-    assert not github_repo.ticket(number).is_open
-    (comment,) = team.bot_comments(number)
-    assert "Closed: Nobody answered" in comment and " @maintainer" not in comment
+    assert offered["description"] == "Add a task to the ticket's checklist."
+    assert offered["input_schema"]["required"] == ["text"]
+    assert "checklist is full" in str(result.requests[3]["messages"][-1])
+    checklist, _ = team.bot_comments(number)
+    assert checklist.startswith("- [ ] Ask ") and " @maintainer" not in checklist
 
 
 def test_only_a_plan_that_lists_the_output_gets_its_tool_and_its_permission():
@@ -94,12 +93,12 @@ def test_the_schema_lists_the_output_and_diff_calls_it_looser(tmp_path):
 @pytest.mark.parametrize(
     ("staged", "plan", "words"),
     [
-        ({NAME: [{"reason": "Stale."}]}, {"listed": ("comment",)}, "does not allow the output"),
-        ({NAME: [{"reason": "Stale."}]}, {"deny_tools": (TOOL,)}, "does not allow the output"),
-        ({NAME: [{"reason": "Stale."}] * 5}, {}, "the limit is 1"),
-        ({NAME: [{"reason": " "}]}, {}, "without a reason"),
-        ({NAME: [{"reason": 7}]}, {}, f"data for the output `{NAME}` is invalid"),
-        ({NAME: [{"reason": "Stale.", "ticket": 9}]}, {}, f"data for the output `{NAME}` is invalid"),
+        ({NAME: [{"text": "Test."}]}, {"listed": ("comment",)}, "does not allow the output"),
+        ({NAME: [{"text": "Test."}]}, {"deny_tools": (TOOL,)}, "does not allow the output"),
+        ({NAME: [{"text": "Test."}] * 5}, {}, "the limit is 2"),
+        ({NAME: [{"text": " "}]}, {}, "an empty task"),
+        ({NAME: [{"text": 7}]}, {}, f"data for the output `{NAME}` is invalid"),
+        ({NAME: [{"text": "Test.", "ticket": 9}]}, {}, f"data for the output `{NAME}` is invalid"),
         ({"unheard-of": ["x"]}, {}, "which no output reads"),
         ({"labels": ["bug"]}, {}, "which no output reads"),
     ],
@@ -110,10 +109,10 @@ def test_the_write_job_checks_the_data_again(tmp_path, staged, plan, words):
 
 
 def test_the_write_job_redacts_and_shortens_the_data(tmp_path):
-    verdict = verdict_on(tmp_path, {NAME: [{"reason": f"Key {SECRET}. " + "word " * 10_000}]})
-    (closing,) = toy_output.OUTPUT.items(verdict.admitted)
-    assert closing.reason.startswith("Key ") and SECRET not in closing.reason
-    assert len(closing.reason) <= 20_000
+    verdict = verdict_on(tmp_path, {NAME: [{"text": f"Key {SECRET}. " + "word " * 10_000}]})
+    (task,) = toy_output.OUTPUT.items(verdict.admitted)
+    assert task.text.startswith("Key ") and SECRET not in task.text
+    assert len(task.text) <= 20_000
 
 
 def test_a_plan_with_an_unknown_output_is_refused():

@@ -1,39 +1,42 @@
-"""A toy output, written as a real one would be: `close` closes the run's ticket and says why."""
+"""A toy output, written as a real one would be: it posts a checklist on the run's ticket."""
 
 from lockstep_runtime.formats import Frozen
 from lockstep_runtime.outputs.interfaces import BadRequest
 from lockstep_runtime.outputs.output import StagedOutput
 
 
-class Closing(Frozen, frozen=True, forbid_unknown_fields=True):
-    reason: str
+class Task(Frozen, frozen=True, forbid_unknown_fields=True):
+    text: str
 
 
-class Close(StagedOutput[Closing]):
-    name = "toy-close"
-    item_type = Closing
-    tool = "toy_close_ticket"
+class Checklist(StagedOutput[Task]):
+    name = "toy-checklist"
+    item_type = Task
+    tool = "toy_add_task"
     needs_ticket = True
 
     def writes_to_ticket(self, plan):
         return True
 
-    def stage(self, staging, reason: str) -> str:
-        """Close the ticket, and say why."""
-        if staging.items:
-            raise BadRequest("The ticket is being closed already.")
-        staging.add(Closing(reason))
-        return "Staged. It is closed when the run ends."
+    def limit(self, plan):
+        return 2
+
+    def stage(self, staging, text: str) -> str:
+        """Add a task to the ticket's checklist."""
+        if len(staging.items) >= self.limit(staging.plan):
+            raise BadRequest("The checklist is full.")
+        staging.add(Task(text))
+        return "Staged. It is posted when the run ends."
 
     def problems(self, plan, subject, items):
-        if not items[0].reason.strip():
-            yield "it closes the ticket without a reason"
+        if not all(task.text.strip() for task in items):
+            yield "it has an empty task"
 
     def publish(self, publisher, handoff):
-        for closing in self.items(handoff):
-            with publisher.step("close the ticket", essential=True):
-                publisher.job.forge.close_ticket(publisher.approval.number)
-                publisher.say(f"Closed: {publisher.markdown(closing.reason, 500)}")
+        if rows := [f"- [ ] {publisher.markdown(task.text, 200)}" for task in self.items(handoff)]:
+            with publisher.step("post the checklist", essential=True):
+                job = publisher.job
+                job.forge.comment(publisher.approval.number, "\n".join(rows), f"{job.run}:checklist")
 
 
-OUTPUT = Close()
+OUTPUT = Checklist()

@@ -42,6 +42,7 @@ class Comment(Frozen, frozen=True):
     path: str | None = None  # a review comment's file and line
     line: int | None = None
     by_bot: bool = False  # as the forge says, never judged by the name
+    is_marked: bool = False  # it began with lockstep's marker, which anyone can type
 
 
 class Ticket(Frozen, frozen=True):
@@ -151,7 +152,8 @@ class Forge(Protocol):
     def request_reviews(self, number: int, reviewers: Sequence[str]) -> None:
         """Request a review from each reviewer, given as a login or as ORGANISATION/TEAM."""
 
-    def close_ticket(self, number: int) -> None: ...
+    def close_ticket(self, number: int, *, completed: bool = True) -> None:
+        """Close the ticket. Where the forge records why, it is as completed or as not planned."""
 
     def draft_release(self, tag: str, notes: str) -> None:
         """Put `notes` on the tag's draft release, creating it if needed.

@@ -89,7 +89,7 @@ class LocalForge:
     def request_reviews(self, number: int, reviewers: Sequence[str]) -> None:
         self._save("reviewers", str(number), f"Ask for a review by {', '.join(reviewers)}.")
 
-    def close_ticket(self, number: int) -> None:
+    def close_ticket(self, number: int, *, completed: bool = True) -> None:
         self._save("close", str(number), f"Close #{number}.")
 
     def draft_release(self, tag: str, notes: str) -> None:

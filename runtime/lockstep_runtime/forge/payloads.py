@@ -217,6 +217,7 @@ def comment_from(json: object, *, position_is_line: bool = False) -> Comment:
         path=comment.path,
         line=next(filter(None, lines), None),
         by_bot=comment.by_bot,
+        is_marked=without_marker(comment.body) != (comment.body or ""),
     )
 
 

@@ -283,7 +283,7 @@ class RestForge(ABC):
         }
         self.api.send("POST", f"{self.path}/pulls/{number}/requested_reviewers", fields, repeatable=True)
 
-    def close_ticket(self, number: int) -> None:
+    def close_ticket(self, number: int, *, completed: bool = True) -> None:
         self.api.send("PATCH", f"{self.path}/issues/{number}", {"state": "closed"}, repeatable=True)
 
     def release(self, tag: str) -> Release | None:

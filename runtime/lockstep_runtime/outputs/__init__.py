@@ -6,7 +6,7 @@ Each output is one module of this package. Every compile loads them, so they imp
 from typing import Any
 
 from lockstep_runtime.errors import BadInput
-from lockstep_runtime.outputs import comment, labels, pull_request, push, release_notes, review, ticket
+from lockstep_runtime.outputs import close, comment, labels, pull_request, push, release_notes, review, ticket
 from lockstep_runtime.outputs.output import Output, StagedOutput
 from lockstep_runtime.plan import CORE_TOOLS, LIMITS, Plan
 
@@ -21,6 +21,7 @@ OUTPUTS: dict[str, Output] = {
         review.OUTPUT,
         push.OUTPUT,
         release_notes.OUTPUT,
+        close.OUTPUT,
     )
 }
 
@@ -93,6 +94,11 @@ def comments(plan: Plan) -> bool:
 def files_tickets(plan: Plan) -> bool:
     """Whether an output lets the run file tickets."""
     return any(output.files_tickets for output in enabled(plan))
+
+
+def closes_ticket(plan: Plan) -> bool:
+    """Whether an output may close the run's own ticket."""
+    return any(output.closes_ticket for output in enabled(plan))
 
 
 def reviews(plan: Plan) -> bool:

@@ -5,9 +5,10 @@ All three load the outputs, so an output imports none of them and reaches them o
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from datetime import datetime
 from typing import Protocol, TypeVar
 
-from lockstep_runtime.forge.interface import Pull
+from lockstep_runtime.forge.interface import Pull, Ticket
 from lockstep_runtime.formats import Frozen
 from lockstep_runtime.handoff import HandOff, NewTicket
 from lockstep_runtime.job.context import Job
@@ -69,6 +70,14 @@ class Subject(Protocol):
         """The number of the run's issue or pull request, if it has one."""
 
     @property
+    def ticket(self) -> Ticket | None:
+        """The run's ticket, as it was approved."""
+
+    @property
+    def at(self) -> datetime:
+        """When the run was approved. The model sees no comment that is later."""
+
+    @property
     def pull(self) -> Pull | None:
         """The run's pull request, if it has one."""
 
@@ -93,6 +102,9 @@ class Publishing(Protocol):
 
     def say(self, paragraph: str) -> None:
         """Add a paragraph to the run's comment. The model's text must go through `markdown` first."""
+
+    def note(self, finding: str, text: str) -> None:
+        """Add a finding with this id to the run's record. `text` must not be the model's."""
 
     def markdown(self, text: str, limit: int) -> str:
         """Return the model's text as Markdown that mentions nobody and loads nothing."""

@@ -33,6 +33,7 @@ class Output:
     pushes = False  # it may write to a branch that is someone else's
     comments = False  # it lets the run report in a comment
     files_tickets = False
+    closes_ticket = False  # it may close the run's ticket, so the start job notes the ticket's state
     reviews = False  # it is about a pull request's diff, which the model is therefore shown
 
     def spec_problems(self, entry: Entry) -> Iterable[SpecProblem]:

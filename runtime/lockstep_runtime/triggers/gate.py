@@ -31,13 +31,21 @@ def approve(job: Job, worked_on: str | None = None) -> Approval:
     approval = replace(approval, base=_base(job, approval, worked_on))
     reasons += _pull_problems(job, approval)
     # A re-run of the write job may finish what it began, even if the approval has since expired.
-    if approval.key is None or job.ledger.holder(approval.key) != job.run:
+    if not _has_begun_writing(job, approval):
         reasons += _staleness(job, approval)
     repeats = list(_repeats(job, approval))
     if objections := repeats + reasons:
         refusal = Repeated if repeats else Refused
         raise refusal("; ".join(each.text for each in objections), code=objections[0].code)
     return approval
+
+
+def _has_begun_writing(job: Job, approval: Approval) -> bool:
+    """Whether an earlier try of this run's write job was approved, and so may have closed the ticket."""
+    if approval.key:
+        return job.ledger.holder(approval.key) == job.run
+    earlier = job.ledger.provisional_record(job.run) if outputs.closes_ticket(job.plan) else None
+    return bool(earlier and earlier.approved)
 
 
 def _check_authors(job: Job, approval: Approval) -> None:

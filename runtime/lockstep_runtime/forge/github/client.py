@@ -84,6 +84,10 @@ class GitHub(RestForge):
                 ruleset = self.api.get(f"{self.path}/rulesets/{rule.ruleset_id}")
         return parse(ruleset or {}, dict[str, Any]).get("current_user_can_bypass") in ("always", "exempt")
 
+    def close_ticket(self, number: int, *, completed: bool = True) -> None:
+        fields = {"state": "closed", "state_reason": "completed" if completed else "not_planned"}
+        self.api.send("PATCH", f"{self.path}/issues/{number}", fields, repeatable=True)
+
     def commit_signer(self, remote: Remote) -> CommitSigner:
         return GitHubCommitSigner(self, remote)
 

@@ -97,6 +97,9 @@ class Publisher:
     def say(self, paragraph: str) -> None:
         self.news.append(paragraph)
 
+    def note(self, finding: str, text: str) -> None:
+        self._add_finding(Finding(finding, "info", text=text))
+
     def markdown(self, text: str, limit: int) -> str:
         return markdown_parts.report(self.job, text, limit)
 
