@@ -7,7 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE
 RERUNS ?= 0
 PYTEST := $(BIN)/pytest -n auto --dist worksteal --reruns $(RERUNS) -rfER
 
-.PHONY: demo test test-slow e2e parts lint reference
+.PHONY: demo test test-slow e2e parts lint reference docs
 
 demo: .venv/ready
 	@$(BIN)/lockstep demo
@@ -32,6 +32,13 @@ lint: .venv/ready
 
 reference: .venv/ready
 	$(BIN)/python scripts/reference
+
+docs: .venv/docs-ready
+	$(BIN)/python scripts/site
+
+.venv/docs-ready: requirements/docs.txt | .venv/ready
+	@$(BIN)/python -m pip install -q --require-hashes --no-deps -r requirements/docs.txt
+	@touch $@
 
 .venv/ready: pyproject.toml requirements/dev.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "lockstep needs Python 3.11 or later. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)")'

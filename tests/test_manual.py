@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from manual import contents
 from support.repos import write_files
 
 ROOT = Path(__file__).parents[1]
@@ -57,3 +58,19 @@ def test_every_relative_link_and_anchor_resolves(page):
         if not target.exists() or (anchor and anchor not in anchors_in(target)):
             broken.append(link)
     assert broken == []
+
+
+def test_the_contents_list_every_page_once():
+    listed = [item.link for item in contents.read(read("docs/index.md")) if not item.link.startswith("../")]
+    pages = [page.relative_to(ROOT / "docs").as_posix() for page in ROOT.glob("docs/*/**/*.md")]
+    assert sorted(listed) == sorted(pages), "give each page one line in docs/index.md"
+
+
+def test_every_page_is_in_the_folder_for_its_kind():
+    folders = {page.relative_to(ROOT / "docs").parts[0] for page in ROOT.glob("docs/**/*.md")}
+    assert folders <= {"index.md", "tutorial", "guides", "reference", "explanation"}
+
+
+def test_only_one_page_says_what_is_tested():
+    heading = re.compile(r"(?im)^#+ (what (has been|was) run|what is tested|a trial)$")
+    assert [page.name for page in PAGES if heading.search(read(page))] == ["testing.md"]

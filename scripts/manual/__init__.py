@@ -1,1 +1,1 @@
-"""Generates the manual's reference pages from the code."""
+"""Generates the manual's reference pages from the code, and builds its site."""
