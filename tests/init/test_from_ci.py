@@ -163,6 +163,15 @@ def test_pre_commit_hooks_and_lint_actions_become_plain_commands(tmp_path):
     assert "`end-of-file-fixer`" in found.notes
 
 
+@pytest.mark.parametrize(
+    "command", ["prek run -a --skip black", "prek run --skip=black", "SKIP=mypy,black pre-commit run -a"]
+)
+def test_a_hook_that_ci_skips_is_no_check_and_the_others_are(tmp_path, command):
+    config = "repos: [{repo: tools, rev: v1.0, hooks: [{id: flake8}, {id: black}]}]"
+    found = drafted(tmp_path, PYTHON | {".pre-commit-config.yaml": config}, job(command, name="lint"))
+    assert found.spec["checks"] == ["flake8 ."]
+
+
 @pytest.mark.parametrize("is_tracked", [True, False])
 def test_a_composed_database_reads_the_env_file_only_if_git_does_not_ignore_it(tmp_path, is_tracked):
     files = {

@@ -157,7 +157,7 @@ class ScriptReader:
         if words[0] in ("bash", "sh") and words[1:2] == ["-c"] and len(words) > 2:
             yield from self.read(shell.unquote(words[2]), scope)
         elif words[0] in ("pre-commit", "prek") and words[1:2] != ["install"] and "--version" not in words:
-            yield from self._hooks(words[1:], scope)
+            yield from self._hooks(words[1:], env, scope)
         elif commands := self._in_own_container(words, scope):
             yield from commands
         elif task := task_runners.look_up(words, here):
@@ -188,8 +188,11 @@ class ScriptReader:
         servers = Command(text, Role.SERVICE, scope.folder, env=dict(scope.env), programs=(text,))
         return [servers, *(replace(each, is_rewritten=True) for each in found)]
 
-    def _hooks(self, arguments: list[str], scope: Scope) -> Iterator[Command]:
+    def _hooks(self, arguments: list[str], env: Mapping[str, str], scope: Scope) -> Iterator[Command]:
+        skipped = shell.take_option(arguments, "--skip") + re.split(r"\s*,\s*", env.get("SKIP", ""))
         for name, script in linters.hooks(self._root, arguments):
+            if name in skipped:
+                continue
             found = self.read(script or "", replace(scope.nested(), folder="."))
             if any(each.role is Role.CHECK for each in found):
                 kept = (each for each in found if each.role in (Role.CHECK, Role.INSTALL))
