@@ -193,6 +193,22 @@ def test_a_backtest_carries_only_the_bases_caches_and_only_after_setup(tmp_path)
     assert not os.path.lexists(first_root.parent)
 
 
+@pytest.mark.parametrize("is_replay", [True, False])
+def test_a_linters_cache_reaches_other_trees_and_commits_only_in_a_replay(tmp_path, is_replay):
+    def visit(name):
+        return f"mkdir -p ~/.cache/golangci-lint; cd ~/.cache/golangci-lint; ls | xargs; touch {name}"
+
+    make_repo(tmp_path, {"go.mod": "module calc\n", "calc.go": "package calc\n"})
+    with open_carried_caches() as store:
+        carried = store if is_replay else None
+        with open_harness(tmp_path, carried=carried) as harness:
+            run_on(harness, harness.write({"calc.go": "package one\n"}), visit("one"))
+            other_tree = run_on(harness, harness.write({"calc.go": "package two\n"}), visit("two"))
+        with open_harness(tmp_path, carried=carried) as harness:
+            next_commit = run_on_base(harness, visit("three"))
+    assert (other_tree, next_commit) == (("one", "one two") if is_replay else ("", ""))
+
+
 @pytest.mark.e2e
 @pytest.mark.parametrize(
     ("bug", "project", "compiling"),

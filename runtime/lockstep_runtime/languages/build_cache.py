@@ -18,7 +18,9 @@ class BuildCache(Frozen, frozen=True, kw_only=True):
     #   nobody     The tool can miss a difference between two trees.
     #   proof      The proof's runs of other trees, each of which gets a copy.
     #   workspace  Those runs, the model's commands, and the next commit of a backtest.
-    shared_with: Literal["nobody", "proof", "workspace"] = "nobody"
+    #   replays    Nobody, if a model takes part. When a backtest replays past commits, every run gets what
+    #              all earlier runs wrote, so the tool has to find its entries by the content of its input.
+    shared_with: Literal["nobody", "proof", "workspace", "replays"] = "nobody"
     # The suffixes of the files whose changes the tool is sure to notice, or none if it notices every change.
     # A tree that changes any other file has the project's own sources compiled again.
     sources: tuple[str, ...] = ()

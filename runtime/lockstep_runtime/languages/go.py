@@ -19,6 +19,12 @@ _BUILD_CACHE = BuildCache(
     # Unlike `-count=1` in GOFLAGS, that still holds if the spec or a script sets GOFLAGS itself.
     settings=(("home/.cache/go-build/testexpire.txt", f"{9 * 10**18}\n"),),
 )
+# With an empty cache, these linters analyse every dependency, and the standard library too.
+_LINTER_CACHE = BuildCache(
+    place="scratch",
+    globs=("/home/.cache/golangci-lint/", "/home/.cache/staticcheck/"),
+    shared_with="replays",
+)
 
 
 class _GoLine(Frozen, frozen=True, rename="pascal"):
@@ -120,5 +126,5 @@ LANGUAGE = Language(
     caches={"go/pkg/mod": ("$GOMODCACHE", "$GOPATH/pkg/mod")},
     # A cached result would make a rerun say nothing about flakes.
     env={"GOFLAGS": "-count=1 -buildvcs=false", "GOCACHE": "~/.cache/go-build"},
-    build_caches=(_BUILD_CACHE,),
+    build_caches=(_BUILD_CACHE, _LINTER_CACHE),
 )

@@ -2,6 +2,7 @@
 
 A cache goes from the base to other trees, and from one run of a tree to the next run of that same tree. So
 nothing that the model's commands wrote reaches the proof, and no tree can affect the result of another.
+The one exception is for a backtest's replays, in which no model takes part: see `BuildCache.shared_with`.
 """
 
 import os
@@ -67,6 +68,7 @@ class BuildCaches:
         self._base = _TreeCache(store / base_tree, 0)
         self._trees: dict[str, _TreeCache] = {}  # the most recently used is last
         self._usable: list[BuildCache] = []  # in the current run
+        self._is_replay = False
         self._started = 0.0
         self._base_seconds = 0.0
         self._base_is_shareable_at = 0.0
@@ -90,6 +92,7 @@ class BuildCaches:
 
         Call this after `setup`, which is not sandboxed and so must not run anything that tests have built.
         """
+        self._is_replay = carried is not None
         for cache in self._caches:
             place = self._places[cache.place]
             stored = carried.stored(cache) if carried else []
@@ -137,11 +140,12 @@ class BuildCaches:
             place = self._places[cache.place]
             written = list(_written_to(cache, place))
             # The caches of other trees build on the workspace's, which therefore stays as it is from then on.
-            if is_base and cache.shared_with == "workspace" and not self._trees:
+            is_first_build = is_base and cache.shared_with == "workspace" and not self._trees
+            if is_first_build or (self._is_replay and cache.shared_with == "replays"):
                 tops = sorted({_top_of(cache, path) for path in written})
                 place.keep(tops)
                 self._in_workspace |= dict.fromkeys(tops, cache)
-                self._workspace_has_new_builds |= bool(written)
+                self._workspace_has_new_builds |= is_first_build and bool(written)
                 continue
             for path in written:
                 entry = _Entry(cache, path, str(len(own.entries)))
