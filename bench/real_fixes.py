@@ -53,7 +53,7 @@ def append(results, line):
 
 
 def replay(clone, commit):
-    command = [*LOCKSTEP, "backtest", "--json", "--commit", commit]
+    command = [*LOCKSTEP, "backtest", "--json", "--todays-spec", "--commit", commit]
     finished = subprocess.run(command, cwd=clone, capture_output=True, text=True)
     if finished.returncode:
         sys.exit(f"error: the backtest of {commit} in {clone} failed:\n{finished.stderr}")

@@ -1,6 +1,8 @@
 """The result of backtesting each commit, and the totals."""
 
-from typing import Literal
+from typing import Any, Literal
+
+import msgspec
 
 from lockstep_runtime.formats import Frozen
 from lockstep_runtime.record import ProofLevel, Status
@@ -29,6 +31,8 @@ class Case(Frozen, frozen=True):
     failing: tuple[str, ...] = ()  # the real commit's tests that a live model's proposal does not pass
     unmeasured_usd: float = 0.0  # the most that calls with no bill can have cost
     seconds: float = 0.0
+    # The spec's keys that had the values of the commit's own time. None stands for a key that had no value.
+    past_keys: dict[str, Any] = msgspec.field(default_factory=dict)
 
 
 class Summary(Frozen, frozen=True):

@@ -57,7 +57,7 @@ class _ReplayObserver(Observer):
         self.case = case
 
 
-def replay(setting: BacktestContext, carried: CarriedCaches, fix: Fix) -> Case:
+def replay(carried: CarriedCaches, setting: BacktestContext, fix: Fix) -> Case:
     """Run the work job with the real commit in place of the model, and return the result."""
     assert fix.parent
     plan = replace(setting.plan, limits=replace(setting.plan.limits, daily_usd=_NO_DAILY_LIMIT))

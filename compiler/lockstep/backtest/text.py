@@ -1,6 +1,9 @@
 """Format a backtest's results for a terminal."""
 
+import json
+from collections.abc import Mapping
 from itertools import zip_longest
+from typing import Any
 
 import click
 
@@ -24,6 +27,17 @@ def outcome(case: Case) -> str:
         verdict = {True: ", and resolved", False: ", but not resolved", None: ""}[case.resolved]
         return f"{_status(case)}, with {'no' if case.proof == 'none' else 'a ' + case.proof} proof{verdict}"
     return f"{with_code(_status(case), case.code)}: {clipped(case.reason.partition(chr(10))[0], 200)}"
+
+
+def spec_in_use(past_keys: Mapping[str, Any]) -> list[str]:
+    """Return the lines that say which commands a commit is about to be tried with."""
+    if not past_keys:
+        return ["those commands do not work here, so this commit is tried with today's"]
+    values = (
+        f"  {key}: {'none' if value is None else json.dumps(value, ensure_ascii=False, default=str)}"
+        for key, value in past_keys.items()
+    )
+    return ["the repository had other commands then, which replace today's:", *map(sanitize_line, values)]
 
 
 def format_report(cases: list[Case], summary: Summary, live: bool) -> str:
@@ -56,6 +70,8 @@ def _notes(case: Case) -> list[str]:
         ("hint", case.mend),
         *(("doubt", _coded(*each)) for each in zip_longest(case.doubts, case.doubt_codes, fillvalue="")),
     ]
+    if case.past_keys:
+        notes.append(("spec", f"{', '.join(case.past_keys)}: as `init` would have written then"))
     if case.status != "skipped":
         notes += [("left out", why) for why in case.left_out[:5]]
     lines = [f"  {label:>8}  {sanitize_line(text)}" for label, text in notes if text.strip()]

@@ -7,15 +7,17 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 from msgspec.structs import replace
 
 from lockstep.backtest import history, text
 from lockstep.backtest.budget import open_budget
-from lockstep.backtest.cases import summarise
+from lockstep.backtest.cases import Case, summarise
 from lockstep.backtest.jobs import BacktestContext, secrets_of, with_temporary_objects
 from lockstep.backtest.live import LiveBacktest
+from lockstep.backtest.past_plans import Attempt, PastPlans
 from lockstep.backtest.replay import replay
 from lockstep.backtest.series import try_each
 from lockstep.build import plan_for, resolve
@@ -58,6 +60,11 @@ DEFAULT_COUNT = 10
 @click.option(
     "--tickets", is_flag=True, help="With --live: give the ticket that a commit closes, not its message."
 )
+@click.option(
+    "--todays-spec",
+    is_flag=True,
+    help="Use the spec as it is, even on commits from when the repository had other commands.",
+)
 @no_sandbox_option
 @json_option
 def command(
@@ -67,10 +74,11 @@ def command(
     live: bool,
     budget_usd: float | None,
     tickets: bool,
+    todays_spec: bool,
     no_sandbox: bool,
     as_json: bool,
 ) -> None:
-    """Run today's spec on the parents of past commits that changed both tests and source.
+    """Run your spec on the parents of past commits that changed both tests and source.
 
     Without --live, each real commit plays the model, so it needs no key. With it, the real commit's tests
     judge the model's work. It leaves no branch and touches no working tree.
@@ -82,9 +90,8 @@ def command(
     if budget_usd and not math.isfinite(budget_usd):
         raise click.UsageError("--budget-usd needs an amount, such as 20")
     checkout = Git.around(Path.cwd())
-    plan = _plan(checkout.path, strategy).on_day(datetime.now(UTC).date())
-    if not live:  # the real commit is played through lockstep's own tools
-        plan = replace(plan, engine=EngineChoice(), candidates=1, escalate=None)
+    adjust = partial(_for_backtest, live=live)
+    plan = adjust(_plan(checkout.path, strategy))
     if not checkout.resolve("HEAD^{commit}"):
         raise BadInput("this repository has no commit yet, so there is nothing to backtest", code="no-commit")
     if plan.jobs.services:
@@ -95,12 +102,13 @@ def command(
     with with_temporary_objects(checkout) as git, open_carried_caches() as carried:
         fixes = _choose_commits(git, plan, revisions, last or DEFAULT_COUNT)
         setting = BacktestContext(git, plan, _progress_printer(), no_sandbox)
+        attempt = _prepare_live(checkout, setting, budget_usd, tickets) if live else partial(replay, carried)
         cases, stopped = try_each(
             history.oldest_first(git, fixes) if live else fixes,
             plan,
-            _prepare_live(checkout, setting, budget_usd, tickets).attempt
-            if live
-            else partial(replay, setting, carried),
+            partial(attempt, setting)
+            if todays_spec
+            else partial(PastPlans(setting, adjust).attempt, attempt, _show_spec_in_use),
             lambda n, fix: say(f"[{n}/{len(fixes)}] {text.heading(fix.commit, fix.subject)}", err=True),
             lambda case: say(f"  {text.outcome(case)}", err=True),
         )
@@ -115,6 +123,12 @@ def command(
     sys.exit(1 if stopped else 0)
 
 
+def _for_backtest(plan: Plan, live: bool) -> Plan:
+    plan = plan.on_day(datetime.now(UTC).date())
+    # In a replay, the real commit is played through lockstep's own tools.
+    return plan if live else replace(plan, engine=EngineChoice(), candidates=1, escalate=None)
+
+
 def _choose_commits(git: Git, plan: Plan, revisions: tuple[str, ...], count: int) -> list[history.Fix]:
     fixes = history.named(git, revisions, plan) if revisions else history.latest(git, count, plan)
     if not fixes:
@@ -127,7 +141,7 @@ def _choose_commits(git: Git, plan: Plan, revisions: tuple[str, ...], count: int
 
 def _prepare_live(
     checkout: Git, setting: BacktestContext, budget_usd: float | None, tickets: bool
-) -> LiveBacktest:
+) -> Attempt:
     """Check the model key, set up the budget, and tell the user what a live backtest may spend."""
     git, plan = setting.git, setting.plan
     try:
@@ -147,7 +161,16 @@ def _prepare_live(
     if setting.no_sandbox or plan.sandbox.network == "host" or plan.sandbox.hosts:
         way = "--no-sandbox" if setting.no_sandbox else "the job's network"
         show_note(f"with {way} the model can reach the real fix, so the results may be too good")
-    return LiveBacktest(setting, budget, forge, origin)
+
+    def attempt(setting_for_commit: BacktestContext, fix: history.Fix) -> Case:
+        return LiveBacktest(setting_for_commit, budget, forge, origin).attempt(fix)
+
+    return attempt
+
+
+def _show_spec_in_use(past_keys: dict[str, Any]) -> None:
+    for line in text.spec_in_use(past_keys):
+        say(f"  {line}", err=True)
 
 
 def _progress_printer() -> Callable[[Progress], None]:

@@ -4,6 +4,7 @@ import json
 import posixpath
 import re
 import tomllib
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -34,13 +35,18 @@ class Checkout:
     root: Path
     paths: tuple[str, ...]  # every file of the repository, from its root
     folder: str = "."
-    reads_head: bool = False  # files are read as they are committed, and not as the user has them
+    commit: str = ""  # if set, files are read from this commit, and not as the user has them
 
     @classmethod
     def of(cls, git: Git) -> "Checkout":
         """Return the repository's root, with every file that git does not ignore."""
         listed = git.text("ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")
-        return cls(git.path, tuple(path for path in listed if path and "node_modules/" not in path))
+        return cls(git.path, _own_files(listed))
+
+    @classmethod
+    def at_commit(cls, git: Git, commit: str) -> "Checkout":
+        """Return the repository's root as it was at `commit`."""
+        return cls(git.path, _own_files(git.files(commit)), commit=commit)
 
     def at(self, folder: str) -> "Checkout":
         """Return the folder at this path from the repository's root."""
@@ -60,9 +66,9 @@ class Checkout:
 
     def text(self, name: str) -> str:
         """Return a file's text, or "" if it is missing or leads out of the repository."""
-        if self.reads_head:
+        if self.commit:
             path = join(self.folder, name)
-            (content,) = Git(self.root).blobs([f"HEAD:{path}"]) if self.has(name) else [None]
+            (content,) = Git(self.root).blobs([f"{self.commit}:{path}"]) if self.has(name) else [None]
             return decode_text(content or b"")
         try:
             file = (self.root / self.folder / name).resolve()
@@ -102,6 +108,10 @@ class Checkout:
             where = f" at line {mark.line + 1}" if mark else ""
             raise UnreadableYaml(f"{join(self.folder, name)} is not valid YAML{where}") from error
         return as_table(documents[0] if documents else None)
+
+
+def _own_files(paths: Iterable[str]) -> tuple[str, ...]:
+    return tuple(path for path in paths if path and "node_modules/" not in path)
 
 
 def join(folder: str, path: str) -> str:

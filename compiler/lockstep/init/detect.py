@@ -63,9 +63,25 @@ def draft(
     forge = forge or _detect_forge(git, forge_notes)
     root = Checkout.of(git)
     here = start.resolve().relative_to(git.path.resolve()).as_posix()
+    name, spec, notes = _best_spec(root, here, FORGES[forge], test)
+    if conventions := _detect_conventions(git, [PurePosixPath(path) for path in root.paths]):
+        spec["proposals"] = conventions
+    spec["strategies"] |= {entry_name(use): {"use": use} for use in uses}
+    return Draft(forge, name, _HEADER + _as_yaml(spec), (*forge_notes, *notes.lines()))
+
+
+def spec_keys(root: Checkout, here: str, forge: str) -> dict[str, Any]:
+    """Return the keys that `init` drafts for the projects in `root`, when it is run in the folder `here`."""
+    return _ordered(_best_spec(root, here, FORGES[forge], None)[1])
+
+
+def _best_spec(
+    root: Checkout, here: str, forge: ForgeProfile, test: str | None
+) -> tuple[str | None, dict[str, Any], Notes]:
+    """Return the toolchains' names, the spec's keys and the notes, from CI if it can be used."""
     notes = Notes()
     try:
-        name, spec = _spec(root, here, FORGES[forge], read_ci(root, FORGES[forge], notes), test, notes)
+        name, spec = _spec(root, here, forge, read_ci(root, forge, notes), test, notes)
         resolve(Memory({SPEC: _as_yaml(spec).encode(errors="replace")}))
     except Exception as error:
         # CI files can hold anything, and none may cost the user a first spec. A fault that is not theirs
@@ -73,11 +89,8 @@ def draft(
         cause = error.diagnostics[0].cause if isinstance(error, SpecError) else type(error).__name__
         notes = Notes()
         notes.add(f"{CI_NOT_USED} ({cause}), so the spec is a guess from the manifests.")
-        name, spec = _spec(root, here, FORGES[forge], [], test, notes)
-    if conventions := _detect_conventions(git, [PurePosixPath(path) for path in root.paths]):
-        spec["proposals"] = conventions
-    spec["strategies"] |= {entry_name(use): {"use": use} for use in uses}
-    return Draft(forge, name, _HEADER + _as_yaml(spec), (*forge_notes, *notes.lines()))
+        name, spec = _spec(root, here, forge, [], test, notes)
+    return name, spec, notes
 
 
 def _spec(
@@ -208,9 +221,14 @@ def _ordered(keys: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_yaml(spec: dict[str, Any]) -> str:
+    return dump(_ordered(spec))
+
+
+def dump(spec: dict[str, Any]) -> str:
+    """Return the text of a spec that has these keys."""
     yaml, text = YAML(), io.StringIO()
     yaml.width = 100_000
     yaml.representer.ignore_aliases = lambda value: True  # a spec may not have any
     yaml.indent(mapping=2, sequence=4, offset=2)
-    yaml.dump(_ordered(spec), text)
+    yaml.dump(spec, text)
     return text.getvalue()

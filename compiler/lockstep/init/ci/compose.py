@@ -42,7 +42,7 @@ def read(words: list[str], here: Checkout, env: Mapping[str, str]) -> Invocation
     if not _COMMAND.match(" ".join(words)):
         return None
     # CI sees only what is committed. The user's own `.env` or override file may hold real secrets.
-    here = replace(here, reads_head=True)
+    here = replace(here, commit=here.commit or "HEAD")
     rest = words[2:] if words[0] == "docker" else words[1:]
     before = _take_leading_options(rest)
     verb = rest.pop(0) if rest else ""
