@@ -258,10 +258,15 @@ class Skill(_Part, frozen=True):
 
 
 class McpServer(_Part, frozen=True):
+    """A server that `command` starts in the sandbox, or a remote one that the runtime calls at `url`."""
+
     name: str
-    command: str
-    tools: tuple[str, ...]
+    command: str = ""
+    tools: tuple[str, ...] = ()
     env: dict[str, str] = msgspec.field(default_factory=dict)
+    url: str | None = None
+    secret: str | None = None  # the secret that holds a remote server's bearer token
+    allowed_until: str | None = None  # the last day in UTC, if only a policy's exception allows the server
 
 
 class Identity(_Part, frozen=True):
@@ -394,6 +399,19 @@ class Plan(_Part, frozen=True, kw_only=True):
         return (self.project, *self.projects)
 
     @property
+    def sandboxed_servers(self) -> tuple[McpServer, ...]:
+        return tuple(server for server in self.mcp if not server.url)
+
+    @property
+    def remote_servers(self) -> tuple[McpServer, ...]:
+        return tuple(server for server in self.mcp if server.url)
+
+    @property
+    def secret_variables(self) -> tuple[str, ...]:
+        """The secrets that the work job gets under their own names, for `setup` and for remote servers."""
+        return (*self.project.setup_secrets, *(server.secret for server in self.mcp if server.secret))
+
+    @property
     def has_setup(self) -> bool:
         return any(project.setup for project in self.all_projects)
 
@@ -466,7 +484,7 @@ class Plan(_Part, frozen=True, kw_only=True):
         """Whether the run executes code from the repository or the model, and so needs a sandbox."""
         by_model = any(tool in COMMAND_TOOLS for stage in self.stages for tool in stage.tools)
         by_model |= self.engine.is_external
-        by_spec = any(stage.checks for stage in self.stages) or bool(self.mcp)
+        by_spec = any(stage.checks for stage in self.stages) or bool(self.sandboxed_servers)
         by_spec |= any(project.checks or project.format for project in self.all_projects)
         return self.runs_tests or by_model or by_spec
 

@@ -74,6 +74,10 @@ def test_an_unclassified_plan_field_is_detected(monkeypatch):
     assert unclassified(msgspec.inspect.type_info(Plan), "") == ["stages.*.tools"]
 
 
+def remote(url="https://docs.example.invalid/mcp", **more):
+    return {"mcp": (McpServer("docs", tools=("find",), url=url, **more),)}
+
+
 def stages(**fields):
     return {"stages": (Stage("fix", "Fix it.", **fields),)}
 
@@ -112,6 +116,10 @@ def directions(old, new):
             long_prompts(long_price=Price(4, 15, 0.4, 5)),
         ),
         ("mcp.docs", {}, {"mcp": (McpServer("docs", "serve", ("find",)),)}),
+        ("mcp.docs", {}, remote()),
+        ("mcp.docs.secret", remote(), remote(secret="DOCS_TOKEN")),
+        ("secrets.work", remote(), remote(secret="DOCS_TOKEN")),
+        ("mcp.docs.allowed-until", remote(allowed_until="2027-03-31"), remote()),
         ("stages.fix.tools", stages(), stages(tools=("run",))),
         ("stages.fix.write", stages(write="tests"), stages(write="any")),
         ("stages.fix.write", stages(write=("a/",)), stages(write=("a/", "b/"))),
@@ -127,6 +135,7 @@ def test_looser_one_way_is_tighter_the_other(key, tight, loose):
     ("key", "one", "other"),
     [
         ("provider.url", {}, {"provider": Provider(url="https://models.example.invalid")}),
+        ("mcp.docs.url", remote(), remote(url="https://other.example.invalid/mcp")),
         ("labels", {"labels": ("a",)}, {"labels": ("b",)}),
         ("stages.fix.write", stages(write="tests"), stages(write="source")),
         ("stages.fix.write", stages(write=("a/", "!a/b")), stages(write=("a/",))),

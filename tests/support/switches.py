@@ -42,6 +42,8 @@ SWITCHES = {
     "work.handoff_builder.HandOffBuilder._with_work": ("self.job.secrets", "Secrets()"),
     "text.log.log": "print(sanitize_line(text))",
     "write.bounds.redact_visible": "return sanitize.visible(text)[:limit]",
+    "lockstep.spec.mcp_servers._check_host": "return None",
+    "work.text_screen.Screen.keep_private": "return None",
     "work.tools.toolbox.Toolbox._offered": "return list(self.tools)",
     "write.admit.rules._output_problems": "return []",
     "write.publish.tickets.harmless_labels": "return list(chosen)",

@@ -56,7 +56,8 @@ def job_on(
     git: Git, plan: Plan, base: str, ticket: Ticket, watched: Remote | None = None, run: str | None = None
 ) -> Job:
     """Build a job on `base` that refers to no later commit. Its forge is never written to."""
-    plan = replace(plan, memory=False)  # a note may be younger than the bug
+    # A note, or what a remote server knows, may be younger than the bug.
+    plan = replace(plan, memory=False, mcp=plan.sandboxed_servers)
     event = Event("local", "backtest", base, base, ticket)
     known_secrets = secrets_of(plan)
     run = run or new_run_id()
@@ -77,8 +78,8 @@ def job_on(
 
 
 def secrets_of(plan: Plan) -> Secrets:
-    """Return the secrets in this process's environment, including the plan's `setup-secrets`."""
-    return Secrets.in_environment(os.environ, plan.project.setup_secrets)
+    """Return the secrets in this process's environment, including those that the plan names."""
+    return Secrets.in_environment(os.environ, plan.secret_variables)
 
 
 def admitted_case(fix: Fix, job: Job, handoff: HandOff) -> Case:

@@ -198,7 +198,9 @@ JUDGES: dict[str, Judge] = {
     "stages.*.change": _scale("optional", "required"),
     "stages.*.until": lambda old, new: _looser_if(_is_checked(old)),
     **_each(_grants, "", "stages.*.tools mcp.*.tools"),
-    **_each(_assume_looser, "mcp.*.", "command env"),
+    **_each(_assume_looser, "mcp.*.", "command env url"),
+    "mcp.*.secret": _unless_removed,
+    "mcp.*.allowed-until": _looser_if_higher,
 }
 _NAMED = ("projects", "stages", "skills", "mcp")
 _LEVELS = _scale("write", "read", None)

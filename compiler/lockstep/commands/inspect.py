@@ -98,6 +98,7 @@ def _capability_sections(on: Triggers, reach: dict[str, Any]) -> dict[str, list[
         "Runs": [f"in the sandbox, with network {runs['network']}:", *_commands(runs)]
         if runs["network"]
         else ["nothing"],
+        **({"Calls": list(map(_remote_server, reach["remote-mcp"]))} if reach["remote-mcp"] else {}),
         "Writes": [
             "only the ledger, since it is in shadow mode" if writes["mode"] == "shadow" else "",
             _listing("outputs", writes["outputs"] or ["none"]),
@@ -133,6 +134,11 @@ def _commands(runs: dict[str, Any]) -> Iterator[str]:
     for server in runs["mcp"]:
         env = "".join(f"{name}={value} " for name, value in server["env"].items())
         yield f"{env}{server['command']} (the MCP server {server['name']}: {', '.join(server['tools'])})"
+
+
+def _remote_server(server: dict[str, Any]) -> str:
+    secret = f" with the secret {server['secret']}" if server["secret"] else ""
+    return f"{server['url']}{secret} (the MCP server {server['name']}: {', '.join(server['tools'])})"
 
 
 def _verdict(found: Inspection, refused: bool) -> list[str]:

@@ -15,7 +15,7 @@ from lockstep.diagnostics.excerpts import as_data, spaced_line
 from lockstep.files import Folder, find_root
 from lockstep.spec.policy import ALLOW_LISTS, Rules
 from lockstep.spec.request import format_setting
-from lockstep_runtime.plan import Plan, Proposals
+from lockstep_runtime.plan import McpServer, Plan, Proposals
 from lockstep_runtime.triggers import enabled_triggers
 
 _Row = tuple[str, str, str]
@@ -125,6 +125,7 @@ def _plan_rows(plan: Plan) -> Iterator[_Row]:
             for name, service in plan.services.items()
         },
         **{f"services.{name}": _container_row(plan, name) for name in plan.jobs.services},
+        **{f"mcp.{server.name}": _server_row(server) for server in plan.mcp},
         "outputs": _words(plan.outputs),
         **{
             f"proposals.{key}": _words(value) if isinstance(value, tuple) else str(value)
@@ -152,6 +153,12 @@ def _plan_rows(plan: Plan) -> Iterator[_Row]:
         asked = f" (asked for {format_setting(plan.asked[key])})" if key in plan.asked else ""
         if value:
             yield key, str(value), plan.origins.get(key, "") + asked
+
+
+def _server_row(server: McpServer) -> str:
+    secret = f" with the secret {server.secret}" if server.secret else ""
+    until = f", until {server.allowed_until}" if server.allowed_until else ""
+    return f"{_words(server.tools)} from {server.url or server.command}{secret}{until}"
 
 
 def _container_row(plan: Plan, name: str) -> str:

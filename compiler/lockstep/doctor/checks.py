@@ -13,6 +13,7 @@ from lockstep.doctor import (
     ci_checks,
     identity_token,
     local,
+    mcp_servers,
     model_call,
     read_token,
     services,
@@ -89,6 +90,7 @@ def examine(
         yield from named({"model-call": model_call.call_each_model(checkout, note)})
     else:
         yield from named({"model-key": trial.model_key(checkout)})
+    yield from named({"mcp": mcp_servers.remote_servers(checkout)})
     yield from named({"engine": trial.engines(checkout, suite)})
     skipped = [
         Diagnosis(

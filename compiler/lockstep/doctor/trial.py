@@ -197,7 +197,7 @@ def _trial(checkout: LocalRepo, plan: Plan, back_end: str) -> tuple[Diagnosis, b
     """
     env = {**checkout.env, _SANDBOX_VARIABLE: back_end}
     deadline = duration.trial_deadline(plan)
-    secrets = Secrets.in_environment(env, plan.project.setup_secrets)
+    secrets = Secrets.in_environment(env, plan.secret_variables)
     set_up = False
     started = time.monotonic()
     try:

@@ -131,9 +131,10 @@ def capabilities(plan: Plan) -> dict[str, Any]:
             "hosts": plan.sandbox.hosts,
             "any-command": "run" in tools,
             "commands": list(dict.fromkeys(commands)),
-            "mcp": msgspec.to_builtins(plan.mcp),
+            "mcp": msgspec.to_builtins(plan.sandboxed_servers),
             "network": plan.sandbox.network if plan.runs_commands else None,
         },
+        "remote-mcp": msgspec.to_builtins(plan.remote_servers),
         "writes": {
             "mode": plan.mode,
             "outputs": plan.outputs,

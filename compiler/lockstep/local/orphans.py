@@ -75,7 +75,7 @@ def record_all(git: Git) -> Iterator[str]:
                 _remove_temporary_folders(header)  # first, in case they have filled the disk
                 forge = LocalForge(unsent_folder(git, run))
                 ledger = Ledger(git, None)
-                secrets = Secrets.in_environment(os.environ, header.plan.project.setup_secrets)
+                secrets = Secrets.in_environment(os.environ, header.plan.secret_variables)
                 job = Job(
                     header.plan, header.plan_digest, run, header.event, forge, git, None, ledger, secrets
                 )

@@ -142,7 +142,7 @@ def local_job(git: Git, plan: Plan, options: RunOptions, note: Callable[[str], N
             )
         git.ensure_commit(remote, pull.head)
 
-    known_secrets = Secrets.in_environment(os.environ, plan.project.setup_secrets)
+    known_secrets = Secrets.in_environment(os.environ, plan.secret_variables)
     plan_digest = digest(encode(plan))
     plan = plan.on_day(datetime.now(UTC).date())
     if options.publish and forge and remote:

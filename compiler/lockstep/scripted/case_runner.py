@@ -152,7 +152,7 @@ def _job(trial: PreparedCase, root: Path, folder: Path) -> Job:
         key.replace("-", "_"): case.of(key) for key in ("comment", "ci-log", "tag", "inputs") if case.get(key)
     }
     event = with_simulated_trigger(git, event, RunOptions(**options))
-    secrets = Secrets.in_environment(os.environ, plan.project.setup_secrets)
+    secrets = Secrets.in_environment(os.environ, plan.secret_variables)
     return Job(plan, digest(encode(plan)), "case", event, forge, git, None, ledger, secrets)
 
 

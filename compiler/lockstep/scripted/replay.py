@@ -54,7 +54,7 @@ def replay(
         plan = msgspec.structs.replace(job.plan, provider=Provider("compatible", model.url, secret=None))
         # A script holds one model's calls to lockstep's own tools, so it needs the native engine.
         plan = msgspec.structs.replace(plan, engine=EngineChoice(), candidates=1)
-        return run_job(replace(job, plan=plan), show, no_sandbox, transcript)
+        return run_job(replace(job, plan=plan, is_replay=True), show, no_sandbox, transcript)
 
 
 def missing_sandbox() -> str | None:

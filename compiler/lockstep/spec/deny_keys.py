@@ -94,13 +94,19 @@ def files_of(layer: Layer, layers: Sequence[Layer]) -> set[str]:
     return found
 
 
+def with_own_strategy(request: Request, trusted: Collection[str]) -> Collection[str]:
+    """Return the `trusted` files, with the entry's strategy if one of them chose it."""
+    use = request.entry.get("use")
+    if request.strategy and use and use.place.file in trusted:
+        return {*trusted, str(request.strategy.address)}
+    return trusted
+
+
 def untrusted_overrides(
     request: Request, forge: ForgeKind, trusted: Collection[str]
 ) -> list[tuple[str, Node]]:
     """List the deniable keys that a file outside `trusted` sets, empties or changes indirectly."""
-    use = request.entry.get("use")
-    if request.strategy and use and use.place.file in trusted:
-        trusted = {*trusted, str(request.strategy.address)}
+    trusted = with_own_strategy(request, trusted)
     found = [(key, node) for key, node in deniable_keys_set(request) if node.place.file not in trusted]
     written = {key for key, _ in found}
     expected = _resolved(request.made_from(trusted), forge)
@@ -187,9 +193,8 @@ def _check_job_variables(request: Request, layer: Layer, trusted: Collection[str
     A variable can do so even when the spec has neither a `provider` nor a `runtime` key.
     """
     denied = layer.node.of("deny-keys", ())
-    texts = [node for key, node in deniable_keys_set(request) if key in _JOB_TEXTS] + request.node.each(
-        "setup-secrets"
-    )
+    texts = [node for key, node in deniable_keys_set(request) if key in _JOB_TEXTS]
+    texts += jobs.secret_variables(request)
     for node in texts:
         if node.place.file in trusted:
             continue

@@ -57,6 +57,10 @@ def _is_flag(value: object) -> bool:
     return isinstance(value, str) and value.lower() in shapes.FLAGS
 
 
+def _is_remote_server(value: object) -> bool:
+    return isinstance(value, dict) and ("url" in value or ("secret" in value and "command" not in value))
+
+
 def _is_bare_word(value: object) -> bool:
     return isinstance(value, str) and value.strip().isalpha()
 
@@ -110,14 +114,29 @@ _STAGE = Table(
     },
     required=("prompt",),
 )
-_MCP_SERVER = Table(
+_SERVER_TOOLS: Keys = {"tools": (Many(w.SERVER_TOOL, empty=False), "The tools that the model may call.")}
+_SANDBOXED_SERVER = Table(
     {
         "command": (w.COMMAND, "Starts the server, in the sandbox."),
-        "tools": (Many(w.SERVER_TOOL, empty=False), "The tools that the model may call."),
+        **_SERVER_TOOLS,
         "env": (Named(w.VARIABLE, w.LITERAL), "Plain variables."),
     },
     required=("command", "tools"),
+    misplaced={"secret": "remove it; a server in the sandbox gets no secret, and only one with a `url` does"},
 )
+_REMOTE_SERVER = Table(
+    {
+        "url": (w.URL, "The address of a remote server that speaks streamable HTTP."),
+        "secret": (w.SECRET, "The secret that is sent to the server as a bearer token."),
+        **_SERVER_TOOLS,
+    },
+    required=("url", "tools"),
+    misplaced=dict.fromkeys(
+        ["command", "env"], "remove it; lockstep does not start a server that has a `url`"
+    )
+    | dict.fromkeys(["headers", "token"], "store the token as a secret, and name it under `secret`"),
+)
+_MCP_SERVER = Either(_is_remote_server, _REMOTE_SERVER, _SANDBOXED_SERVER)
 _PRICE = Table(
     {
         "input": (_DOLLARS, "US dollars per million input tokens."),
@@ -288,7 +307,7 @@ _CEILINGS: Keys = {
     "models": (Many(w.MODEL), "The only models allowed."),
     "allow-providers": (Many(_PROVIDER_KIND), "The only kinds of provider allowed."),
     "allow-engines": (Many(Registered("an engine", engines.names_in_policies)), "The only engines allowed."),
-    "allow-hosts": (Many(w.HOST), "The only hosts allowed under `sandbox.hosts`."),
+    "allow-hosts": (Many(w.HOST), "The only hosts allowed under `sandbox.hosts` and for remote MCP servers."),
     "allow-triggers": (Many(Choice("a trigger", *(t.key for t in TRIGGERS))), "The only triggers allowed."),
     "allow-context": (
         Many(Choice("a kind of context", *get_args(Context), "memory")),

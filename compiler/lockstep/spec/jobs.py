@@ -17,9 +17,22 @@ from lockstep.spec.yaml_reader import Node
 from lockstep.workflow.quoting import LOOKUP
 from lockstep_runtime.forge.registry import FORGES, titles_where
 from lockstep_runtime.plan import READ_TOKEN, ForgeKind, Identity, Jobs, PinnedRuntime, Plan
+from lockstep_runtime.provider_kinds import PROVIDER_KINDS
 
 _FORGE_TOKEN = re.compile(f"({'|'.join(FORGES).upper()})_.*")
 _JOB_VARIABLE = re.compile(r"(LOCKSTEP|IN_LOCKSTEP|ANTHROPIC|ACTIONS|RUNNER|LD)_.*|PATH|HOME|BASH_ENV")
+# The variables in which a job or a laptop keeps its credentials for a provider, a forge or a proxy.
+_CREDENTIAL_VARIABLE = re.compile(
+    "|".join(
+        [
+            *(f"{traits.prefix}_API_KEY" for traits in PROVIDER_KINDS.values()),
+            *(name for forge in FORGES.values() for name in forge.api.token_variables),
+            "AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|BEARER_TOKEN_.*|CONTAINER_.*)",
+            "GOOGLE_APPLICATION_CREDENTIALS",
+            "(HTTPS?|ALL)_PROXY",
+        ]
+    )
+)
 
 
 def jobs_of(request: Request, forge: ForgeKind, runtime: PinnedRuntime | None) -> Jobs:
@@ -112,6 +125,25 @@ def guarded_secrets(plans: Iterable[Plan]) -> dict[str, str]:
     return guarded
 
 
+def secret_variables(request: Request) -> list[Node]:
+    """Return the secrets that the work job gets under their own names: for `setup` and for MCP servers."""
+    return [*request.node.each("setup-secrets"), *_server_tokens(request)]
+
+
+def _server_tokens(request: Request) -> list[Node]:
+    servers = request.node.get("mcp")
+    return [token for server in servers.value.values() if (token := server.get("secret"))] if servers else []
+
+
+def _other_use_of_token(request: Request, name: str) -> str | None:
+    """Say what else the secret `name` is used for, if that rules it out as a remote server's token."""
+    if _CREDENTIAL_VARIABLE.fullmatch(name):
+        return "holds the credential for a provider, a forge or a proxy, which no server may get"
+    if name in request.node.of("setup-secrets", ()):
+        return "is also in `setup-secrets`, and `setup` prepares files that the sandbox can read"
+    return None
+
+
 def check_secrets(request: Request, guarded: dict[str, str]) -> None:
     """Report secrets that are forbidden or reserved, and expressions that could leak a secret."""
 
@@ -126,7 +158,7 @@ def check_secrets(request: Request, guarded: dict[str, str]) -> None:
         elif name != MODEL_KEY:  # `allow-providers` governs the default model key.
             request.check_allowed("allow-secrets", "secret", node, name)
 
-    named: list[tuple[Node, str | None]] = [(item, None) for item in request.node.each("setup-secrets")]
+    named: list[tuple[Node, str | None]] = [(item, None) for item in secret_variables(request)]
     for table, key, use in (
         ("provider", "secret", "the model key"),
         ("identity", "key-secret", "the write job's credential"),
@@ -149,6 +181,13 @@ def check_secrets(request: Request, guarded: dict[str, str]) -> None:
                 "use another name",
                 code="reserved-name",
             )
+        elif (
+            item.value not in guarded
+            and any(item is token for token in _server_tokens(request))
+            and (other_use := _other_use_of_token(request, item.value))
+        ):
+            fix = "store the server's own token under another name"
+            request.error(item, f"{item.value} {other_use}", fix, code="secret-reused")
         else:
             check(item, item.value, purpose)
     for key in ("before", "container", "services"):

@@ -13,6 +13,7 @@ from lockstep.spec import (
     deny_keys,
     engines,
     jobs,
+    mcp_servers,
     models,
     policy,
     projects,
@@ -206,7 +207,7 @@ def _plan(
     pushes = any(output.pushes for output in outputs)
     commits = any(output.commits for output in outputs)
     uses_labels = any(output.uses_labels for output in outputs)
-    servers = stages.servers_of(request, on)
+    servers = mcp_servers.servers_of(request, on)
     planned = stages.stages_of(request, on, outputs, servers)
     offered = {tool for stage in planned for tool in stage.tools}
     usable = ([t for t in server.tools if f"{server.name}__{t}" in offered] for server in servers)

@@ -1,4 +1,4 @@
-"""Resolve and check an entry's MCP servers and stages, and decide which tools each stage gets."""
+"""Resolve and check an entry's stages, and decide which tools each stage gets."""
 
 import re
 
@@ -17,29 +17,6 @@ from lockstep_runtime.triggers import enabled_triggers, open_to_strangers
 
 MAX_REPEATS = 40
 MAX_CANDIDATES = 8
-
-
-def servers_of(request: Request, on: Triggers) -> tuple[McpServer, ...]:
-    """Return the entry's MCP servers, and check their tools against policy."""
-    servers = []
-    named = request.node.get("mcp")
-    for name, server in sorted(named.value.items()) if named else ():
-        if open_to_strangers(on):
-            request.error(
-                server, f"{STRANGERS} cannot have an MCP server", USE_A_LABEL, code="unsafe-for-strangers"
-            )
-        for tool in server.each("tools"):
-            request.check_allowed("allow-mcp", "MCP tool", tool, f"{name}__{tool.value}")
-            if len(f"{name}__{tool.value}") > 64:
-                request.error(
-                    tool,
-                    "SERVER__TOOL is longer than 64 characters",
-                    "shorten the server's name",
-                    code="value-too-long",
-                )
-        tools = tuple(dict.fromkeys(server.of("tools", ())))
-        servers.append(McpServer(name, server.of("command", ""), tools, server.of("env", {})))
-    return tuple(servers)
 
 
 def stages_of(

@@ -81,7 +81,7 @@ def grants(plan: Plan) -> dict[str, dict[str, Permission]]:
 def work_secrets(plan: Plan) -> dict[str, str]:
     """Return the secret's name for each environment variable of the work step that holds a secret."""
     key = {plan.provider.variable: plan.provider.secret} if plan.provider.secret else {}
-    return {name: name for name in plan.project.setup_secrets} | key
+    return {name: name for name in plan.secret_variables} | key
 
 
 def gets_read_token(plan: Plan) -> bool:

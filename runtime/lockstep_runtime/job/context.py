@@ -75,6 +75,7 @@ class Job:
     never_began: bool = False  # the forge says that the work job skipped its own step, so nothing was spent
     needs_reservation: bool = False  # a start job ran first, and the run may spend only what that reserved
     run_attempt: int = 1  # rises each time that someone runs any of the run's jobs again
+    is_replay: bool = False  # a script plays the model's part, so no remote MCP server is called
 
     @property
     def target(self) -> str:

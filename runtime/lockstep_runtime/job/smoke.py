@@ -40,7 +40,7 @@ def plan_for(plan: Plan) -> Plan:
         plan,
         engine=EngineChoice(smoke.ENGINE.name),
         stages=(stage,),
-        mcp=(),
+        mcp=plan.remote_servers,  # connecting to them tries the secrets that the forge holds
         candidates=1,
         limits=replace(plan.limits, attempts=0),
     )

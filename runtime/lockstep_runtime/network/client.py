@@ -45,6 +45,14 @@ def http_client(url: str | None = None, *, ca_bundle: str | None = None, **optio
     return httpx2.Client(transport=ProxyTransport(process_settings(), ca_bundle), **options)
 
 
+def async_http_client(url: str, **options: Any) -> httpx2.AsyncClient:
+    """Return an asynchronous client for the one server at `url`, through the proxy that serves it."""
+    transport = httpx2.AsyncHTTPTransport(
+        proxy=_library_proxy(proxy_for_url(url)), socket_options=_KEEP_ALIVE
+    )
+    return httpx2.AsyncClient(transport=transport, **options)
+
+
 def sdk_http_client(url: str | None) -> httpx2.Client:
     """Return the client to give a model's SDK as its `http_client`. The SDK sets the timeouts."""
     return http_client(url, follow_redirects=True)
@@ -79,12 +87,16 @@ class ProxyTransport(httpx2.BaseTransport):
         with self._lock:
             if proxy not in self._transports:
                 self._transports[proxy] = httpx2.HTTPTransport(
-                    proxy=httpx2.Proxy(proxy.url, auth=proxy.login) if proxy else None,
+                    proxy=_library_proxy(proxy),
                     verify=self._trust,
                     limits=httpx2.Limits(max_connections=None, max_keepalive_connections=100),
                     socket_options=_KEEP_ALIVE,
                 )
             return self._transports[proxy]
+
+
+def _library_proxy(proxy: Proxy | None) -> httpx2.Proxy | None:
+    return httpx2.Proxy(proxy.url, auth=proxy.login) if proxy else None
 
 
 def _tls_context(ca_bundle: str) -> ssl.SSLContext:

@@ -32,10 +32,11 @@ from lockstep_runtime.work.meter import Meter
 from lockstep_runtime.work.observer import Observer
 from lockstep_runtime.work.person import Person
 from lockstep_runtime.work.stages import Worker
-from lockstep_runtime.work.state import State, make_announcer
+from lockstep_runtime.work.state import Announce, State, make_announcer
 from lockstep_runtime.work.state_parts import ModelChoice
 from lockstep_runtime.work.text_screen import Screen
-from lockstep_runtime.work.tools import commands, files, requests, search_tools, servers
+from lockstep_runtime.work.tools import commands, files, remote_servers, requests, search_tools, servers
+from lockstep_runtime.work.tools.tool import Tool
 from lockstep_runtime.work.tools.toolbox import Toolbox
 from lockstep_runtime.workspace import history
 from lockstep_runtime.workspace.carried_caches import CarriedCaches
@@ -257,6 +258,7 @@ class _Run:
         engine = enter(
             self.opener(EngineContext(plan, workspace, meter, announce, self.observer.on_reply, screen))
         )
+        remote_tools = self._remote_tools(plan, deadline, screen, prover, announce)
         if plan.runs_commands:
             announce("setting up")
             trusted = None if is_trusted(job, approval) else job.event.head
@@ -274,10 +276,34 @@ class _Run:
             workspace.git, state, deadline
         )
         tools |= commands.tools(checker) | requests.tools(plan, workspace, state, briefing, self.person)
-        for server in plan.mcp:
+        tools |= remote_tools
+        for server in plan.sandboxed_servers:
             announce(f"starting the MCP server {server.name}")
             tools |= enter(servers.start_mcp_server(server, workspace, deadline, prover, screen))
         toolbox = Toolbox(tools, plan, workspace, state, screen, announce, checkpoint)
         worker = Worker(approval, briefing, engine, toolbox, checker, meter, self.person, plan.model)
         self._builders[worker] = builder
         return worker
+
+    def _remote_tools(
+        self, plan: Plan, deadline: Deadline, screen: Screen, prover: Prover, announce: Announce
+    ) -> dict[str, Tool]:
+        """Connect to the remote MCP servers, and return their tools. It is quick, so it precedes `setup`."""
+        tools: dict[str, Tool] = {}
+        for server in plan.remote_servers:
+            if self.job.is_replay:
+                tools |= remote_servers.stand_ins(server)
+                continue
+            remote_servers.check_still_allowed(server, self.first.started.date())
+            announce(f"connecting to the MCP server {server.name}")
+            tools |= self.cleanup.enter_context(
+                remote_servers.open_remote_server(
+                    server,
+                    os.environ,
+                    deadline,
+                    screen,
+                    prover.spare_seconds,
+                    only_reads=plan.mode == "shadow",
+                )
+            )
+        return tools

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
@@ -17,6 +17,8 @@ from lockstep_runtime.work.state import State
 
 RESULT_CHARACTERS = 20_000
 _TAG_CHARACTERS = 200
+# The name under which the results of an external engine's own tools are screened.
+_ENGINE = "engine"
 _DIRECT_ORDERS = ("injection.ignore_previous", "injection.new_instructions", "injection.role_marker")
 
 
@@ -43,10 +45,20 @@ class Screen:
     secrets: Secrets
     blocks: bool
     on_step: Callable[[Step], None] = lambda step: None
+    _private_tools: set[str] = field(default_factory=set)
+
+    def keep_private(self, tool: str) -> None:
+        """From now on, keep the results of `tool` out of the steps and the findings, which others can read.
+
+        An external engine calls the tool from its shell, so any of its later outputs can hold such a result.
+        """
+        self._private_tools.update((tool, _ENGINE))
 
     def log(self, name: str, given: str, result: str, failed: bool = False) -> None:
         """Report one step to `on_step`, with its texts redacted and shortened."""
         redact = self.secrets.redact
+        if name in self._private_tools:
+            result = f"[{len(result):,} characters left out, which may come from a remote MCP server]"
         texts = (
             cut_middle(redact(each), RESULT_CHARACTERS).encode(errors="replace").decode()
             for each in (name, given, result)
@@ -57,6 +69,8 @@ class Screen:
     def blocking(self, text: str, source: str) -> list[Finding]:
         """Scan `text`, record the findings, and return the findings that keep it from the model."""
         findings = scanner.scan(text, source)
+        if source.removeprefix("tool:") in self._private_tools:
+            findings = [replace(finding, text="") for finding in findings]
         self.state.findings.note(*findings)
         return scanner.attempts(findings) if self.blocks else []
 

@@ -1,9 +1,9 @@
-"""A blocking client for one stdio MCP server. This is the only module that needs the `mcp` package."""
+"""A blocking client for one MCP server. Only this module and `mcp_http` need the `mcp` package."""
 
 import contextlib
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TextIO
 
@@ -12,6 +12,7 @@ import msgspec
 from anyio.abc import TaskStatus
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
+from mcp.client import Transport
 
 # The package logs what a server sent, word for word, and that must not reach the job's log.
 for _name in ("mcp", "client"):
@@ -28,6 +29,10 @@ class ServerGone(ServerFault):
     """The server's process has exited, so its stderr is the best explanation."""
 
 
+# Takes an exception from the `mcp` package, and the time limit that applied.
+Explain = Callable[[BaseException, float], ServerFault]
+
+
 @dataclass(frozen=True)
 class Connection:
     """A running MCP server and the tools that it lists."""
@@ -35,6 +40,7 @@ class Connection:
     tools: Listing
     _client: Client
     _portal: BlockingPortal
+    _explain: Explain
 
     def call(self, tool: str, arguments: dict[str, Any], seconds: float) -> tuple[str, bool]:
         """Call a tool. Return its result as text, and whether the server reports it as an error."""
@@ -43,7 +49,7 @@ class Connection:
             with anyio.fail_after(seconds):
                 return await self._client.call_tool(tool, arguments)
 
-        with _faults(seconds):
+        with _faults(seconds, self._explain):
             result = self._portal.call(ask)
         parts = [_text(block) for block in result.content]
         if not parts and result.structured_content is not None:
@@ -51,25 +57,30 @@ class Connection:
         return "\n".join(parts), result.is_error
 
 
+def connect(argv: list[str], stderr: TextIO, seconds: float) -> contextlib.AbstractContextManager[Connection]:
+    """Start a server and list its tools within `seconds`. The server stops when the block ends."""
+    process = stdio_client(StdioServerParameters(command=argv[0], args=argv[1:], cwd="/"), stderr)
+    return open_connection(process, seconds, explain)
+
+
 @contextlib.contextmanager
-def connect(argv: list[str], stderr: TextIO, seconds: float) -> Iterator[Connection]:
-    """Start the server and list its tools within `seconds`. The server stops when the block ends."""
+def open_connection(transport: Transport, seconds: float, explain: Explain) -> Iterator[Connection]:
+    """Greet the server behind `transport`, and list its tools within `seconds`."""
 
     async def hold(*, task_status: TaskStatus[tuple[Listing, Client]]) -> None:
-        process = stdio_client(StdioServerParameters(command=argv[0], args=argv[1:], cwd="/"), stderr)
         with anyio.fail_after(seconds) as starting:
             # Checking a result would run the server's own patterns here, outside the sandbox.
-            async with Client(process, validate_tool_results=False) as client:
+            async with Client(transport, validate_tool_results=False) as client:
                 tools = await _listing(client)
                 starting.deadline = math.inf
                 task_status.started((tools, client))
                 await anyio.sleep_forever()
 
     with start_blocking_portal() as portal:
-        with _faults(seconds):
+        with _faults(seconds, explain):
             _, (tools, client) = portal.start_task(hold)
         try:
-            yield Connection(tools, client, portal)
+            yield Connection(tools, client, portal, explain)
         finally:
             portal.call(portal.stop, True)
 
@@ -97,7 +108,7 @@ def _text(block: types.ContentBlock) -> str:
 
 
 @contextlib.contextmanager
-def _faults(seconds: float) -> Iterator[None]:
+def _faults(seconds: float, explain: Explain) -> Iterator[None]:
     """Convert any exception from the MCP client into one of this module's errors."""
     try:
         yield
@@ -105,9 +116,14 @@ def _faults(seconds: float) -> Iterator[None]:
         cause = error
         while isinstance(cause, ExceptionGroup):
             cause = cause.exceptions[0]
-        if isinstance(cause, TimeoutError):
-            raise ServerFault(f"gave no answer in {seconds:.0f} s") from error
-        if isinstance(cause, MCPError) and cause.code == types.CONNECTION_CLOSED:
-            raise ServerGone("has exited") from error
-        message = cause.message if isinstance(cause, MCPError) else str(cause) or type(cause).__name__
-        raise ServerFault(f"failed: {message}") from error
+        raise explain(cause, seconds) from error
+
+
+def explain(cause: BaseException, seconds: float) -> ServerFault:
+    """Return the fault that an exception from the MCP client stands for."""
+    if isinstance(cause, TimeoutError):
+        return ServerFault(f"gave no answer in {seconds:.0f} s")
+    if isinstance(cause, MCPError) and cause.code == types.CONNECTION_CLOSED:
+        return ServerGone("has exited")
+    message = cause.message if isinstance(cause, MCPError) else str(cause) or type(cause).__name__
+    return ServerFault(f"failed: {message}")

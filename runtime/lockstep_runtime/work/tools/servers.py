@@ -1,4 +1,4 @@
-"""Tools that MCP servers provide. A server runs in the sandbox, and all of its output is untrusted."""
+"""Tools that MCP servers in the sandbox provide. All of a server's output is untrusted."""
 
 import contextlib
 import os
@@ -39,10 +39,7 @@ def start_mcp_server(
 
     The server's other tools cannot be called.
     """
-    if find_spec("mcp") is None:
-        raise Refused(
-            "the plan has an MCP server, but the package mcp is not installed", code="package-missing"
-        )
+    require_package()
     with tempfile.TemporaryFile("a+") as stderr:
         process = _ServerProcess(server, workspace, deadline, screen, stderr)
         workspace.before_proof_runs.append(process.stop)
@@ -54,12 +51,20 @@ def start_mcp_server(
 
             yield {
                 f"{server.name}__{name}": Tool(
-                    *_definition(screen, server, connection, name), partial(call, name)
+                    *definition(screen, server, connection, name), partial(call, name)
                 )
                 for name in server.tools
             }
         finally:
             process.stop()
+
+
+def require_package() -> None:
+    """Raise `Refused` if the `mcp` package is not installed."""
+    if find_spec("mcp") is None:
+        raise Refused(
+            "the plan has an MCP server, but the package mcp is not installed", code="package-missing"
+        )
 
 
 @dataclass
@@ -117,7 +122,7 @@ class _ServerProcess:
         return text
 
 
-def _definition(screen: Screen, server: McpServer, connection: "Connection", name: str) -> tuple[str, Any]:
+def definition(screen: Screen, server: McpServer, connection: "Connection", name: str) -> tuple[str, Any]:
     """Return a tool's description and input schema, or raise Refused if they are unsafe or invalid.
 
     They are checked because the server writes them, and the model reads them in every request.
