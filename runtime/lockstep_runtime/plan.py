@@ -342,6 +342,8 @@ class Jobs(_Part, frozen=True):
     runtime: PinnedRuntime | None = None
     # Set only where a policy's `allow-secrets` keeps the optional LOCKSTEP_READ_TOKEN from the jobs.
     denies_read_token: bool = False
+    # Where an action comes from, by its OWNER/NAME in lower case. The workflow keeps the action's commit.
+    action_mirrors: dict[str, str] = msgspec.field(default_factory=dict)
 
 
 class Plan(_Part, frozen=True, kw_only=True):

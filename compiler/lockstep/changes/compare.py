@@ -158,6 +158,7 @@ JUDGES: dict[str, Judge] = {
     **_each(_grants, "", "fallback outputs labels sandbox.read sandbox.hosts project.setup-secrets"),
     **_each(_guards, "", "policies ticket-labels deny-tools protect stages.*.checks"),
     **_each(_allow_list, "", "allow-models allow-outputs"),
+    "jobs.action-mirrors.*": _unless_removed,
     "jobs.denies-read-token": lambda old, new: _looser_if(not new),
     "models.*": _ignored,  # already reported under the key that names the model
     # The budget buys more of a model that is said to be cheaper.

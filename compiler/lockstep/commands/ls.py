@@ -145,6 +145,7 @@ def _plan_rows(plan: Plan) -> Iterator[_Row]:
         "mode": plan.mode,
         "network": plan.sandbox.network,
         "sandbox.hosts": ", ".join(plan.sandbox.hosts),
+        "action-mirrors": ", ".join(map(" → ".join, plan.jobs.action_mirrors.items())),
         "deny-tools": plan.deny_tools and _words(plan.deny_tools),
         "ticket-labels": plan.ticket_labels and _words(plan.ticket_labels),
         "protect": f"{len(plan.protect)} globs (see --json)",

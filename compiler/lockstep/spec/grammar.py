@@ -398,7 +398,9 @@ DOCUMENTS: dict[Kind, Table] = {
             **_CEILINGS,
         },
         required=("strategies",),
-        misplaced=_IN_AN_ENTRY | {"extends": "a spec names its policies under `policy`"},
+        misplaced=_IN_AN_ENTRY
+        | {"extends": "a spec names its policies under `policy`"}
+        | {"action-mirrors": "put it in a policy, and name that under `policy`"},
     ),
     "strategy": Table(
         {**_WORK, **_VERSION, **_PREFERENCES, **_BOUNDS, **_PROHIBITIONS},
@@ -416,6 +418,10 @@ DOCUMENTS: dict[Kind, Table] = {
             **_BOUNDS,
             **_PROHIBITIONS,
             **_CEILINGS,
+            "action-mirrors": (
+                Named(w.ACTION_REPOSITORY, w.MIRROR),
+                "The workflows take each of these actions from its mirror, at the same pinned commit.",
+            ),
             "defaults": (_DEFAULTS, "Spec keys that a repository may override."),
             "strategies": (Named(w.STRATEGY_NAME, ENTRY), "Entries that every governed repository gets."),
             "teams": (Many(_TEAM), "Groups of repositories, each with a further policy or a budget."),

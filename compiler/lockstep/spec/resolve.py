@@ -14,6 +14,7 @@ from lockstep.spec import (
     engines,
     jobs,
     mcp_servers,
+    mirrors,
     models,
     policy,
     projects,
@@ -265,7 +266,7 @@ def _plan(
             for server, tools in zip(servers, usable, strict=True)
             if tools
         ),
-        jobs=jobs.jobs_of(request, forge.kind, runtime),
+        jobs=mirrors.with_mirrors(request, jobs.jobs_of(request, forge.kind, runtime), forge),
         origins=origins,
         asked=asked,
     )

@@ -335,6 +335,15 @@ VARIABLE = Word(r"[A-Za-z_]\w*", "a variable's name", "use letters, digits and `
 SECRET = Word(r"[A-Za-z_]\w*", "a secret's name", "write the name alone, such as NPM_TOKEN", str.upper)
 MODEL = Word(r"[\w][\w.:/@+-]*", "a model's id", "write the exact id; there are no wildcards")
 ACTION_NAME = Word(r"\w[\w.:/@-]*", "an action's name", "write OWNER/NAME; there are no wildcards")
+ACTION_REPOSITORY = Word(
+    r"\w[\w.-]*/\w[\w.-]*", "an action's repository", "write OWNER/NAME, with no host, version or wildcard"
+)
+MIRROR = Word(
+    r"(https?://\w[\w.-]*(:[0-9]{1,5})?/)?\w[\w.-]*/\w[\w.-]*/?",
+    "a mirror's name",
+    "write OWNER/NAME or https://HOST/OWNER/NAME, with no `@`; lockstep keeps the commit",
+    lambda text: text.removesuffix("/").removesuffix(".git"),
+)
 SETTING = Word(r"[\w][\w.:/@+=,-]*", "a plain id", "write the value itself, with no spaces or expression")
 RUNNER = Word(r"[\w][\w .:/@+=-]*", "a runner's label", "write the label itself, with no expression")
 HOST = Word(

@@ -10,7 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from lockstep.bundled import DATA
 from lockstep.spec.policy import DEFAULT
 from lockstep.spec.request import format_setting
-from lockstep.workflow import access, archive, quoting, servers, triggers
+from lockstep.workflow import access, actions, archive, quoting, servers, triggers
 from lockstep.workflow.template_cache import TemplateCache
 from lockstep_runtime import __version__, formats
 from lockstep_runtime.errors import BadInput
@@ -100,7 +100,8 @@ def _render(template: str, plan: Plan, forge: ForgeProfile, **values: object) ->
             plan=plan,
             dialect=forge.workflow,
             vendored=pinned is None,
-            actions=forge.workflow.actions,
+            actions=actions.own_actions(plan.jobs, forge),
+            before=actions.before_steps(plan.jobs),
             runtime_url=url,
             runtime_digest=sha256,
             write_runner=_runner(forge, plan.jobs.write_runs_on or plan.jobs.runs_on),
