@@ -38,6 +38,7 @@ COMMANDS = {
     "update": "Update the pinned remote policies and strategies.",
     "run": "Run a strategy on this machine.",
     "resume": "Answer a parked run and continue it.",
+    "after": "Try a run's `after` jobs on this machine.",
     "halt": "Stop every run, or let them start again.",
     "history": "List the ledger's records, or explain one.",
     "memory": "List the notes that runs have kept, or remove one.",

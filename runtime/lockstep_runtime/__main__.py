@@ -65,6 +65,7 @@ def _work(job: Job, folder: Path) -> tuple[Ending, str]:
 
 
 def _write(job: Job, folder: Path) -> tuple[Ending, str]:
+    from lockstep_runtime.write import after_jobs
     from lockstep_runtime.write.admit.parse_handoff import artifact_limit
     from lockstep_runtime.write.job import write
     from lockstep_runtime.write.markdown_parts import FROM_THE_ARTIFACT
@@ -72,12 +73,19 @@ def _write(job: Job, folder: Path) -> tuple[Ending, str]:
 
     try:
         record = write(job, artifact.load(folder, artifact_limit(job.plan)))
+        _set_outputs(after_jobs.start(job, record, folder.with_name("result")))
     except (LockstepError, OSError) as error:
         raise LockstepError(
             f"{error}. Run this job again: it does only what is left. {FROM_THE_ARTIFACT}",
             code=code_of(error),
         ) from error
     return Ending(record.status, record.reason, record.code), step_summary(record)
+
+
+def _set_outputs(outputs: dict[str, str]) -> None:
+    if outputs and (path := os.environ.get("GITHUB_OUTPUT")):
+        with Path(path).open("a", encoding="utf-8") as file:
+            file.writelines(f"{name}={value}\n" for name, value in outputs.items())
 
 
 JOBS = {"start": _start, "work": _work, "write": _write}

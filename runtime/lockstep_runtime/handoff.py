@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from lockstep_runtime.answers import Answer
 from lockstep_runtime.formats import VERSION, Frozen
 from lockstep_runtime.plan import Limits, Model
 from lockstep_runtime.record import (
@@ -126,6 +127,7 @@ class HandOff(Frozen, frozen=True, kw_only=True, forbid_unknown_fields=True):
     cost_usd: Amount = 0.0
     unmeasured_usd: Amount = 0.0
     summary: str = ""  # of the stage where the run ended
+    answer: Answer = msgspec.field(default_factory=dict)
     accounts: tuple[Account, ...] = ()  # for a proposal; the summary that describes the change comes first
     failure: str = ""  # the output of the check that was not met
     findings: tuple[Finding, ...] = ()

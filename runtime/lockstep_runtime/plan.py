@@ -6,12 +6,14 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
+from lockstep_runtime.answers import FieldType
 from lockstep_runtime.engines import DEFAULT_ENGINE, ENGINES
 from lockstep_runtime.engines.kind import EngineKind
 from lockstep_runtime.formats import VERSION, Frozen
 from lockstep_runtime.proof.goals import GOALS
 from lockstep_runtime.proof.goals.goal import Goal
 from lockstep_runtime.provider_kinds import MESSAGES, PROVIDER_KINDS, ProviderKind, ProviderTraits
+from lockstep_runtime.record import ProofLevel, Status
 from lockstep_runtime.servers import SERVERS
 
 ForgeKind = Literal["github", "forgejo"]
@@ -346,6 +348,26 @@ class Jobs(_Part, frozen=True):
     action_mirrors: dict[str, str] = msgspec.field(default_factory=dict)
 
 
+class AfterJob(_Part, frozen=True):
+    """A team's own job, which follows the write job."""
+
+    name: str
+    run: str
+    shell: Literal["bash", "python"] = "bash"
+    when: tuple[Status, ...] = ("succeeded",)
+    proof: tuple[ProofLevel, ...] = ()  # if empty, any level will do
+    secrets: tuple[str, ...] = ()
+    permissions: dict[str, Literal["read", "write"]] = msgspec.field(default_factory=dict)
+    env: dict[str, str] = msgspec.field(default_factory=dict)
+    runs_on: tuple[str, ...] = ()  # if empty, the write job's runner
+    minutes: int = 10
+
+    @property
+    def job_id(self) -> str:
+        """The job's id in the workflow."""
+        return f"after-{self.name}"
+
+
 class Plan(_Part, frozen=True, kw_only=True):
     version: int = VERSION
     strategy: str
@@ -382,6 +404,8 @@ class Plan(_Part, frozen=True, kw_only=True):
     sandbox: SandboxRules = SandboxRules()
     instructions: str = ""
     stages: tuple[Stage, ...]
+    answer: dict[str, FieldType] = msgspec.field(default_factory=dict)
+    after: tuple[AfterJob, ...] = ()
     skills: tuple[Skill, ...] = ()
     mcp: tuple[McpServer, ...] = ()
     jobs: Jobs = msgspec.field(default_factory=Jobs)

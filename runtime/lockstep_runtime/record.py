@@ -3,8 +3,9 @@
 from datetime import datetime
 from typing import Annotated, Literal, NamedTuple
 
-from msgspec import Meta
+from msgspec import Meta, field
 
+from lockstep_runtime.answers import Answer
 from lockstep_runtime.formats import VERSION, Frozen
 
 Status = Literal[
@@ -142,6 +143,7 @@ class Record(Frozen, frozen=True, kw_only=True):
     engine: str = "native"
     sandbox: str | None = None
     branch: str | None = None
+    commit: str | None = None  # the commit that the run put on `branch`
     pull_request: int | None = None
     filed: tuple[int, ...] = ()
     proof: ProofLevel = "none"
@@ -157,6 +159,7 @@ class Record(Frozen, frozen=True, kw_only=True):
     unmeasured_usd: float = 0.0
     kept_change: bool = False  # the ledger holds the diff of this run, which proposed nothing
     summary: str = ""
+    answer: Answer = field(default_factory=dict)  # the fields of the plan's `answer`, if the run succeeded
     question: str = ""  # what a parked run asks
     findings: tuple[Finding, ...] = ()
     url: str | None = None

@@ -31,7 +31,7 @@ function evaluate(token, contexts, cancelled) {
   return new Evaluator(tree, values, new Map(functions.map((each) => [each.name, each]))).evaluate();
 }
 
-async function answer({ text, github, endings = {}, cancelled = false }) {
+async function answer({ text, github, endings = {}, outputs = {}, cancelled = false }) {
   const parsed = parseWorkflow({ name: "workflow.yml", content: text }, new NoOperationTraceWriter());
   const workflow = parsed.value && (await convertWorkflowTemplate(parsed.context, parsed.value));
   const errors = parsed.context.errors.getErrors().map((error) => error.message);
@@ -40,7 +40,8 @@ async function answer({ text, github, endings = {}, cancelled = false }) {
   const contexts = { github, inputs: github.event.inputs ?? {}, needs: {} };
   const results = {};
   for (const job of workflow.jobs) {
-    const needs = Object.fromEntries((job.needs ?? []).map(({ value }) => [value, { result: results[value] }]));
+    const needed = (name) => ({ result: results[name], outputs: outputs[name] ?? {} });
+    const needs = Object.fromEntries((job.needs ?? []).map(({ value }) => [value, needed(value)]));
     const isCancelled = cancelled && Object.keys(results).length > 0;
     const condition = evaluate(job.if, { ...contexts, needs }, isCancelled).coerceString();
     const runs = !["false", "", "0"].includes(condition);

@@ -7,6 +7,7 @@ from lockstep.workflow import render
 from lockstep_runtime.forge.registry import FORGES
 from lockstep_runtime.plan import (
     READING_TOOLS,
+    AfterJob,
     ContainerPort,
     EngineChoice,
     Identity,
@@ -65,6 +66,20 @@ SHAPES = {
         },
         "sandbox": SandboxRules(container_ports=(ContainerPort("search", 9200, 9200, is_fixed=False),)),
         "jobs": Jobs(services={"search": {"image": f"search:1@sha256:{'3' * 64}", "ports": ["9200"]}}),
+    },
+    "after": {
+        "after": (
+            AfterJob("page", "ci/page.sh", when=("succeeded", "failed"), secrets=("PAGER_URL",)),
+            AfterJob(
+                "track",
+                "import os\nprint(os.environ['PROJECT'])\n",
+                shell="python",
+                permissions={"issues": "write", "id-token": "write"},
+                env={"PROJECT": "OPS", "SITE": "${{ vars.SITE }}"},
+                runs_on=("ubuntu-22.04",),
+                minutes=3,
+            ),
+        )
     },
     "surroundings": {
         "project": Project(test="make test", setup_secrets=("NPM_TOKEN",)),

@@ -114,8 +114,18 @@ def test_every_workflow_runs_all_its_jobs_on_each_of_its_triggers():
     }
     assert {name for name, _ in requests} == set(every_plan())
     for case, answer in zip(requests, ask_github(*requests.values()), strict=True):
-        assert answer["results"] == ALL_RUN, case
+        assert {job: answer["results"][job] for job in ALL_RUN} == ALL_RUN, case
         assert answer["group"].startswith("lockstep"), case
+
+
+def test_an_after_job_runs_only_when_the_write_job_says_so():
+    plan = shaped("github", "after")
+    request = {"text": text_of(plan), "github": wanted_events(plan)["label"]}
+    due = {"outputs": {"write": {"after-page": "due"}}}
+    variants = ({}, due, due | {"endings": {"write": "failure"}}, due | {"cancelled": True})
+    results = [answer["results"] for answer in ask_github(*(request | each for each in variants))]
+    assert [each["after-page"] for each in results] == ["skipped", "success", "success", "skipped"]
+    assert {each["after-track"] for each in results} == {"skipped"}
 
 
 def test_other_labels_and_forks_start_nothing():

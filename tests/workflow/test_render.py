@@ -104,7 +104,7 @@ PROPOSES = {"contents": "write", "issues": "read", "pull-requests": "write"}
 # The permissions of the work and write jobs, written out so that a change in how they are derived fails.
 PERMISSIONS = {
     **dict.fromkeys(("fix", "implement", "lowered", "compatible", "codex"), (READS, FIXES)),
-    **dict.fromkeys(("app", "bot", "pinned-runtime", "surroundings", "services"), (READS, FIXES)),
+    **dict.fromkeys(("app", "bot", "pinned-runtime", "surroundings", "services", "after"), (READS, FIXES)),
     **dict.fromkeys(("federation", "bedrock", "vertex"), (READS | {"id-token": "write"}, FIXES)),
     **dict.fromkeys(("improve", "review", "review-by-label"), (READS, PROPOSES)),
     "triage": ({"contents": "read", "issues": "read"}, {"contents": "write", "issues": "write"}),
@@ -125,7 +125,7 @@ SECRETS = dict.fromkeys(SHAPES, ([KEY], [])) | {
 
 @pytest.mark.parametrize(("forge", "shape"), CASES)
 def test_each_job_gets_exactly_the_permissions_and_secrets_that_it_needs(forge, shape):
-    plan = shaped(forge, shape)
+    plan = replace(shaped(forge, shape), after=())  # a team's own jobs get what their spec lists
     text, optional = re.subn(r"(?m)^ +LOCKSTEP_READ_TOKEN: .*\n", "", text_of(plan))
     assert optional == (0 if forge == "github" else 3)
     jobs = parsed(text)["jobs"]

@@ -194,6 +194,15 @@ JUDGES: dict[str, Judge] = {
     "services.*.wait-seconds": _neutral,
     "services.*.denies-install": lambda old, new: _looser_if(not new),
     "sandbox.container-ports": lambda old, new: _looser_if(any(port not in old for port in new)),
+    # An answer only constrains the model, but an `after` job runs with the network and its secrets.
+    "answer.*": _neutral,
+    "after.*": _unless_removed,
+    **_each(_assume_looser, "after.*.", "run shell env runs-on"),
+    "after.*.when": _grants,
+    "after.*.proof": lambda old, new: _allow_list(old or None, new or None),
+    "after.*.minutes": _looser_if_higher,
+    # The last two are reported with every other job's secrets and permissions.
+    **_each(_ignored, "after.*.", "name secrets permissions"),
     "stages.*": _stage,
     "stages.*.write": _write,
     "stages.*.change": _scale("optional", "required"),
@@ -203,7 +212,7 @@ JUDGES: dict[str, Judge] = {
     "mcp.*.secret": _unless_removed,
     "mcp.*.allowed-until": _looser_if_higher,
 }
-_NAMED = ("projects", "stages", "skills", "mcp")
+_NAMED = ("projects", "stages", "skills", "mcp", "after")
 _LEVELS = _scale("write", "read", None)
 
 

@@ -23,9 +23,14 @@ def command(name: str | None, as_json: bool) -> None:
             say("\n".join(f"{each:<17}{about}" for each, about in listed.items()))
         return
     with spec_errors(as_json):
-        entry, resolution = gallery.add(find_root(Path.cwd()), name)
+        added = gallery.add(find_root(Path.cwd()), name)
     if as_json:
-        say_json({"ok": True, "path": SPEC, "strategy": name, "entry": entry})
-    else:
-        show_diagnostics(resolution.diagnostics)
-        say(f"{entry}\nAdded {name} to {SPEC}. Make it your own, and run `lockstep compile`.")
+        about = {"entry": added.entry, "files": added.files, "secrets": added.secrets}
+        say_json({"ok": True, "path": SPEC, "strategy": name, **about})
+        return
+    show_diagnostics(added.diagnostics)
+    say(f"{added.entry}\nAdded {name} to {SPEC}. Make it your own, and run `lockstep compile`.")
+    for path in added.files:
+        say(f"Wrote {path}, which it runs. Commit that too.")
+    for secret in added.secrets:
+        say(f"It needs the Actions secret {secret}.")

@@ -103,10 +103,12 @@ def _capability_sections(on: Triggers, reach: dict[str, Any]) -> dict[str, list[
             "only the ledger, since it is in shadow mode" if writes["mode"] == "shadow" else "",
             _listing("outputs", writes["outputs"] or ["none"]),
             *(_listing(f"files in the stage {name}", files) for name, files in writes["files"].items()),
+            _listing("in the record, an answer with", reach["answer"]),
             _listing("labels", writes["labels"]),
             _listing("labels on the tickets that it files", writes["ticket-labels"]),
             _listing("permissions", [f"{k}: {v}" for k, v in writes["permissions"]["write"].items()]),
         ],
+        **{f"Then runs the job {job['name']}": _after_job(job) for job in reach["after"]},
         "Spends": [
             f"${limits['budget-usd']}, {limits['turns']} turns and {limits['minutes']} minutes a run",
             f"up to {spends['runs-per-approval']} runs for one approval"
@@ -118,6 +120,18 @@ def _capability_sections(on: Triggers, reach: dict[str, Any]) -> dict[str, list[
         ],
         "Tools": [", ".join(reach["tools"]) or "none"],
     }
+
+
+def _after_job(job: dict[str, Any]) -> list[str]:
+    return [
+        _listing("when the run's status is", job["when"]),
+        _listing("and its proof is", job["proof"]),
+        _listing("secrets", job["secrets"]),
+        _listing("permissions", [f"{scope}: {level}" for scope, level in job["permissions"].items()]),
+        _listing("variables", [f"{name}={value}" for name, value in job["env"].items()]),
+        _listing("on the runner", job["runs-on"]),
+        f"outside the sandbox, with the network, in {job['shell']}:\n{job['run']}",
+    ]
 
 
 def _listing(title: str, items: Any) -> str:

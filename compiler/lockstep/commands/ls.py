@@ -105,6 +105,23 @@ def _project_values(plan: Plan) -> dict[str, str]:
     return values
 
 
+def _after_values(plan: Plan) -> dict[str, str]:
+    """Return what each `after` job runs, when it runs, and what it is given."""
+    values = {}
+    for job in plan.after:
+        first, *others = job.run.splitlines()
+        own = {
+            "run": f"{len(others) + 1} lines of {job.shell} (see --json)" if others else first,
+            "when": _words(job.when) if plan.mode == "live" else "never, in shadow mode",
+            "proof": ", ".join(job.proof),
+            "secrets": ", ".join(job.secrets),
+            "permissions": ", ".join(f"{scope}: {level}" for scope, level in job.permissions.items()),
+            "runs-on": ", ".join(job.runs_on),
+        }
+        values |= {f"after.{job.name}.{key}": value for key, value in own.items()}
+    return values
+
+
 def _plan_rows(plan: Plan) -> Iterator[_Row]:
     on = enabled_triggers(plan.on)
     triggers = [f"{trigger.key} {each}" for trigger, values in on for each in values if each is not True]
@@ -126,7 +143,12 @@ def _plan_rows(plan: Plan) -> Iterator[_Row]:
         },
         **{f"services.{name}": _container_row(plan, name) for name in plan.jobs.services},
         **{f"mcp.{server.name}": _server_row(server) for server in plan.mcp},
+        **{
+            f"answer.{name}": kind if isinstance(kind, str) else f"one of {_words(kind)}"
+            for name, kind in plan.answer.items()
+        },
         "outputs": _words(plan.outputs),
+        **_after_values(plan),
         **{
             f"proposals.{key}": _words(value) if isinstance(value, tuple) else str(value)
             for key, value in msgspec.to_builtins(plan.proposals).items()

@@ -208,6 +208,7 @@ def runners(site: RemoteRepo) -> Iterator[Diagnosis]:
     hosted = forge.workflow.hosted_runners if site.forge.has_hosted_runners else None
     jobs = [plan.jobs for plan in site.checkout.plans]
     asked = {labels or default for job in jobs for labels in (job.runs_on, job.write_runs_on or job.runs_on)}
+    asked |= {job.runs_on for plan in site.checkout.plans for job in access.after_jobs(plan) if job.runs_on}
     for wanted in sorted(asked):
         if hosted and len(wanted) == 1 and re.fullmatch(hosted, wanted[0]):
             yield Diagnosis("ok", f"{forge.title} hosts {listed(wanted)}")

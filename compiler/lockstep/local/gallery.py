@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lockstep import build
 from lockstep.bundled import DATA
-from lockstep.diagnostics import Log, quoted, suggest
+from lockstep.diagnostics import Diagnostic, Log, SpecError, quoted, suggest
 from lockstep.files import SPEC, Folder
 from lockstep.local import generated
 from lockstep.spec import grammar, strategy
@@ -30,6 +30,16 @@ class _Edited(Folder):
         return self.spec if path == SPEC else super().read(path)
 
 
+@dataclass(frozen=True)
+class Addition:
+    """What adding an entry did."""
+
+    entry: str  # its text in the spec
+    files: tuple[str, ...]  # the scripts that came with it
+    secrets: tuple[str, ...]  # those that its `after` jobs need
+    diagnostics: tuple[Diagnostic, ...]  # only those that the spec did not have before
+
+
 def names(start: str = "") -> list[str]:
     """Return the names of the gallery's entries and the built-in strategies that begin with `start`."""
     every = [*sorted(file.stem for file in FOLDER.glob("*.yml")), *strategy.built_ins()]
@@ -42,8 +52,8 @@ def description(name: str) -> str:
     return path.read_text("utf-8").partition("\n")[0].removeprefix("description: ")
 
 
-def add(root: Path, name: str) -> tuple[str, build.Resolution]:
-    """Add an entry to the spec, and return the entry's text and the resolved spec.
+def add(root: Path, name: str) -> Addition:
+    """Add an entry to the spec, and the scripts that it runs to the repository.
 
     Nothing is written unless the spec compiles with the new entry.
     """
@@ -73,5 +83,36 @@ def add(root: Path, name: str) -> tuple[str, build.Resolution]:
     head = re.sub(r"(?m)^(strategies *:) *\{ *\}", r"\1", text[: found.end()])
     new = (head + entry + text[found.end() :]).replace("\n", "\r\n" if b"\r\n" in old else "\n").encode()
     resolution = build.resolve(_Edited(root, new))
-    generated.apply(root, [generated.Edit(SPEC, old, new)])
-    return entry, resolution
+    scripts = {path: data for path, data in files_of(name).items() if _is_new(root, path, data)}
+    earlier = _causes(root)
+    edits = [generated.Edit(path, None, data) for path, data in scripts.items()]
+    generated.apply(root, [*edits, generated.Edit(SPEC, old, new)])
+    return Addition(
+        entry,
+        tuple(scripts),
+        tuple(sorted({secret for job in resolution.plans[name].after for secret in job.secrets})),
+        tuple(found for found in resolution.diagnostics if (found.code, found.cause) not in earlier),
+    )
+
+
+def files_of(name: str) -> dict[str, bytes]:
+    """Return the scripts that come with an entry, by their path in the repository."""
+    folder = FOLDER / name
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in sorted(folder.rglob("*.py"))}
+
+
+def _is_new(root: Path, path: str, content: bytes) -> bool:
+    """Whether the repository lacks the script. Raise BadInput if another file has its name."""
+    present = Folder(root).read(path)
+    if present not in (None, content):
+        raise BadInput(f"the entry comes with {path}, which exists already; move it", code="entry-exists")
+    return present is None
+
+
+def _causes(root: Path) -> set[tuple[str, str]]:
+    """Return the code and cause of each diagnostic of the spec as it is. A new entry moves their places."""
+    try:
+        diagnostics = build.resolve(Folder(root)).diagnostics
+    except SpecError as error:  # the new entry may be one that a policy requires
+        diagnostics = error.diagnostics
+    return {(found.code, found.cause) for found in diagnostics}

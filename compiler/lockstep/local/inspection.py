@@ -143,6 +143,8 @@ def capabilities(plan: Plan) -> dict[str, Any]:
             "ticket-labels": plan.ticket_labels,
             "permissions": access.permissions(plan),
         },
+        "answer": plan.answer,
+        "after": msgspec.to_builtins(plan.after),
         "spends": {
             "models": list(dict.fromkeys(models)),
             "limits": msgspec.to_builtins(plan.limits),

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import click
 
 from lockstep.reporting.display import clipped, coloured, duration, format_time, table, usd
+from lockstep_runtime import answers
 from lockstep_runtime.errors import is_code, with_code
 from lockstep_runtime.record import Finding, Receipt, Record
 from lockstep_runtime.text.log import sanitize_line
@@ -77,6 +78,7 @@ def explain(record: Record, resumed_by: str | None = None) -> str:
     ]
     sections = {
         "Summary": _paragraph(record.summary),
+        "Answer": [f"  {sanitize_line(line)}" for line in answers.as_lines(record.answer)],
         "Candidates": _paragraph(record.candidates.account if record.candidates else ""),
         "Receipts": _receipts(record.receipts),
         "Findings": [

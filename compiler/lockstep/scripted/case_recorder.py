@@ -70,7 +70,9 @@ def save(path: Path, start: Json, job: Job, record: Record, transcript: Transcri
         raise BadInput(
             f"the run is {record.status}, which a replay would not repeat", code="run-not-recordable"
         )
-    expect = {key: value for key, value in actual_results(record, transcript).items() if value}
+    expect = {key: value for key, value in actual_results(job.plan, record, transcript).items() if value}
+    if record.answer:
+        expect["answer"] = record.answer
     turns = [_turn(*reply) for reply in transcript.replies]
     path.write_bytes(as_yaml(start | {"turns": turns, "expect": expect}, path, job.secrets))
 

@@ -13,6 +13,7 @@ from lockstep.scripted import cases
 from lockstep.scripted.case_finder import PreparedCase, encoded
 from lockstep.scripted.replay import replay
 from lockstep.scripted.rules import Json
+from lockstep_runtime import after
 from lockstep_runtime.forge.interface import Pull, Ticket
 from lockstep_runtime.forge.local import LocalForge
 from lockstep_runtime.formats import Frozen, digest, encode
@@ -20,6 +21,7 @@ from lockstep_runtime.git.repository import Git
 from lockstep_runtime.handoff import File
 from lockstep_runtime.job.context import Event, Job
 from lockstep_runtime.ledger.store import Ledger
+from lockstep_runtime.plan import Plan
 from lockstep_runtime.record import Record
 from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.temporary import temporary_folder
@@ -49,7 +51,7 @@ class _CaseForge(LocalForge):
         return self.diff
 
 
-def actual_results(record: Record, transcript: Transcript) -> dict[str, Any]:
+def actual_results(plan: Plan, record: Record, transcript: Transcript) -> dict[str, Any]:
     """Return the results of a run that a case's `expect` compares exactly."""
     handoff = transcript.handoff
     assert handoff is not None
@@ -59,6 +61,7 @@ def actual_results(record: Record, transcript: Transcript) -> dict[str, Any]:
         "changed": sorted(file.path for file in handoff.change),
         "labels": sorted(handoff.labels),
         "review": sorted(f"{comment.path}:{comment.line}" for comment in handoff.review),
+        "after": [job.name for job in plan.after if not after.why_skipped(plan, job, record)],
     }
 
 
@@ -79,7 +82,12 @@ def run_case(
         record = replay(
             job, [*turns, run_out], show, no_sandbox, transcript, our_python=not trial.case.get("commit")
         )
-    problems = list(_unmet_expectations(trial.case.of("expect"), record, transcript))
+    problems = list(_unmet_expectations(trial.case.of("expect"), trial.plan, record, transcript))
+    for name, wanted in cases.answer_in(trial.case.value["expect"]).items():
+        got = record.answer.get(name)
+        # In Python, True equals 1.
+        if got != wanted or isinstance(got, bool) != isinstance(wanted, bool):
+            problems.append(f"answer.{name}: expected {wanted!r}, got {got!r}")
     # A script need not answer the offer to correct a weak proof, because the change stands without an answer.
     declined = any(each.id == "proof.correction_dropped" for each in record.findings)
     if overruns and not (declined and record.status == "succeeded"):
@@ -99,8 +107,10 @@ def _tool_errors(request: Json) -> Iterator[str]:
         yield re.sub(r"</?untrusted-[^>]*>", "", block["content"]).strip()
 
 
-def _unmet_expectations(expected: dict[str, Any], record: Record, transcript: Transcript) -> Iterator[str]:
-    for key, value in actual_results(record, transcript).items():
+def _unmet_expectations(
+    expected: dict[str, Any], plan: Plan, record: Record, transcript: Transcript
+) -> Iterator[str]:
+    for key, value in actual_results(plan, record, transcript).items():
         wanted = expected.get(key, value)
         if not isinstance(wanted, str):
             wanted = sorted(wanted)

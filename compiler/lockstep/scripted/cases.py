@@ -26,6 +26,7 @@ _ENTRY_KEYS = (
     "score",
     "score-goal",
     "on",
+    "answer",
     "outputs",
     "labels",
     "limits",
@@ -40,6 +41,7 @@ _NOT_TOGETHER = (
     ("commit", "from"),
     ("strategy", "entry"),
     ("text", "summary"),
+    ("text", "answer"),
     ("tool", "calls"),
 )
 
@@ -72,11 +74,13 @@ _CALL: shapes.Keys = {
     "tool": (w.TEXT, "A tool that the model calls."),
     "input": (Named(w.VERBATIM, _Unchecked()), "Its arguments."),
 }
+_ANSWER = Named(w.VERBATIM, _Unchecked())
 _TURN = Table(
     {
         **_CALL,
         "calls": (Many(Table(_CALL, required=("tool",))), "Several calls in one turn."),
         "summary": (w.VERBATIM, "The closing message that ends a stage."),
+        "answer": (_ANSWER, "The closing message's other fields."),
         "text": (w.VERBATIM, "Anything else that the model says."),
         "stop-reason": (w.IDENTIFIER, "Such as `refusal` or `max_tokens`."),
     }
@@ -90,6 +94,8 @@ _EXPECT = Table(
         "changed": (Many(w.VERBATIM), "Every path that the run changes."),
         "labels": (Many(w.LINE), "Every label that it asks for."),
         "review": (Many(Word(r".+:[1-9]\d*", "a comment's place", "write PATH:LINE")), "Every comment."),
+        "answer": (_ANSWER, "Some of the fields of the record's answer."),
+        "after": (Many(w.AFTER_NAME), "Every `after` job that the run would start. None is run."),
         "findings": (Many(w.LINE), "Some of the findings' ids."),
     },
     required=("status",),
@@ -121,7 +127,7 @@ _CASE = Table(
     },
     required=("turns", "expect"),
     misplaced=dict.fromkeys(_ENTRY_KEYS, "indent it under `entry:`")
-    | dict.fromkeys(_EXPECT.keys.keys() - {"labels"}, "indent it under `expect:`"),
+    | dict.fromkeys(_EXPECT.keys.keys() - {"labels", "answer"}, "indent it under `expect:`"),
 )
 
 
@@ -154,11 +160,17 @@ def turns_of(case: Node) -> list[dict[str, object]]:
     return [_turn(node) for node in case.each("turns")]
 
 
+def answer_in(node: Node) -> dict[str, object]:
+    """Return the `answer` of a turn or of `expect`. Unquoted numbers and booleans get JSON's types."""
+    answer = node.get("answer")
+    return {name: _typed(value) for name, value in answer.value.items()} if answer else {}
+
+
 def _turn(node: Node) -> dict[str, object]:
     calls = [node] if node.get("tool") else node.each("calls")
     turn: dict[str, object] = {"calls": [_call(call) for call in calls]}
-    if node.get("summary"):
-        turn["text"] = json.dumps({"summary": node.of("summary")})
+    if node.get("summary") or node.get("answer"):
+        turn["text"] = json.dumps({"summary": node.of("summary", ""), **answer_in(node)})
     elif node.get("text"):
         turn["text"] = node.of("text")
     if node.get("stop-reason"):
@@ -181,5 +193,7 @@ def _typed(node: Node) -> object:
         return {key: _typed(item) for key, item in node.value.items()}
     if isinstance(node.value, list):
         return [_typed(item) for item in node.value]
-    is_json = node.plain and re.fullmatch(r"true|false|-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?", node.value)
+    is_json = node.plain and re.fullmatch(
+        r"true|false|-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?(e[+-]?[0-9]{1,2})?", node.value
+    )
     return json.loads(node.value) if is_json else node.value

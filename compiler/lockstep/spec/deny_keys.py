@@ -29,6 +29,8 @@ _REDIRECTS = re.compile(
 _JOB_TEXTS = ("container.env", "container.options", "before.run")
 # These are merged name by name from several files, so a later file can add a name but not drop it.
 _MERGED = ("services", "mcp", "sandbox")
+# A policy that denies one of these denies the first key too, which does the same for an `after` job.
+_DENIED_WITH = {"after": ("before", "before.run"), "after.runs-on": ("runs-on", "write-runs-on")}
 # Where nothing sets the first key, its value follows from the second.
 _FOLLOWS = {"provider": "engine", "write-runs-on": "runs-on"}
 # The flags of `docker create` that have the same effect as a key. A short flag may be bundled after
@@ -38,6 +40,7 @@ _DOCKER_FLAGS = {
     "container.volumes": re.compile(r"--(volume|volumes-from|mount)(=|$)|-[diPqt]*v"),
 }
 _FIX = "remove it, or ask for it in that policy's `defaults`"
+_FIX_FOR_JOBS = "remove it, or ask for this entry in that policy's `strategies`"
 
 
 def deniable_keys_set(request: Request) -> Iterator[tuple[str, Node]]:
@@ -47,7 +50,9 @@ def deniable_keys_set(request: Request) -> Iterator[tuple[str, Node]]:
         first, _, second = key.partition(".")
         if (top := request.node.get(first)) is None or not top.value:
             continue
-        if second:
+        if key == "after":
+            yield from ((key, job) for job in request.after_jobs.values())
+        elif second:
             tables = [
                 each for each in (top.value if first == "before" else [top]) if isinstance(each.value, dict)
             ]
@@ -57,6 +62,9 @@ def deniable_keys_set(request: Request) -> Iterator[tuple[str, Node]]:
     for project in projects.named_projects(request).values():
         if setup := project.get("setup"):
             yield "setup", setup
+    for job in request.after_jobs.values():
+        if runner := job.get("runs-on"):
+            yield "after.runs-on", runner
     container = request.node.get("container")
     if container and isinstance(container.value, dict) and (options := container.get("options")):
         yield from ((key, options) for key, flag in _DOCKER_FLAGS.items() if _may_hold(options.value, flag))
@@ -132,6 +140,7 @@ def _resolved(request: Request, forge: ForgeKind) -> dict[str, object]:
         **{f"container.{key}": container.get(key) or None for key in ("env", "options", "volumes")},
         "before": job_settings.before,
         "before.run": [step for step in job_settings.before if "run" in step],
+        "after": {name: job.data for name, job in request.after_jobs.items()},
         "setup": (
             request.node.of("setup"),
             {each.name: each.setup for each in projects.projects_of(request) if each.setup},
@@ -149,6 +158,9 @@ def check(request: Request, forge: ForgeKind) -> None:
         for key, node in untrusted_overrides(request, forge, trusted) if denied else ():
             if key in denied:
                 _refuse(request, layer, key, node)
+            elif like := next((each for each in _DENIED_WITH.get(key, ()) if each in denied), None):
+                cause = f"`{like}` may be set only by {layer.name}, and so may `{key}`, which does the same"
+                request.log.error(node.key, cause, _FIX_FOR_JOBS, code="key-denied")
         _check_job_variables(request, layer, trusted)
         if "provider" in denied:
             _check_geography(request, layer, trusted)
@@ -156,7 +168,7 @@ def check(request: Request, forge: ForgeKind) -> None:
 
 def _refuse(request: Request, layer: Layer, key: str, node: Node) -> None:
     cause = f"`{key}` may be set only by {layer.name}, and this would change it"
-    request.log.error(node.key, cause, _FIX, code="key-denied")
+    request.log.error(node.key, cause, _FIX_FOR_JOBS if key == "after" else _FIX, code="key-denied")
 
 
 def _check_geography(request: Request, layer: Layer, trusted: Collection[str]) -> None:

@@ -15,6 +15,7 @@ from lockstep_runtime.outputs import OUTPUTS
 from lockstep_runtime.plan import LIMITS, Context, Effort, Network
 from lockstep_runtime.proof.goals import GOALS
 from lockstep_runtime.provider_kinds import ProviderKind
+from lockstep_runtime.record import ProofLevel, Status
 from lockstep_runtime.servers import SERVERS
 from lockstep_runtime.triggers import TRIGGERS
 
@@ -41,6 +42,7 @@ DENIABLE = (
         "setup",
         "mcp",
         "sandbox",
+        "after",
     ),
 )
 
@@ -239,6 +241,43 @@ _PROPOSALS = Table(
         "reviewers": (Many(w.REVIEWER), "Logins, or ORGANISATION/TEAM, to ask for a review."),
     }
 )
+_ANSWER_FIELD = Either(
+    lambda value: isinstance(value, list),
+    Many(w.ANSWER_CHOICE, empty=False),
+    Choice("a type of field, nor a list of choices", "text", "number", "boolean"),
+)
+_SCOPES = (
+    *("actions", "attestations", "checks", "contents", "deployments", "discussions", "id-token", "issues"),
+    *("packages", "pages", "pull-requests", "security-events", "statuses"),
+)
+_LEVEL = Choice("a level of access", "read", "write")
+_PERMISSION = Choice("a permission", *(f"{scope}:{level}" for scope in _SCOPES for level in _LEVEL.words))
+_PERMISSIONS = Named(
+    shapes.Word("|".join(_SCOPES), "a token's scope", f"choose from {', '.join(_SCOPES)}"), _LEVEL
+)
+# A halt stops everything, so no job can wait for one.
+_AFTER_STATUS = Choice("a status that starts a job", *(each for each in get_args(Status) if each != "halted"))
+_AFTER_JOB = Table(
+    {
+        "run": (
+            w.AFTER_SCRIPT,
+            "The job runs this script, which finds the run in the file `$LOCKSTEP_RESULT`.",
+        ),
+        "shell": (Choice("a shell", "bash", "python"), "The script is written in this language."),
+        "when": (Many(_AFTER_STATUS, empty=False), "The job follows only a run with one of these statuses."),
+        "proof": (
+            Many(Choice("a level of proof", *get_args(ProofLevel)), empty=False),
+            "The job follows only a run whose proof has one of these levels.",
+        ),
+        "secrets": (Many(w.SECRET), "The script gets these secrets as variables, and no others."),
+        "permissions": (_PERMISSIONS, "The script gets a token with these permissions, as `GITHUB_TOKEN`."),
+        "env": (Named(w.VARIABLE, w.AFTER_VARIABLE), "The script gets these plain variables."),
+        "runs-on": (Many(w.RUNNER, empty=False), "The job runs on a runner with these labels."),
+        "minutes": (Number(whole=True, most=60), "The job may take this many minutes."),
+    },
+    misplaced=dict.fromkeys(["steps", "uses", "with"], "write one script under `run`; it can use no action")
+    | {"if": "use `when` and `proof`, or let the script decide"},
+)
 _RUNTIME: Keys = {"url": (w.URL, "Where the archive is."), "sha256": (w.SHA256, "The archive's digest.")}
 _TICKET_LABEL = Either(
     _is_table, Table({"id": (w.VERBATIM, "Its id on Forgejo.")}, required=("id",)), w.LABEL
@@ -313,7 +352,11 @@ _CEILINGS: Keys = {
         Many(Choice("a kind of context", *get_args(Context), "memory")),
         "The only context allowed.",
     ),
-    "allow-outputs": (Many(Registered("an output", OUTPUTS.keys, "memory")), "The only outputs allowed."),
+    "allow-outputs": (
+        Many(Registered("an output", OUTPUTS.keys, "memory", "after")),
+        "The only outputs allowed.",
+    ),
+    "allow-permissions": (Many(_PERMISSION), "An `after` job may have only these permissions."),
     "allow-actions": (Many(w.ACTION_NAME), "The only actions allowed under `before`."),
     "allow-secrets": (Many(w.SECRET), "The only secrets that a spec may name."),
     "allow-mcp": (Many(w.MCP_TOOL), "The only MCP tools allowed, each as SERVER__TOOL."),
@@ -330,6 +373,14 @@ _WORK: Keys = {
     "stages": (Many(_STAGE, empty=False), "The steps of the work, in order."),
     "context": (Many(_CONTEXT), "What the runtime fetches for the model."),
     "outputs": (Many(_OUTPUT), "What a run may write to the forge."),
+    "answer": (
+        Named(w.ANSWER_FIELD, _ANSWER_FIELD),
+        "The model's last closing message must hold these typed fields.",
+    ),
+    "after": (
+        Named(w.AFTER_NAME, Either(_is_false, Flag(), _AFTER_JOB)),
+        "These jobs of your own follow each run, once it has its record.",
+    ),
     "labels": (Many(w.LABEL), "The labels that the `labels` output may apply."),
     "candidates": (_COUNT, "How many tries the fixing stage gets, side by side. The proof picks one."),
     "memory": (Flag(), "Keep the model's notes about the repository, and offer them to later runs."),

@@ -159,6 +159,9 @@ def check_secrets(request: Request, guarded: dict[str, str]) -> None:
             request.check_allowed("allow-secrets", "secret", node, name)
 
     named: list[tuple[Node, str | None]] = [(item, None) for item in secret_variables(request)]
+    for job in request.after_jobs.values():
+        named += [(item, None) for item in job.each("secrets")]
+        _check_variables(request, job)
     for table, key, use in (
         ("provider", "secret", "the model key"),
         ("identity", "key-secret", "the write job's credential"),
@@ -203,6 +206,17 @@ def check_secrets(request: Request, guarded: dict[str, str]) -> None:
             for context, name in LOOKUP.findall(text.value):
                 if context == "secrets":
                     check(text, name.upper())
+
+
+def _check_variables(request: Request, job: Node) -> None:
+    """Report a plain variable of an `after` job whose name lockstep, the forge or a secret has taken."""
+    table = job.get("env")
+    for name, node in table.value.items() if table else ():
+        if name.upper().startswith("LOCKSTEP_") or _FORGE_TOKEN.fullmatch(name.upper()):
+            request.log.error(node.key, f"the name {name} is reserved", "use another", code="reserved-name")
+        elif name.upper() in job.of("secrets", ()):
+            cause = f"{name} is one of this job's secrets too"
+            request.log.error(node.key, cause, "remove one of the two", code="conflicting-keys")
 
 
 def _string_nodes(node: Node | None) -> Iterator[Node]:

@@ -29,7 +29,7 @@ SCALES = {
 CEILINGS = (*(f"limits.{key}" for key in LIMITS), *SCALES)
 ALLOW_LISTS = (
     *("models", "allow-providers", "allow-outputs", "allow-actions", "allow-secrets", "allow-mcp"),
-    *("allow-engines", "allow-hosts", "allow-triggers", "allow-context"),
+    *("allow-engines", "allow-hosts", "allow-triggers", "allow-context", "allow-permissions"),
 )
 
 

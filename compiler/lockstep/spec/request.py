@@ -16,7 +16,7 @@ from lockstep_runtime.formats import Frozen
 from lockstep_runtime.plan import LIMITS, Limits, Triggers
 from lockstep_runtime.triggers import TRIGGERS
 
-_MERGED = ("limits", "env", "sandbox", "services", "mcp", "proposals")
+_MERGED = ("limits", "env", "sandbox", "services", "mcp", "proposals", "answer")
 _UNSET = {f"limits.{key}": value for key, value in msgspec.to_builtins(Limits()).items()}
 _UNSET |= {"scan": "warn", "mode": "live", "network": "loopback", "effort": "high"}
 # The limits whose default counts as a request. Any other limit that is not set simply takes its ceiling,
@@ -50,6 +50,12 @@ class Request(Frozen, frozen=True):
     @property
     def source(self) -> str:
         return self.strategy.source if self.strategy else INLINE
+
+    @property
+    def after_jobs(self) -> dict[str, Node]:
+        """The `after` jobs by name, without those that a later file has set to `false`."""
+        table = self.node.get("after")
+        return {name: job for name, job in table.value.items() if job.value is not False} if table else {}
 
     def origin(self, node: Node | None) -> str:
         """Return the name of the file or layer that set `node`, for use in messages."""
@@ -132,6 +138,14 @@ def _overridden(key: str, old: Node, new: Node) -> Node:
     """Return the value of `key` when a later table sets it again."""
     if key in _MERGED:
         return new.holding(old.value | new.value)
+    if key == "after":
+        # A later file can set single keys of a job, such as its `secrets`, and keep the rest.
+        refined = {
+            name: job.holding(old.value[name].value | job.value)
+            for name, job in new.value.items()
+            if name in old.value and False not in (job.value, old.value[name].value)
+        }
+        return new.holding(old.value | new.value | refined)
     if key == "skills":
         return new.holding(old.value + new.value)
     if key == "on" and isinstance(old.value, dict) and isinstance(new.value, dict):

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from lockstep.diagnostics import Log, Place, quoted
 from lockstep.files import SPEC, is_outside
 from lockstep.spec import (
+    after,
     deny_keys,
     engines,
     jobs,
@@ -23,6 +24,7 @@ from lockstep.spec import (
     strategy,
     triggers,
 )
+from lockstep.spec.answer import answer_of
 from lockstep.spec.outputs import outputs_of
 from lockstep.spec.policy import Layer
 from lockstep.spec.request import Request, apply_ceilings, entries_of, format_setting, request_of
@@ -137,11 +139,13 @@ def plans_of(requests: Sequence[Request], layers: Sequence[Layer], sources: Sour
     protect = inputs - {"", f"/{SPEC}"}
     # Nor may it change a workflow, on any forge that lockstep knows.
     protect |= {f"{folder}/" for folder in FORGE_FOLDERS}
+    protect |= {glob for request in requests for glob in after.script_globs(request)}
     plans = {r.name: _plan(r, forge, runtime, skills[r.name].values(), protect) for r in requests}
     guarded = jobs.guarded_secrets(plans.values())
     for request in requests:
         jobs.check_secrets(request, guarded)
         deny_keys.check(request, plans[request.name].forge)
+        after.check(request, plans)
     _check_labels(requests, plans, forge, log)
     triggers.check_commands(requests, plans)
     _check_setup(requests, plans)
@@ -260,6 +264,8 @@ def _plan(
         ),
         instructions=request.instructions,
         stages=planned,
+        answer=answer_of(request),
+        after=after.jobs_of(request),
         skills=tuple(skills),
         mcp=tuple(
             replace(server, tools=tuple(tools))

@@ -264,6 +264,26 @@ def _input_name(text: str) -> str:
     return text
 
 
+def _answer_field(text: str) -> str:
+    if text == "summary":
+        raise Fault("every answer has a `summary` already", "remove it", code="reserved-name")
+    return text
+
+
+def _after_script(text: str) -> str:
+    if "${{" in text:
+        fix = "read the run from the file $LOCKSTEP_RESULT, and list secrets under `secrets`"
+        raise Fault("`${{ … }}` is never evaluated in this script", fix, code="expression-not-allowed")
+    return _visible(text)
+
+
+def _after_variable(text: str) -> str:
+    if "${{" in re.sub(r"\$\{\{ *vars\.[A-Za-z_]\w* *\}\}", " ", text, flags=re.ASCII):
+        fix = "write a fixed value or `${{ vars.NAME }}`, and list secrets under `secrets`"
+        raise Fault("this expression is not allowed here", fix, code="expression-not-allowed")
+    return text
+
+
 def _day(text: str) -> str:
     try:
         return date.fromisoformat(text).isoformat()
@@ -326,6 +346,14 @@ STRATEGY_NAME = Word(
     "use up to 40 lower-case letters, digits, `-` and `_`, and start with a letter",
     _strategy_name,
 )
+ANSWER_FIELD = Word(
+    r"[A-Za-z_][\w-]{0,63}", "a field's name", "use letters, digits, `-` and `_`", _answer_field
+)
+ANSWER_CHOICE = Text(_one_line)
+# A forge ignores the case of a job's id.
+AFTER_NAME = Word(r"[a-z][a-z0-9_-]{0,39}", "a job's name", "use lower-case letters, digits, `-` and `_`")
+AFTER_SCRIPT = Command(_after_script)
+AFTER_VARIABLE = Text(_after_variable, verbatim=True)
 IDENTIFIER = Word(r"[A-Za-z_][\w-]{0,63}", "a usable name", "use letters, digits, `-` and `_`")
 SERVER = Word(r"[A-Za-z][A-Za-z0-9-]{0,29}", "a server's name", "use up to 30 letters, digits and `-`")
 SERVER_TOOL = Word(r"[\w-]{1,64}", "a tool's name", "name each tool; there are no wildcards")

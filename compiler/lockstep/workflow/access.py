@@ -6,7 +6,7 @@ from lockstep.workflow.quoting import LOOKUP
 from lockstep_runtime import outputs
 from lockstep_runtime.forge.registry import FORGES
 from lockstep_runtime.formats import Frozen
-from lockstep_runtime.plan import Identity, Plan
+from lockstep_runtime.plan import AfterJob, Identity, Plan
 from lockstep_runtime.triggers import enabled_triggers, listeners
 
 # The scopes that each item of context needs, in addition to the scopes for reading the run's ticket.
@@ -33,13 +33,14 @@ def permissions(plan: Plan) -> dict[str, dict[str, str]]:
 
 
 def secrets(plan: Plan) -> dict[str, list[str]]:
-    """Return the names of the secrets that the work job and the write job receive."""
+    """Return the names of the secrets that each job receives."""
     proposer = identity(plan) or Identity()
     job_settings = str((plan.jobs.container, plan.jobs.services, plan.jobs.before))
     looked_up = {name.upper() for context, name in LOOKUP.findall(job_settings) if context == "secrets"}
     return {
         "work": sorted({*work_secrets(plan).values(), *looked_up}),
         "write": [name for name in (proposer.key_secret, proposer.token_secret) if name],
+        **{job.job_id: list(job.secrets) for job in after_jobs(plan)},
     }
 
 
@@ -75,7 +76,17 @@ def grants(plan: Plan) -> dict[str, dict[str, Permission]]:
     for trigger, _ in enabled_triggers(plan.on):
         for needed in trigger.writes(plan):
             granted[needed.job][needed.scope] = Permission("write", needed.why)
-    return granted
+    return granted | {job.job_id: _after_permissions(job) for job in after_jobs(plan)}
+
+
+def after_jobs(plan: Plan) -> tuple[AfterJob, ...]:
+    """Return the `after` jobs that the workflow has. In shadow mode it has none."""
+    return plan.after if plan.mode == "live" else ()
+
+
+def _after_permissions(job: AfterJob) -> dict[str, Permission]:
+    asked = {scope: Permission(level, "the spec asks for it") for scope, level in job.permissions.items()}
+    return {"contents": Permission("read", "the default branch")} | asked
 
 
 def work_secrets(plan: Plan) -> dict[str, str]:

@@ -82,6 +82,7 @@ def workflow(plan: Plan, forge: ForgeProfile) -> str:
         work_minutes=math.ceil(plan.limits.minutes) + SPARE_MINUTES,
         install_servers=servers.install_script(plan, forge),
         work_sets=_work_sets(plan),
+        after_jobs=access.after_jobs(plan),
     )
 
 

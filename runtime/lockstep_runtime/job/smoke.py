@@ -40,6 +40,8 @@ def plan_for(plan: Plan) -> Plan:
         plan,
         engine=EngineChoice(smoke.ENGINE.name),
         stages=(stage,),
+        answer={},
+        after=(),
         mcp=plan.remote_servers,  # connecting to them tries the secrets that the forge holds
         candidates=1,
         limits=replace(plan.limits, attempts=0),

@@ -28,6 +28,7 @@ class _Run(Frozen, frozen=True):
     id: int
     head_sha: str
     name: str | None = None
+    path: str | None = None  # the workflow's file; Gitea adds `@REF`
     event: str = "push"
     conclusion: str | None = None
     head_branch: str | None = None  # Gitea leaves it out for a pull request, and the repository always
@@ -121,7 +122,17 @@ def _objection(delivery: Delivery, run: _Run, actor: User) -> str | None:
         return doubt or f"that run was started by {actor.login}, who does not have write access"
     if not any(name is None or patterns.is_workflow(each, name) for each in delivery.plan.on.ci_failed):
         return f"{delivery.plan.strategy} does not watch that workflow"
+    if _is_locksteps_own(delivery.plan, run, name):
+        return "that run is lockstep's own, and its failure says nothing about the code"
     return None if re.fullmatch(r"[0-9a-f]{40,64}", run.head_sha) else "that run names no commit"
+
+
+def _is_locksteps_own(plan: Plan, run: _Run, name: str | None) -> bool:
+    """Whether the run is of a generated workflow, which only a name with a wildcard can match."""
+    if name is not None:
+        return name.startswith("lockstep ")
+    file = (run.path or "").partition("@")[0].rpartition("/")[2]
+    return file.startswith("lockstep-") and any("*" in each for each in plan.on.ci_failed)
 
 
 def _authorize(job: Job) -> Authorization:

@@ -20,6 +20,12 @@ def is_structured(closing: str) -> bool:
     return found is not None and isinstance(found[1].get("summary"), str) and not (found[0] or found[2])
 
 
+def fields_of(closing: str) -> dict[str, Any]:
+    """Return the message's JSON object, which is empty if the message holds none."""
+    found = _find_json_object(closing.strip())
+    return found[1] if found else {}
+
+
 def to_plain_text(closing: str) -> str:
     """Return the message as plain text: the JSON summary, even if malformed, and any text around it."""
     closing = closing.strip()

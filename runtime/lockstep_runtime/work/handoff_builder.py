@@ -58,6 +58,7 @@ class HandOffBuilder:
             unmeasured_usd=budget.unmeasured_usd,
             summary=state.stages.summary
             or (state.stages.finished[-1].summary if state.stages.finished and status != "succeeded" else ""),
+            answer=state.stages.answer if status == "succeeded" else {},
             failure=state.stages.failure,
             findings=state.findings.all(),
             candidates=state.candidates,

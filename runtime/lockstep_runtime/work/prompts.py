@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from lockstep_runtime import answers
 from lockstep_runtime.plan import Plan, Stage
 from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.text.truncate import cut_middle
@@ -47,6 +48,10 @@ EARLY = (
     "The finished change has to pass the repository's checks, and no later stage may edit your tests. "
     "As the files are now, {evidence}\n\nCorrect what is wrong with the tests themselves. Leave what fails "
     "only because the source has yet to change. You are told this only once. " + _AGAIN
+)
+WRONG_ANSWER = (
+    "Your closing message cannot be used:\n\n{problems}\n\n"
+    "Send the whole JSON object again, with the summary and every other field."
 )
 OR_CONCLUDE = " If the honest answer is that nothing should change, call conclude instead."
 STRAYS = (
@@ -137,6 +142,8 @@ def task(
         parts.append("These must pass too:\n" + "\n".join(f"- {check}" for check in stage.checks))
     if "add_labels" in stage.tools:
         parts.append(f"The labels that you may apply: {', '.join(plan.labels)}")
+    if plan.answer and stage == plan.stages[-1]:
+        parts.append(_answer_fields(plan))
     if not is_new:
         return "\n\n".join(parts)
     for done in state.stages.finished:
@@ -151,6 +158,13 @@ def task(
         diff = workspace.git.run("diff-tree", "-p", workspace.base_tree, state.trees.current)
         parts.append(f"The change so far:\n{_quoted(secrets, diff.decode(errors='replace'), 'change')}")
     return "\n\n".join(parts)
+
+
+def _answer_fields(plan: Plan) -> str:
+    """Return a paragraph on the fields of the plan's `answer`."""
+    fields = (f'- "{name}": {answers.expected(kind)}' for name, kind in plan.answer.items())
+    lead = 'A program reads each closing message of this stage. Beside "summary", its JSON object must hold:'
+    return "\n".join([lead, *fields])
 
 
 def _commands(plan: Plan, stage: Stage) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from lockstep_runtime import answers
 from lockstep_runtime.deadline import Ended
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.handoff import Change, FinishedStage
@@ -175,6 +176,7 @@ class Worker:
         codes = {each.code for each in prover.current_doubts()}
         tree = state.trees.current
         summary = state.stages.summary
+        answer = state.stages.answer
         try:
             if self.meter.turns_left <= 0 or prover.seconds_before_check() <= 0:
                 return
@@ -201,6 +203,7 @@ class Worker:
         checker.workspace.revert(tree)
         state.trees.record(tree)
         state.stages.record_summary(summary)
+        state.stages.record_answer(answer)
         prover.rewind(checked)
         state.findings.note(Finding("proof.correction_dropped", "info", where=stage.name, text=reason[:300]))
 
@@ -264,10 +267,33 @@ class Worker:
 
     def _handle_reply(self, reply: str) -> str:
         """Record the engine's reply, pass on any new messages from the person, and return the last reply."""
-        self.state.stages.record_summary(closing_message.update_summary(self.state.stages.summary, reply))
+        reply = self._record_reply(reply)
         self._formatting = self.checker.format()
         if words := self._take_new_messages():
             return self._handle_reply(self._continue(words))
+        return reply
+
+    def _record_reply(self, reply: str) -> str:
+        """Record the reply's summary and answer. Send a wrong answer back, and return the last reply."""
+        plan = self.checker.plan
+        log = self.state.stages
+        earlier = log.summary
+        log.record_summary(closing_message.update_summary(earlier, reply))
+        if not plan.answer or log.current != plan.stages[-1].name:
+            return reply
+        failures = 0
+        given = closing_message.fields_of(reply)
+        while problems := list(answers.problems({"summary": "text", **plan.answer}, given)):
+            failures += 1
+            reason = f"the answer is not valid: {'; '.join(problems)}"
+            if failures > SECOND_CHANCES:
+                raise Ended("failed", reason, code="answer-invalid")
+            self.checker.announce(reason, code="answer-invalid")
+            reply = self.engine.continue_stage(prompts.WRONG_ANSWER.format(problems="\n".join(problems)))
+            given = closing_message.fields_of(reply)
+            if given.get("summary"):
+                log.record_summary(closing_message.update_summary(earlier, reply))
+        log.record_answer({name: given[name] for name in plan.answer})
         return reply
 
     def _continue(self, message: str) -> str:
@@ -354,6 +380,8 @@ def _is_proven_anyway(checker: Checker, failed_tree: str | None) -> bool:
     remaining = checker.plan.stages[len(state.stages.finished) :]
     if not checker.plan.runs_tests or any(stage.goal.writes_reproducer for stage in remaining):
         return False
+    if checker.plan.answer and not state.stages.answer:
+        return False  # whatever reads a successful run's answer relies on its fields
     try:
         checker.format()
         if state.trees.current in (failed_tree, checker.workspace.base_tree):

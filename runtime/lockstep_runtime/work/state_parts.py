@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from lockstep_runtime.answers import Answer
 from lockstep_runtime.handoff import Change, FinishedStage
 from lockstep_runtime.model.conversation import Conversation
 from lockstep_runtime.plan import Model
@@ -49,6 +50,7 @@ class StageLog:
     finished: list[FinishedStage] = field(default_factory=list)
     start_tree: str = ""  # the tree on which the current stage began
     summary: str = ""  # the model's summary of the current stage's work
+    answer: Answer = field(default_factory=dict)  # the last valid fields of the plan's `answer`
     failure: str = ""  # the output of the last failed check
 
     def begin(self, name: str) -> None:
@@ -73,6 +75,10 @@ class StageLog:
     def record_summary(self, summary: str) -> None:
         """Replace the current stage's summary."""
         self.summary = summary
+
+    def record_answer(self, answer: Answer) -> None:
+        """Replace the run's answer."""
+        self.answer = answer
 
     def record_failure(self, output: str) -> None:
         """Keep the output of a failed check for the hand-off."""

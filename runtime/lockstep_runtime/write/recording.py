@@ -111,6 +111,7 @@ def draft(job: Job, verdict: Verdict, provisional: Record | None) -> Record:
         else _unknown_usd(job, handoff),
         kept_change=verdict.kept is not None,
         summary=bounded_text(trusted.summary, RECORDED_SUMMARY, job.secrets) if trusted else "",
+        answer=trusted.answer if trusted and status == "succeeded" else {},
         question=bounded_text(pause.question, SUMMARY, job.secrets) if pause else "",
         findings=(*(own.findings if own else ()), *refusal),
         url=job.url,

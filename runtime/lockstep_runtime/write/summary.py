@@ -1,5 +1,6 @@
 """The write job's step summary."""
 
+from lockstep_runtime import answers
 from lockstep_runtime.record import Record
 from lockstep_runtime.text.limits import SUMMARY
 from lockstep_runtime.write import markdown_parts, sanitize
@@ -25,6 +26,7 @@ def step_summary(record: Record) -> str:
         "Shadow mode: nothing but the ledger was written." if record.mode == "shadow" else None,
         "This run had no ticket to post on, so its answer is shown here." if had_no_ticket else None,
         sanitize.prose(record.summary, SUMMARY),
+        sanitize.block("\n".join(answers.as_lines(record.answer)), SUMMARY) if record.answer else None,
         markdown_parts.bullets(written),
         markdown_parts.kept_change(record),
         unmeasured if record.unmeasured_usd else None,

@@ -5,6 +5,7 @@ import sys
 import click
 
 from lockstep.commands.common.output import say, say_json
+from lockstep.local import after_jobs
 from lockstep.reporting.explain import explain
 from lockstep_runtime.forge.local import LocalForge
 from lockstep_runtime.job.context import Job
@@ -33,4 +34,6 @@ def finish(job: Job, record: Record, as_json: bool) -> None:
     if isinstance(job.forge, LocalForge):
         for path in job.forge.files:
             show_note(f"not sent to the forge: {path}")
+    for note in after_jobs.leave_for_later(job, record):
+        show_note(note)
     sys.exit(0 if record.status in EXIT_ZERO else 1)

@@ -5,7 +5,7 @@ import re
 
 from msgspec.structs import replace
 
-from lockstep_runtime import outputs
+from lockstep_runtime import answers, outputs
 from lockstep_runtime.errors import BadInput, is_code
 from lockstep_runtime.formats import decode
 from lockstep_runtime.handoff import MAX_NOTE, MAX_NOTES, Account, HandOff, Pause, Proof
@@ -65,6 +65,7 @@ def _bounded(plan: Plan, handoff: HandOff, secrets: Secrets) -> HandOff:
         code=_code(handoff, secrets),
         sandbox=handoff.sandbox and text(handoff.sandbox, 30),
         summary=text(handoff.summary, SUMMARY),
+        answer=_answer(plan, handoff.answer, secrets) if handoff.status == "succeeded" else {},
         accounts=tuple(
             Account(text(each.stage, NAME), text(each.text, SUMMARY))
             for each in handoff.accounts[:MAX_ACCOUNTS]
@@ -75,6 +76,16 @@ def _bounded(plan: Plan, handoff: HandOff, secrets: Secrets) -> HandOff:
         remembered=tuple(text(note, MAX_NOTE) for note in handoff.remembered[:MAX_NOTES]),
         pause=_pause(handoff.pause, secrets) if handoff.pause and handoff.status == "parked" else None,
     )
+
+
+def _answer(plan: Plan, answer: answers.Answer, secrets: Secrets) -> answers.Answer:
+    """Truncate and redact the fields that hold free text. Admission checks every other value."""
+    return {
+        name: bounded_text(value, answers.MAX_TEXT, secrets)
+        if isinstance(value, str) and plan.answer.get(name) == "text"
+        else value
+        for name, value in answer.items()
+    }
 
 
 def _code(handoff: HandOff, secrets: Secrets) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from lockstep_runtime import outputs
+from lockstep_runtime import answers, outputs
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.handoff import HandOff, Pause
 from lockstep_runtime.job.context import Job
@@ -31,6 +31,7 @@ def check_handoff(job: Job, approval: Approval, handoff: HandOff) -> HandOff:
     # Without a valid change no receipt can match, so the change's problems are then the cause.
     code = "change-refused" if change_problems and not problems else "handoff-refused"
     if handoff.status == "succeeded":
+        problems += _answer_problems(job, handoff)
         built = None if change_problems else tree
         problems += evidence.problems(job.plan, handoff, built, approval.revises)
         if built and handoff.change and job.plan.has_checks:
@@ -105,6 +106,18 @@ def _output_problems(plan: Plan, approval: Approval, handoff: HandOff) -> Iterat
     for output in known:
         if items := output.items(handoff):
             yield from output.problems(plan, approval, items)
+
+
+def _answer_problems(job: Job, handoff: HandOff) -> Iterator[str]:
+    """Yield the ways in which a successful run's answer does not match the plan's `answer`."""
+    for problem in answers.problems(job.plan.answer, handoff.answer):
+        yield f"in its answer, {problem}"
+    if handoff.answer.keys() - job.plan.answer.keys():
+        yield "its answer has a field that the plan lacks"
+    # A text has been redacted, which a number cannot be.
+    numbers = (value for value in handoff.answer.values() if isinstance(value, int | float))
+    if any(job.secrets.found_in(str(number).encode()) for number in numbers):
+        yield "a number in its answer holds a secret"
 
 
 def _conclusion_problems(plan: Plan, handoff: HandOff) -> Iterator[str]:

@@ -171,7 +171,7 @@ class Publisher:
         message = proposal.commit_message(job, approval, handoff)
         commit = branch.commit_to_branch(job, self.record, name, str(handoff.tree), message, approval.base)
         number = approval.pull.number if approval.pull else None
-        self.record = replace(self.record, branch=name, kept_change=False, pull_request=number)
+        self.record = replace(self.record, branch=name, commit=commit, kept_change=False, pull_request=number)
         why = " for the review comments" if approval.revises else ""
         self.news.append(f"Pushed {commit}{why}.")
         if job.event.kind == "ci-failed" and job.proposer is None:
@@ -213,8 +213,8 @@ class Publisher:
         if not (held_back or approval.ticket) and self._is_proposed_already(handoff, name):
             return
         message = proposal.commit_message(job, approval, handoff)
-        branch.commit_to_branch(job, self.record, name, str(handoff.tree), message, None)
-        self.record = replace(self.record, branch=name, kept_change=False)
+        commit = branch.commit_to_branch(job, self.record, name, str(handoff.tree), message, None)
+        self.record = replace(self.record, branch=name, commit=commit, kept_change=False)
         body = proposal.description(job, approval, handoff, self.record, held_back)
         title = proposal.title(job, approval, handoff)
         weak = handoff.proof.level == "weak"
