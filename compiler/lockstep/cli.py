@@ -36,6 +36,7 @@ COMMANDS = {
     "ls": "Show each strategy's resolved rules and where they came from.",
     "diff": "Show how an edit changes limits and permissions.",
     "update": "Update the pinned remote policies and strategies.",
+    "remove": "Take lockstep out of this repository, and say what is left.",
     "run": "Run a strategy on this machine.",
     "resume": "Answer a parked run and continue it.",
     "after": "Try a run's `after` jobs on this machine.",

@@ -23,6 +23,7 @@ FURTHER_READING = {
     "update": "[Sources](policy.md#sources)",
     "run": "[Running on a laptop](runs.md#on-a-laptop)",
     "resume": "[Parked runs](outputs.md#parking)",
+    "remove": "[Removing lockstep](removing.md)",
     "halt": "[Stopping runs](ledger.md#stopping-runs)",
     "history": "[Reading the ledger](ledger.md#lockstep-history)",
     "memory": "[Memory](better-fixes.md#memory)",

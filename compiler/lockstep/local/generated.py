@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from lockstep.build import SCHEMA
-from lockstep.diagnostics import Diagnostic, Log, Place
+from lockstep.diagnostics import Diagnostic, Fault, Log, Place
 from lockstep.files import Files, with_lf
 from lockstep.spec.remote import LOCK
 from lockstep.spec.sources import NAME_FILE, is_copy
@@ -53,8 +53,7 @@ def edits(files: Files, wanted: Mapping[str, bytes]) -> list[Edit]:
     """Return the edits that leave `files` with exactly the generated files in `wanted`."""
     log = Log()
     found = []
-    present = [path for folder in _FOLDERS for path in files.under(folder) if _is_generated_path(path)]
-    for path in sorted({*wanted, *present, LOCK}):
+    for path in sorted({*wanted, *_generated_paths(files)}):
         with log.at(Place(path)):
             edit = Edit(path, files.read(path), wanted.get(path))
             # Under .lockstep/ the bytes are pinned by hash, so line endings are corrected there too.
@@ -77,6 +76,22 @@ def edits(files: Files, wanted: Mapping[str, bytes]) -> list[Edit]:
 def drift(files: Files, wanted: Mapping[str, bytes]) -> list[Edit]:
     """Return the needed edits, apart from those that only change line endings."""
     return [edit for edit in edits(files, wanted) if edit.is_drift]
+
+
+def removals(files: Files) -> list[Edit]:
+    """Return the edits that delete every generated file. A symlink or an unreadable file is left out."""
+    found = []
+    for path in sorted(_generated_paths(files)):
+        with contextlib.suppress(Fault):
+            edit = Edit(path, files.read(path), None)
+            if edit.old is not None and _may_replace(edit):
+                found.append(edit)
+    return found
+
+
+def _generated_paths(files: Files) -> list[str]:
+    """Return the lock file's path, and that of each file which is named like a generated one."""
+    return [LOCK, *(path for folder in _FOLDERS for path in files.under(folder) if _is_generated_path(path))]
 
 
 def _is_generated_path(path: str) -> bool:

@@ -14,10 +14,13 @@ from lockstep.files import MAX_FILE_MB, symlink_fault, within
 from lockstep.local.generated import Edit
 from lockstep.workflow import archive
 from lockstep_runtime.git.repository import AUTHOR, LINK, PUSH_ONE_REF, SUBMODULE, Git, GitError, Remote
+from lockstep_runtime.job.sync import SYNC_BRANCH
 from lockstep_runtime.languages import STARTERS
 from lockstep_runtime.ledger import halt
 
-BRANCH = "lockstep/org-sync"
+BRANCH = SYNC_BRANCH
+BASE = "refs/base"  # The default branch, in the clone.
+HISTORY_COMMITS = 1000
 SIGNATURE = f"{AUTHOR['GIT_COMMITTER_NAME']} <{AUTHOR['GIT_COMMITTER_EMAIL']}>"
 _READ_BY_INIT = {name for each in STARTERS for name in each.reads}
 
@@ -63,9 +66,10 @@ class Clone:
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         self.git = Git(folder, env)
         self.git.run("init", "--quiet", "--template=", f"--object-format={object_format}")
+        self._branches = (f"refs/heads/{branch}", f"refs/heads/{BRANCH}")
         # Optional refs are given as patterns, because a missing exact ref fails the whole fetch.
         wanted = (
-            f"refs/heads/{branch}:refs/base",
+            f"refs/heads/{branch}:{BASE}",
             f"refs/heads/{BRANCH}*:refs/proposed*",
             f"{halt.REF}*:{halt.REF}*",
         )
@@ -75,7 +79,7 @@ class Clone:
             if not self.git.run("ls-remote", "--heads", "origin"):
                 raise EmptyRepository from None
             self.git.run(*_FETCH, "--depth=1", "origin", *wanted)
-        self._entries = {p: file for p, file in self.git.files("refs/base").items() if file.mode != SUBMODULE}
+        self._entries = {p: file for p, file in self.git.files(BASE).items() if file.mode != SUBMODULE}
         # The archive is the largest file and nearly always equals our own, so this saves fetching it.
         self._blobs = {_archive_id(): archive.content()}
         self.prefetch(filter(_ALWAYS_READ.fullmatch, self._entries))
@@ -114,13 +118,17 @@ class Clone:
         found = self.git.text("for-each-ref", shape, "refs/proposed").split("\0", 2)
         return (found[0], found[1], found[2]) if len(found) == 3 else None
 
+    def fetch_history(self) -> None:
+        """Fetch the recent commits of the default branch and the sync branch, without moving either."""
+        self.git.run(*_FETCH, f"--depth={HISTORY_COMMITS}", "--refmap=", "origin", *self._branches)
+
     def propose(self, edits: Sequence[Edit], message: str) -> None:
         """Force-push the sync branch as a single commit with `edits`, on top of the default branch.
 
         This uses fast-import because, unlike an index, it does not need the other files to be fetched.
         """
         stream = [f"commit refs/new\ncommitter {SIGNATURE} {time.time():.0f} +0000\n".encode()]
-        stream += [_data(message.encode()), b"from refs/base^0\n"]
+        stream += [_data(message.encode()), f"from {BASE}^0\n".encode()]
         for edit in edits:
             path = b'"%s"' % b"".join(b"\\%03o" % byte for byte in os.fsencode(edit.path))
             if edit.new is None:
@@ -156,7 +164,7 @@ def check_out_for_init(clone: Clone) -> Git:
 
     Git refuses to put a path in the index that leads out of the folder.
     """
-    clone.git.run("read-tree", "refs/base")
+    clone.git.run("read-tree", BASE)
     paths = [p for p in clone.under(".") if p.count("/") < 4 and posixpath.basename(p) in _READ_BY_INIT]
     clone.prefetch(paths)
     for path in paths:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from lockstep.changes import snapshots
 from lockstep.changes.compare import Difference
 from lockstep.doctor.findings import Diagnosis
 from lockstep.files import SPEC, Files, Folder
@@ -18,9 +19,11 @@ from lockstep.init import detect
 from lockstep.local import generated
 from lockstep.org import audit
 from lockstep.org.clone import Clone, check_out_for_init
-from lockstep.org.proposal import PullRequestLimit, SyncPull
+from lockstep.org.proposal import PullRequestLimit, SyncPull, update_proposal
 from lockstep.org.site import ListedRepository, Site
 from lockstep.org.standard import OrgPolicy, PinUpdater, required_uses
+from lockstep.removal.deletions import had_spec
+from lockstep.removal.leftovers import Leftover
 from lockstep.reporting.aggregate import Run
 from lockstep.reporting.lookup import read_history
 from lockstep.reporting.merges import ask_forge, runs_with_states
@@ -49,6 +52,7 @@ class Row(Frozen, frozen=True):
     sets: tuple[str, ...] = ()
     findings: tuple[Diagnosis, ...] = ()
     code: str = ""  # The error code, if `detail` describes an error or a run that did not succeed.
+    left: tuple[Leftover, ...] = ()  # What a removal leaves behind.
 
 
 @dataclass(frozen=True)
@@ -230,6 +234,7 @@ def sync(
     allowance: PullRequestLimit,
     *,
     init: bool,
+    reinstall: bool,
     dry_run: bool,
     allow_downgrade: bool,
 ) -> Row:
@@ -239,6 +244,12 @@ def sync(
             refuse_downgrade(files)
         draft = None
         if files.read(SPEC) is None:
+            # Only these two cases need the history, which costs a call to the forge.
+            matters = init or bool(proposal and proposal.clone.proposed)
+            if matters and not reinstall and _was_removed(member, files, proposal):
+                if proposal and proposal.close_update(dry_run):
+                    return Row(member.name, "closed", "lockstep was removed from it", proposal.url)
+                return Row(member.name, "removed", "it had lockstep once; --init --reinstall puts it back")
             if not init:
                 return Row(member.name, "absent", f"it has no {SPEC}; --init starts one")
             try:
@@ -253,11 +264,20 @@ def sync(
         changes = tuple(update.differences)
         if proposal:
             proposal.policy = renewal.standard.name if renewal.standard else ""
-            action, detail = proposal.keep(update, allowance, dry_run, allow_downgrade)
-            return Row(member.name, action, detail, proposal.pull.url if proposal.pull else None, changes)
+            action, detail = proposal.keep(update_proposal(update), allowance, dry_run, allow_downgrade)
+            return Row(member.name, action, detail, proposal.url, changes)
         if isinstance(member, Checkout) and not dry_run:
             generated.apply(member.path, update.edits)
         return Row(member.name, "updated" if update.edits else "unchanged", changes=changes)
+
+
+def _was_removed(member: Member, files: Files, proposal: SyncPull | None) -> bool:
+    """Return whether a repository that has no spec once had one, and has no workflows of lockstep's left."""
+    if snapshots.committed(files).plans:
+        return False
+    if proposal:
+        return proposal.had_spec()
+    return isinstance(member, Checkout) and (member.path / ".git").exists() and had_spec(member.git())
 
 
 def _draft(member: Member, proposal: SyncPull | None, standard: OrgPolicy | None) -> str:

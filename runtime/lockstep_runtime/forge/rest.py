@@ -137,6 +137,20 @@ class RestForge(ABC):
         """Return the rules of an older kind, which `branch_rules` leaves out. This needs an administrator."""
         return []
 
+    def required_checks(self, branch: str) -> list[str]:
+        """Return the checks that must pass before a merge into `branch`, as its rules write them."""
+        return []
+
+    def job_satisfies(self, check: str, workflow: str, job: str) -> bool:
+        """Return whether a pull request's job, given by its workflow's name and its own, is that `check`."""
+        return check == job
+
+    def has_history(self, branch: str, path: str) -> bool:
+        """Return whether any commit of `branch` has touched `path`."""
+        # The forges name the page's size differently, and Gitea answers 404 when there is no such commit.
+        query = {"sha": branch, "path": path, **dict.fromkeys(self.profile.api.page_size, "1")}
+        return bool(self.api.find(f"{self.path}/commits", query))
+
     def may_bypass(self, rule: BranchRule) -> bool:
         """Return whether this token is exempt from `rule`."""
         return False

@@ -3,7 +3,7 @@
 import base64
 import time
 
-from support.fake_github.routing import REPO, Rejected, route
+from support.fake_github.routing import REPO, Rejected, found, route
 from support.fake_github.state import SEAL
 from support.http_server import Reply
 
@@ -71,4 +71,20 @@ def create_commit(request):
         tree={"sha": fields["tree"], "url": request.hub.url},
         parents=[{"sha": parent, **link} for parent in parents],
         verification=verification | {"verified": is_signed, "reason": "valid" if is_signed else "unsigned"},
+    )
+
+
+@route("GET", REPO + "/commits", "contents")
+def list_commits(request):
+    query, url = request.call.query, request.hub.url
+    tip = found(request.repo.resolve(f"refs/heads/{query.get('sha', request.repo.default_branch)}"))
+    links = dict.fromkeys(("url", "html_url", "comments_url"), url)
+    people = dict.fromkeys(("author", "committer"))
+
+    def shape(sha):
+        inner = {**people, "url": url, "message": "", "comment_count": 0, "tree": {"sha": sha, "url": url}}
+        return {**links, **people, "sha": sha, "node_id": "commit", "parents": [], "commit": inner}
+
+    return request.page(
+        request.repo.git("rev-list", tip, "--", query.get("path", ".")).decode().split(), shape
     )

@@ -9,12 +9,13 @@ from lockstep.commands.common.org_options import Scope, with_scope
 from lockstep.commands.common.output import input_option, say
 from lockstep.commands.compile import downgrade_option
 from lockstep.commands.org.rows import OK_STATES, POLICY_HELP, failed, finish
-from lockstep.org import members
+from lockstep.org import members, removing
 from lockstep.org.campaign import Campaign
 from lockstep.org.health_check import examine
 from lockstep.org.proposal import PullRequestLimit
 from lockstep.org.standard import PinUpdater, read_org_policy
 from lockstep.org.waves import Waves
+from lockstep.removal.text import as_text as leftovers_as_text
 from lockstep_runtime.errors import with_code
 from lockstep_runtime.text.log import sanitize_line
 from lockstep_runtime.text.truncate import pluralize
@@ -39,6 +40,8 @@ def status(scope: Scope, policy: str, check: bool, as_json: bool) -> None:
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and write nothing.")
 @click.option("--max-prs", type=click.IntRange(0), metavar="N", help="Open at most this many pull requests.")
 @click.option("--init", is_flag=True, help="Start a spec, and name the policy, where either is missing.")
+@click.option("--reinstall", is_flag=True, help="With --init, also set lockstep up where it was removed.")
+@click.option("--remove", is_flag=True, help="Take lockstep out of each repository, and say what is left.")
 @downgrade_option
 @with_scope
 def sync(
@@ -47,23 +50,41 @@ def sync(
     dry_run: bool,
     max_prs: int | None,
     init: bool,
+    reinstall: bool,
+    remove: bool,
     allow_downgrade: bool,
     as_json: bool,
 ) -> None:
     """Regenerate each repository: in one pull request, or with --dirs in place."""
     if max_prs is not None and not scope.site:
         raise click.UsageError("--dirs opens no pull requests, so --max-prs does not apply; try --only")
-    standard = read_org_policy(policy, scope.site) if policy else None
+    if remove and init:
+        raise click.UsageError("give only one of --remove and --init")
+    if reinstall and not init:
+        raise click.UsageError("--reinstall works only with --init")
+    # A removal needs no policy, and must work when the policy's repository is gone.
+    standard = read_org_policy(policy, scope.site) if policy and not remove else None
     if init and scope.site and standard and not standard.address.url:
         raise click.UsageError("--init names the policy in each spec, so give --policy as URL//path@ref")
     renewal = PinUpdater(standard, scope.site, others=True)
     allowance = PullRequestLimit(max_prs)
-    rows = scope.each(
-        lambda member: members.sync(
-            member, renewal, allowance, init=init, dry_run=dry_run, allow_downgrade=allow_downgrade
-        ),
-        compiles=True,
-    )
+
+    def act(member: members.Member) -> members.Row:
+        if remove:
+            return removing.remove(member, allowance, dry_run=dry_run, allow_downgrade=allow_downgrade)
+        return members.sync(
+            member,
+            renewal,
+            allowance,
+            init=init,
+            reinstall=reinstall,
+            dry_run=dry_run,
+            allow_downgrade=allow_downgrade,
+        )
+
+    rows = scope.each(act, compiles=True)
+    for row in (row for row in rows if row.left and not as_json):
+        say(f"{click.style(sanitize_line(row.name), bold=True)} keeps:\n{leftovers_as_text(row.left)}\n")
     if dry_run and not as_json:
         for row in (row for row in rows if row.changes):
             say(f"{click.style(sanitize_line(row.name), bold=True)}\n{changes_as_text(row.changes)}\n")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote
@@ -102,6 +103,15 @@ class Forgejo(RestForge):
         elif rules and not self.has_automatic_token:
             rules = [rule for rule in rules if rule.type != RESTRICTED]
         return rules
+
+    def required_checks(self, branch: str) -> list[str]:
+        facts = parse(self.api.get(f"{self.path}/branches/{quote(branch)}"), dict[str, Any])
+        patterns = facts.get("status_check_contexts") if facts.get("enable_status_check") else None
+        return parse(patterns or [], list[str])
+
+    def job_satisfies(self, check: str, workflow: str, job: str) -> bool:
+        # A rule here is a glob whose `*` also matches a slash.
+        return fnmatchcase(f"{workflow} / {job} (pull_request)", check)
 
     @cached_property
     def server(self) -> Server:

@@ -118,11 +118,14 @@ def _required_checks(forge: GitHub, branch: str) -> ClassicRule | None:
 
     They are the only part of a classic rule that the REST API shows to a non-administrator.
     """
+    return ClassicRule(branch, ("required_status_checks",)) if required_contexts(forge, branch) else None
+
+
+def required_contexts(forge: GitHub, branch: str) -> list[str]:
+    """Return the names of the status checks that the branch's classic rule requires."""
     facts = parse(forge.api.find(f"{forge.path}/branches/{quote(branch)}") or {}, dict[str, Any])
     checks = (facts.get("protection") or {}).get("required_status_checks") or {}
-    if checks.get("contexts") and checks.get("enforcement_level") != "off":
-        return ClassicRule(branch, ("required_status_checks",))
-    return None
+    return [] if checks.get("enforcement_level") == "off" else parse(checks.get("contexts") or [], list[str])
 
 
 def all_rules(forge: GitHub) -> list[ClassicRule]:

@@ -77,6 +77,12 @@ class GitHub(RestForge):
             rules += classic_protection.as_branch_rules(classic)
         return rules
 
+    def required_checks(self, branch: str) -> list[str]:
+        rules = self.branch_rules(branch)
+        checks = [check for rule in rules for check in rule.parameters.get("required_status_checks", ())]
+        from_rulesets = [str(check.get("context")) for check in parse(checks, list[dict[str, Any]])]
+        return from_rulesets + classic_protection.required_contexts(self, branch)
+
     def may_bypass(self, rule: BranchRule) -> bool:
         ruleset = None
         if rule.ruleset_id:
