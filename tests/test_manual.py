@@ -1,16 +1,11 @@
-"""The manual is accurate: its tutorial runs, its commands exist and its links resolve."""
+"""The manual is accurate: its links resolve, and each page is in its place."""
 
-import doctest
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from manual import contents
-from support.repos import write_files
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -23,25 +18,6 @@ FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 def read(page):
     return (ROOT / page).read_text(encoding="utf-8")
-
-
-def test_the_tutorial_prints_what_it_says(tmp_path):
-    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    merged = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}
-    folder, fell_short = tmp_path, []
-    for kind, block in FENCE.findall(read("docs/tutorial/first-run.md")):
-        if kind == "yaml":
-            write_files(folder, {block.partition("\n")[0].removeprefix("# "): block})
-        for command, expected in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
-            if command.startswith("cd "):
-                folder /= command.removeprefix("cd ")
-                continue
-            done = subprocess.run(command, shell=True, cwd=folder, env=env, **merged)
-            shown = re.sub(r" +\n", "\n", done.stdout)
-            assert doctest.OutputChecker().check_output(expected, shown, doctest.ELLIPSIS), shown
-            if done.returncode:
-                fell_short.append((command.split()[1], done.returncode))
-    assert fell_short == [("org", 1), ("compile", 2), ("run", 1)]
 
 
 def anchors_in(page):

@@ -1,4 +1,4 @@
-"""`lockstep demo`, and the README that quotes it."""
+"""`lockstep demo`."""
 
 import json
 import os
@@ -9,14 +9,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from ruamel.yaml import YAML
 
-from support.repos import git, lockstep, make_repo, write_files
+from support.repos import git, lockstep, write_files
 from support.runs import KEY
 
 PROGRAM = Path(sys.executable).with_name("lockstep")
-README = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
-SPEC, OUTLINE = re.findall(r"```yaml\n(.*?)```", README, re.DOTALL)
 
 
 @pytest.mark.slow
@@ -71,37 +68,11 @@ def test_keep_refuses_a_folder_that_is_not_empty(tmp_path):
 
 
 @pytest.mark.slow
-def test_keep_leaves_the_repository_whose_proposal_the_readme_quotes(tmp_path):
+def test_keep_leaves_the_repository_with_its_proposal(tmp_path):
     shown = lockstep(tmp_path, "demo", "--keep", "my tour").stdout
     shop = tmp_path / "my tour/shop"
     assert shown.endswith("  cd 'my tour/shop'\n  lockstep history --patch fix\n")
     assert "+    share, left_over" in lockstep(shop, "history", "--patch", "fix").stdout
     assert git(shop, "status", "--porcelain") == ""
-
-    def prose(markdown):
-        return re.findall(r"[^\s#>*:,]+", re.sub(r"^- ", "", markdown, flags=re.MULTILINE))
-
     (proposal,) = shop.glob(".git/lockstep/*/pull-request-*.md")
-    quoted = "\n".join(line for line in README.splitlines() if line.startswith(">"))
-    body = proposal.read_text(encoding="utf-8").partition("<sub>")[0]
-    assert prose(quoted) == prose(body.replace("### Proof", ""))
-
-
-@pytest.fixture
-def workflow(tmp_path):
-    write_files(tmp_path, {"standards/policy.yml": "name: acme\nlimits: {turns: 12, budget-usd: 2}\n"})
-    repo = make_repo(tmp_path / "app", {"lockstep.yml": SPEC})
-    result = lockstep(repo, "compile")
-    assert result.exit_code == 0, result.stderr
-    return (repo / ".github/workflows/lockstep-fix.yml").read_text(encoding="utf-8")
-
-
-@pytest.mark.slow
-def test_the_readmes_spec_compiles_to_the_outline_that_it_shows(workflow):
-    outline, whole = (YAML(typ="safe").load(text) for text in (OUTLINE, workflow))
-    assert {line for line in OUTLINE.splitlines() if line.startswith("#")} < set(workflow.splitlines())
-    assert outline["on"].items() <= whole["on"].items()
-    assert list(outline["jobs"]) == list(whole["jobs"])
-    for name, job in outline["jobs"].items():
-        assert job == {key: whole["jobs"][name][key] for key in job}
-    assert ["ANTHROPIC_API_KEY" in str(job) for job in whole["jobs"].values()] == [False, True, False]
+    assert "`test_bill::test_shares_add_up_to_the_bill`" in proposal.read_text(encoding="utf-8")

@@ -35,10 +35,9 @@ def fixing_turns():
     return turns
 
 
-def test_the_readmes_spec_takes_a_real_bug_to_a_strong_pull_request(stock_debian, forgejo_repo, tmp_path):  # noqa: F811
+def test_the_readmes_spec_takes_a_real_bug_to_a_strong_pull_request(stock_debian, forgejo_repo):  # noqa: F811
     repo, (files, _, source) = forgejo_repo, real_bug.parse_bug()
-    (policy := tmp_path / "policy.yml").write_text("name: acme\n")
-    install(repo, files, readme_block("strategies:").replace("../standards/policy.yml", str(policy)))
+    install(repo, files, readme_block("strategies:"))
     event = repo.label(repo.open_ticket(TITLE), "ai-generated")
 
     result = run_workflow(repo, "fix", event, fixing_turns(), machine=stock_debian)
