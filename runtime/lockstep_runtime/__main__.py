@@ -1,12 +1,14 @@
 """The entry point of the CI jobs: `python -I -m lockstep_runtime start|work|write FOLDER`.
 
-FOLDER holds the hand-off.
+FOLDER holds the hand-off. A trigger's own job, such as `sweep`, is started in the same way.
 """
 
 import os
 import signal
 import sys
 import traceback
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from lockstep_runtime.errors import BadInput, LockstepError, code_of, with_code
@@ -17,6 +19,8 @@ from lockstep_runtime.record import EXIT_ZERO, Ending
 from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.start import start
 from lockstep_runtime.text.log import log
+from lockstep_runtime.triggers import BY_KIND, TRIGGERS
+from lockstep_runtime.triggers.trigger import Dispatcher
 
 CANCELLED = "the job was cancelled, or the forge's time limit ended it"
 MAX_SUMMARY = 200_000  # characters; a forge drops a summary of over 1 MiB
@@ -74,6 +78,7 @@ def _write(job: Job, folder: Path) -> tuple[Ending, str]:
     try:
         record = write(job, artifact.load(folder, artifact_limit(job.plan)))
         _set_outputs(after_jobs.start(job, record, folder.with_name("result")))
+        BY_KIND[job.event.kind].after_record(job, record)
     except (LockstepError, OSError) as error:
         raise LockstepError(
             f"{error}. Run this job again: it does only what is left. {FROM_THE_ARTIFACT}",
@@ -88,7 +93,12 @@ def _set_outputs(outputs: dict[str, str]) -> None:
             file.writelines(f"{name}={value}\n" for name, value in outputs.items())
 
 
-JOBS = {"start": _start, "work": _work, "write": _write}
+def _dispatch(dispatcher: Dispatcher, job: Job, folder: Path) -> tuple[Ending, str]:
+    return Ending("succeeded", dispatcher.run(job)), ""
+
+
+JOBS: dict[str, Callable[[Job, Path], tuple[Ending, str]]] = {"start": _start, "work": _work, "write": _write}
+JOBS |= {each.dispatcher.job: partial(_dispatch, each.dispatcher) for each in TRIGGERS if each.dispatcher}
 
 
 if __name__ == "__main__":

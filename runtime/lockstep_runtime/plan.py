@@ -152,6 +152,14 @@ class Input(_Part, frozen=True):
     default: str | None = None  # None makes the input required
 
 
+class TicketSelection(_Part, frozen=True):
+    """Which open issues a sweep works on."""
+
+    label: str | None = None
+    idle_days: int = 0
+    max: int = 10
+
+
 class Triggers(_Part, frozen=True):
     """The values under `on`. Each trigger's module in `triggers/` says what its field means."""
 
@@ -164,6 +172,7 @@ class Triggers(_Part, frozen=True):
     ci_failed: tuple[str, ...] = ()
     push: tuple[str, ...] = ()
     tag: tuple[str, ...] = ()
+    each: TicketSelection | None = None
     authors: tuple[str, ...] = ()
     inputs: dict[str, Input] = msgspec.field(default_factory=dict)
     REFINING: ClassVar = ("authors", "inputs")  # these keys configure triggers, and start no run

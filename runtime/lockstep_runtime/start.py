@@ -130,11 +130,11 @@ def _decide(
 
 def _ticket_state(job: Job, approval: Approval) -> str | None:
     """Return the state of the run's ticket, if the write job will need to know whether it has changed."""
-    if approval.number is None or not outputs.closes_ticket(job.plan):
+    if approval.number is None or not (outputs.closes_ticket(job.plan) or job.plan.on.each):
         return None
     if activity.remote_forge(job.forge) is None:
         return None
-    return ticket_state.state_of(job, job.forge.ticket(approval.number))
+    return ticket_state.state_of(job.plan, job.forge, job.forge.ticket(approval.number))
 
 
 def _why_wait(job: Job, approval: Approval, in_flight: list[Reservation]) -> str | None:
@@ -147,6 +147,9 @@ def _why_wait(job: Job, approval: Approval, in_flight: list[Reservation]) -> str
     for other in in_flight:
         if branch and other.branch == branch:
             return f"run {other.record.run} is still working on this pull request"
+        is_same_work = (other.record.strategy, other.record.ticket) == (job.plan.strategy, approval.number)
+        if approval.is_exclusive and is_same_work:
+            return f"run {other.record.run} is still working on this ticket"
         if approval.parked and other.record.resumes == approval.parked.record.run:
             return f"run {other.record.run} is still working with an earlier answer"
     return None

@@ -31,8 +31,8 @@ def merged(team, branch, title):
     return number
 
 
-def test_the_gallery_has_twelve_short_examples():
-    assert len(EXAMPLES) == 12
+def test_the_gallery_has_short_examples():
+    assert len(EXAMPLES) >= 13
     for name in EXAMPLES:
         text = re.sub(r"(?m)^( +)(- )?prompt: \|\n(\1 .*\n)+", "prompt\n", example(name))
         assert len(text.splitlines()) <= 20
@@ -209,6 +209,28 @@ def test_duplicates_example_labels_only_a_real_duplicate(forge_repo):
     assert forge_repo.ticket(new).labels == ("duplicate",) and f"as #{first}." in team.bot_comments(new)[0]
     team.run(forge_repo.event("reporter", other, action="opened"), [answer("")])
     assert team.bot_comments(other) == []
+
+
+@on_gitea
+def test_stale_example_closes_the_idle_issue_that_was_never_answered(forgejo_repo):
+    team, repo = team_of(forgejo_repo, "stale", under_act=True), forgejo_repo
+    unlabelled, unanswered, recent, answered = (repo.open_ticket(f"Report {n}") for n in range(4))
+    for number in (unanswered, recent, answered):
+        repo.comment(number, "Which version?", "maintainer")
+        repo.label(number, "needs-info")
+    repo.comment(answered, "Version 2.")
+    for number, days in ((unlabelled, 30), (unanswered, 15), (recent, 13), (answered, 30)):
+        repo.site.make_idle(repo.name, number, days)
+
+    team.dispatch("sweep", team.scheduled())
+    scripts = [call("close_ticket", reason="We never learnt the version."), answer("")], [answer("Answered.")]
+    first, second = (team.run(event, turns) for event, turns in zip(team.dispatched(), scripts, strict=True))
+
+    assert first.ending == second.ending == ("succeeded", ""), team.log
+    assert "Which version?" in first.first_prompt and "Version 2." in second.first_prompt
+    assert [ticket.number for ticket in repo.tickets() if not ticket.is_open] == [unanswered]
+    assert team.bot_comments(unanswered)[0].startswith("**Closed:** We never learnt the version.")
+    assert team.bot_comments(unlabelled) == team.bot_comments(recent) == []
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ strategies:
     stages: [{prompt: File a ticket that sums up the milestone.}]
     outputs: [ticket]
 """
-VALUES = {"flag": True, "label": "go", "schedules": ["0 3 * * 1"], "command": "/go"}
+VALUES = {"tickets": {}, "flag": True, "label": "go", "schedules": ["0 3 * * 1"], "command": "/go"}
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +79,11 @@ def test_every_trigger_has_a_field_in_the_plan():
 
 
 def test_strangers_can_fire_only_the_triggers_that_are_not_gated():
-    assert {each.key for each in TRIGGERS if open_to_strangers(only(each))} == {"issue", "pull-request"}
+    assert {each.key for each in TRIGGERS if open_to_strangers(only(each))} == {
+        "issue",
+        "pull-request",
+        "each",
+    }
 
 
 @pytest.mark.parametrize("trigger", TRIGGERS, ids=lambda trigger: trigger.key)

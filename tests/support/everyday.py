@@ -75,6 +75,7 @@ class Team:
         self.workflow = parsed(repo.read(f"{folder}/lockstep-{self.name}.yml").decode())
         self.under_act = False
         self._runner = None
+        self._dispatches_taken = 0
 
     @property
     def github_state(self):
@@ -150,6 +151,26 @@ class Team:
         return RunResult(
             next((each for each in act.records(self.repo) if each.run == number), None), requests
         )
+
+    def dispatch(self, job, event):
+        """Run a job that only starts other runs, such as `sweep`. Under act, the workflow picks the job."""
+        number = str(next(_RUNS))
+        if self.under_act:
+            result = act.run_workflow(self.repo, self.name, event, run_id=number)
+            ran = {name: ending for name, ending in result.results.items() if ending != "skipped"}
+            assert ran == {job: "success"}, result.log
+        else:
+            checkout = self.repo.clone(Path(tempfile.mkdtemp(dir=self.repo.site.folder)) / job, shallow=True)
+            self._job(job, checkout, event, number, {})
+
+    def dispatched(self):
+        """Yield the event of each dispatch that was not yielded yet, including any that come meanwhile."""
+        while waiting := self.repo.dispatches()[self._dispatches_taken :]:
+            self._dispatches_taken += 1
+            workflow, branch, inputs = waiting[0]
+            assert (workflow, branch) == (f"lockstep-{self.name}.yml", self.repo.default_branch)
+            assert inputs.keys() <= self.workflow["on"]["workflow_dispatch"]["inputs"].keys()
+            yield self.repo.event(self.repo.bot, inputs=inputs)
 
     def _job(self, job, checkout, event, number, secrets):
         token = self.repo.job_token(self.workflow["jobs"][job]["permissions"])

@@ -6,8 +6,10 @@ calls that a test makes as a user bypass that server, so they are not logged and
 
 import json
 import secrets
+import sqlite3
 import time
-from datetime import timedelta
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -78,6 +80,10 @@ class GitHubSite(Site):
     def tick(self):
         self.hub.skew += timedelta(seconds=1)
 
+    def make_idle(self, repo, number, days):
+        moment = datetime.now(UTC) - timedelta(days=days)
+        self.hub.repo_named(repo).issues[number].updated = f"{moment:%Y-%m-%dT%H:%M:%SZ}"
+
 
 class GiteaSite(Site):
     bot = "bot"
@@ -118,6 +124,13 @@ class GiteaSite(Site):
 
     def tick(self):
         time.sleep(1.05 - time.time() % 1)
+
+    def make_idle(self, repo, number, days):
+        """Date the ticket's last activity back. Gitea's API cannot, so this edits its database."""
+        issue = self.api("maintainer", "GET", f"/repos/{repo}/issues/{number}")["id"]
+        moment = int(time.time() - days * 86_400)
+        with closing(sqlite3.connect(self.gitea.database, timeout=60)) as database, database:
+            database.execute("UPDATE issue SET updated_unix = ? WHERE id = ?", (moment, issue))
 
 
 @pytest.fixture(scope="session")

@@ -68,6 +68,7 @@ class Gitea:
     tokens: dict  # by login; `root` administers the site
     password: str
     client: httpx2.Client
+    database: Path
 
     def new_token(self, login, scopes=("all",)):
         fields = {"name": secrets.token_hex(6), "scopes": list(scopes)}
@@ -108,7 +109,7 @@ def running():
         url = f"http://127.0.0.1:{port}"
         client = stack.enter_context(httpx2.Client(base_url=f"{url}/api/v1", timeout=120, trust_env=False))
         _wait_until_up(client, server, Path(log.name))
-        gitea = Gitea(url, {}, password, client)
+        gitea = Gitea(url, {}, password, client, home / "data/gitea.db")
         for login in USERS:
             fields = {"username": login, "email": f"{login}@example.invalid", "password": password}
             fields["must_change_password"] = False

@@ -22,7 +22,6 @@ pytestmark = pytest.mark.e2e
 
 SCRIPT = Path(__file__).parents[1] / "support/github_parser.mjs"
 ALL_RUN = {"start": "success", "work": "success", "write": "success"}
-NONE_RUNS = dict.fromkeys(ALL_RUN, "skipped")
 
 
 def ask_github(*requests):
@@ -75,8 +74,8 @@ def evaluated(plan, *events):
 
 
 def starts(plan, *events):
-    results = [answer["results"] for answer in evaluated(plan, *events)]
-    assert all(each in (ALL_RUN, NONE_RUNS) for each in results), results
+    results = [started(answer) for answer in evaluated(plan, *events)]
+    assert all(each in (ALL_RUN, {}) for each in results), results
     return [each == ALL_RUN for each in results]
 
 
@@ -95,7 +94,15 @@ def wanted_events(plan):
         "manual": event("workflow_dispatch"),
         "schedule": event("schedule"),
     }
+    if on.each:  # a schedule, or a dispatch with no ticket, then starts only the sweep
+        del events["schedule"]
+        events["manual"] = events["each"] = event("workflow_dispatch", changes={"inputs": {"ticket": "1"}})
     return {key: each for key, each in events.items() if getattr(on, key)}
+
+
+def started(answer):
+    """The results of the jobs that were not skipped."""
+    return {job: result for job, result in answer["results"].items() if result != "skipped"}
 
 
 def test_the_parser_accepts_every_workflow_and_not_a_broken_one():
@@ -126,6 +133,12 @@ def test_an_after_job_runs_only_when_the_write_job_says_so():
     results = [answer["results"] for answer in ask_github(*(request | each for each in variants))]
     assert [each["after-page"] for each in results] == ["skipped", "success", "success", "skipped"]
     assert {each["after-track"] for each in results} == {"skipped"}
+
+
+def test_a_schedule_or_a_dispatch_with_no_ticket_starts_only_the_sweep():
+    by_hand = event("workflow_dispatch", changes={"inputs": {"ticket": ""}})
+    answers = evaluated(from_gallery("stale"), event("schedule"), by_hand)
+    assert list(map(started, answers)) == [{"sweep": "success"}] * 2
 
 
 def test_other_labels_and_forks_start_nothing():

@@ -127,8 +127,18 @@ def _each(judge: Judge, prefix: str, names: str) -> dict[str, Judge]:
     return {f"{prefix}{name}": judge for name in names.split()}
 
 
+def _tickets(old: Any, new: Any) -> Direction:
+    """Compare two choices of tickets for a sweep. One that may reach any other ticket is looser."""
+    if not (old and new):
+        return _looser_if(bool(new))
+    has_other_label = old["label"] not in (None, new["label"])
+    return _looser_if(has_other_label or new["idle-days"] < old["idle-days"] or new["max"] > old["max"])
+
+
 def _trigger_judge(trigger: Trigger) -> Judge:
     """Return the comparison for a trigger's value, which depends on the kind of value that it takes."""
+    if trigger.takes == "tickets":
+        return _tickets
     if trigger.takes == "paths":
         return lambda old, new: _write(old or "none", new or "none")
     return _grants if trigger.takes in ("schedules", "workflows", "tags") else _unless_removed

@@ -86,7 +86,9 @@ def _capability_sections(on: Triggers, reach: dict[str, Any]) -> dict[str, list[
     limits = {k: f"{v:,.2f}" if k.endswith("usd") else format_setting(v) for k, v in spends["limits"].items()}
     return {
         "Starts when": [
-            trigger.starts_when.format(each) for trigger, values in enabled_triggers(on) for each in values
+            trigger.starts_when.format(trigger.describe(each))
+            for trigger, values in enabled_triggers(on)
+            for each in values
         ]
         + [_listing("only for", on.authors), _listing("with the inputs", on.inputs)],
         "Reads": [

@@ -124,7 +124,12 @@ def _after_values(plan: Plan) -> dict[str, str]:
 
 def _plan_rows(plan: Plan) -> Iterator[_Row]:
     on = enabled_triggers(plan.on)
-    triggers = [f"{trigger.key} {each}" for trigger, values in on for each in values if each is not True]
+    triggers = [
+        f"{trigger.key} {trigger.describe(each)}"
+        for trigger, values in on
+        for each in values
+        if each is not True
+    ]
     triggers += [trigger.key for trigger, values in on if values == (True,)]
     defaults = msgspec.to_builtins(Proposals())
     values = {

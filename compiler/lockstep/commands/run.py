@@ -1,15 +1,23 @@
 """`lockstep run`."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import click
 
 from lockstep.build import plan_for
 from lockstep.commands.common.output import input_option, json_option
-from lockstep.commands.common.running import finish, no_sandbox_option, show_note, show_progress
+from lockstep.commands.common.running import (
+    finish,
+    finish_several,
+    no_sandbox_option,
+    show_note,
+    show_progress,
+)
 from lockstep.commands.completion import strategy_names
 from lockstep.local.run import RunOptions, Transcript, local_job, read_ticket, run_job
+from lockstep.local.sweep import sweep
 from lockstep.scripted import case_recorder
 from lockstep_runtime.errors import BadInput
 from lockstep_runtime.git.repository import Git
@@ -65,6 +73,7 @@ def command(
     """Run the strategy NAME on this machine, on HEAD, and print its record.
 
     A proposal becomes a local branch. Your working tree and your environment are left as they are.
+    A strategy with `each` that is given no ticket runs on each matching ticket, and --json prints a list.
     """
     if ticket_file and number:
         raise click.UsageError("give --ticket-file or --ticket, not both")
@@ -77,6 +86,9 @@ def command(
             "a case holds one model's turns, so --record takes no --interactive or `candidates`"
         )
     ticket = read_ticket(ticket_file) if ticket_file else number
+    is_sweep = plan.on.each is not None and ticket is None and not comment
+    if is_sweep and (interactive or case_file):
+        raise click.UsageError(f"{name} has `each`, so --interactive and --record need --ticket N")
     if (
         ticket is None
         and not comment
@@ -89,6 +101,10 @@ def command(
         raise click.UsageError(f"{'; '.join(problems)}. Give each as --input NAME=VALUE")
     log = decode_text(ci_log.read_bytes()) if ci_log else None
     options = RunOptions(ticket, publish, comment=comment, ci_log=log, tag=tag, since=since, inputs=inputs)
+    if is_sweep:
+        run = partial(run_job, show=show_progress, no_sandbox=no_sandbox)
+        finish_several(sweep(git, plan, options, run, show_note), as_json)
+        return
     job = local_job(git, plan, options, show_note)
     if interactive:
         # prompt-toolkit takes a noticeable time to import, and only this mode needs it.

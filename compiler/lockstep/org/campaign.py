@@ -100,6 +100,8 @@ class Campaign:
         problems = input_problems(plan, self.inputs)
         if not plan.on.manual:
             problems.append(f"{self.strategy} has no `manual` trigger")
+        elif plan.on.each:
+            problems.append(f"{self.strategy} has `each`, and a campaign follows one run in each repository")
         elif not any(
             b" campaign: " in text for path, text in side.workflows.items() if path.endswith(plan.workflow)
         ):

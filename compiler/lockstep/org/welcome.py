@@ -39,7 +39,7 @@ def welcome(resolution: Resolution) -> str:
 
 def _strategy(plan: Plan, description: str) -> str:
     starts = [
-        each.starts_when.format(sanitize.code(str(v)))
+        each.starts_when.format(sanitize.code(each.describe(v)))
         for each, values in enabled_triggers(plan.on)
         for v in values
     ]

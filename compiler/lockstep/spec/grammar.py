@@ -73,6 +73,14 @@ _LIMITS = Table(
         for key, limit in LIMITS.items()
     }
 )
+_TICKETS: Keys = {
+    "label": (w.LABEL, "Only issues with this label get a run."),
+    "idle-days": (
+        Number(whole=True, zero=True),
+        "Only issues with no activity for this many days get a run.",
+    ),
+    "max": (Number(whole=True, most=100), "One sweep starts this many runs at most."),
+}
 _TRIGGER_VALUES: dict[str, shapes.Shape] = {
     "flag": Flag(),
     "label": Either(_is_false, Flag(), w.TRIGGER_LABEL),
@@ -81,6 +89,7 @@ _TRIGGER_VALUES: dict[str, shapes.Shape] = {
     "workflows": Either(_is_false, Flag(), Many(w.WORKFLOW, empty=False)),
     "paths": Either(_is_flag, Flag(), Many(w.GLOB, empty=False)),
     "tags": Either(_is_flag, Flag(), Many(w.TAG, empty=False)),
+    "tickets": Either(_is_flag, Flag(), Table(_TICKETS)),
 }
 _INPUT: Keys = {
     "description": (w.PLAIN_LINE, "What to give."),
@@ -401,7 +410,7 @@ ENTRY = Table(
     misplaced=_AT_THE_TOP
     | {"network": "indent it under `sandbox:`"}
     | dict.fromkeys(["forge", "policy"], "put it at the top of lockstep.yml")
-    | dict.fromkeys(["authors", "inputs"], "indent it under `on:`")
+    | dict.fromkeys(["authors", "inputs", "each"], "indent it under `on:`")
     | dict.fromkeys(["prompt", "write", "until", "tools"], "put it in a stage under `stages`"),
 )
 _DEFAULTS = Table(

@@ -7,7 +7,7 @@ from lockstep_runtime.outputs import OUTPUTS, comment
 from lockstep_runtime.outputs.interfaces import Entry
 from lockstep_runtime.outputs.output import Output
 from lockstep_runtime.plan import Triggers
-from lockstep_runtime.triggers import enabled_triggers, open_to_strangers
+from lockstep_runtime.triggers import enabled_triggers, multiplied, open_to_strangers
 
 STRANGERS = "anyone can open an issue or a pull request, so a strategy that starts on one"
 USE_A_LABEL = "remove it, or start the strategy with `on: {label: NAME}` alone"
@@ -76,6 +76,7 @@ def _check_ticket_outputs(request: Request, on: Triggers, nodes: dict[Output, No
         return
     triggers = [trigger.key for trigger, _ in enabled_triggers(on)]
     ticketless = [trigger.key for trigger, _ in enabled_triggers(on) if trigger.never_has_ticket]
+    ticketless = [key for key in ticketless if key not in multiplied(on)]
     has_other_output = any(other.stands_alone for other in nodes)
     name = output.name
     node = nodes[output]

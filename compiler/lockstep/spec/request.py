@@ -152,7 +152,7 @@ def _overridden(key: str, old: Node, new: Node) -> Node:
         only_refines = bool(new.value) and new.value.keys() <= set(Triggers.REFINING)
         # A user who sets a label expects it to gate the strategy, so ungated triggers are not inherited
         # unless the new table only refines them.
-        ungated = {trigger.key for trigger in TRIGGERS if not trigger.is_gated}
+        ungated = {trigger.key for trigger in TRIGGERS if not (trigger.is_gated or trigger.multiplies)}
         kept = {name: node for name, node in old.value.items() if only_refines or name not in ungated}
         return new.holding(kept | new.value)
     return new

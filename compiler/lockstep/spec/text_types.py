@@ -255,7 +255,7 @@ def _workflow_name(text: str) -> str:
 
 
 def _input_name(text: str) -> str:
-    if text in ("ticket", "campaign"):
+    if text in ("ticket", "campaign", "lockstep-request"):
         raise Fault(
             f"every manual run has the input `{text}` already",
             "remove it, or choose another name",

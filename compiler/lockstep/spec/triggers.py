@@ -25,15 +25,26 @@ def triggers_of(request: Request, forge: ForgeProfile) -> Triggers:
     inputs = table.get("inputs") or {}
     inputs = inputs if isinstance(inputs, dict) else dict.fromkeys(inputs, "")
     table["inputs"] = {k: v if isinstance(v, dict) else {"description": v} for k, v in inputs.items()}
-    on = msgspec.convert({name: value for name, value in table.items() if value}, Triggers)
+    values = {name: value for name, value in table.items() if value}
+    for trigger in TRIGGERS:
+        if trigger.takes == "tickets" and table.get(trigger.key) in (True, {}):
+            values[trigger.key] = {}  # every key has its default
+    on = msgspec.convert(values, Triggers)
     places = node.value if node and isinstance(node.value, dict) else {}
     if not enabled_triggers(on):
-        *others, last = (trigger.key for trigger in TRIGGERS)
+        *others, last = (trigger.key for trigger in TRIGGERS if not trigger.multiplies)
         fix = f"add `on:` with a {listed(others)} or `{last}`"
         request.log.missing(request.place(node), f"nothing starts `{request.name}`", fix, code="no-trigger")
     for trigger, _ in enabled_triggers(on):
         place = places.get(trigger.key, node)
         request.check_allowed("allow-triggers", "trigger", place, trigger.key)
+        if trigger.multiplies and not values.keys() & set(trigger.multiplies):
+            request.log.missing(
+                request.place(place),
+                f"`{trigger.key}` chooses tickets, but nothing says when",
+                f"add {' or '.join(map(quoted, trigger.multiplies))} under `on`",
+                code="each-needs-trigger",
+            )
         if trigger.event in forge.workflow.missing_events:
             request.error(
                 place,

@@ -7,7 +7,7 @@ from lockstep_runtime import outputs
 from lockstep_runtime.forge.registry import FORGES
 from lockstep_runtime.formats import Frozen
 from lockstep_runtime.plan import AfterJob, Identity, Plan
-from lockstep_runtime.triggers import enabled_triggers, listeners
+from lockstep_runtime.triggers import dispatchers, enabled_triggers, listeners
 
 # The scopes that each item of context needs, in addition to the scopes for reading the run's ticket.
 _CONTEXT_SCOPES = {
@@ -76,6 +76,8 @@ def grants(plan: Plan) -> dict[str, dict[str, Permission]]:
     for trigger, _ in enabled_triggers(plan.on):
         for needed in trigger.writes(plan):
             granted[needed.job][needed.scope] = Permission("write", needed.why)
+    for dispatcher in dispatchers(plan):
+        granted[dispatcher.job] = {scope: Permission(*need) for scope, need in dispatcher.permissions.items()}
     return granted | {job.job_id: _after_permissions(job) for job in after_jobs(plan)}
 
 

@@ -20,7 +20,12 @@ def events(plan: Plan) -> list[Listener]:
         earlier = joined.get(listener.event, Listener(listener.event))
         keys = listener.filters | earlier.filters
         filters = {key: [*listener.filters.get(key, ()), *earlier.filters.get(key, ())] for key in keys}
-        joined[listener.event] = replace(listener, filters=filters, why=listener.why or earlier.why)
+        joined[listener.event] = replace(
+            listener,
+            filters=filters,
+            inputs=earlier.inputs | listener.inputs,
+            why=listener.why or earlier.why,
+        )
     return [joined[event] for event in sorted(joined)]
 
 

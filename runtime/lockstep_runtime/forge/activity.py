@@ -8,6 +8,7 @@ from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Any
 
 from lockstep_runtime.forge.interface import Comment, Forge, Pull, Ticket
+from lockstep_runtime.forge.labels import has_label, normalize_label
 from lockstep_runtime.forge.payloads import comment_from, pull_from, ticket_from
 
 if TYPE_CHECKING:
@@ -69,6 +70,21 @@ def latest_issues(forge: RestForge, most: int) -> list[Ticket]:
     tickets = map(ticket_from, islice(forge.api.pages(f"{forge.path}/issues", query), most))
     issues = (ticket for ticket in tickets if not ticket.is_pull)
     return sorted(issues, key=lambda issue: issue.number or 0, reverse=True)
+
+
+def open_issues(forge: RestForge, label: str | None) -> list[Ticket]:
+    """Return the open issues that have `label`, or all of them, oldest first and without pull requests."""
+    query = {"state": "open", **forge.profile.api.only_issues}
+    if label:
+        # Gitea compares the name's letter case, and lists every issue if it knows no such label.
+        names = {each.name for each in forge.labels() if normalize_label(each.name) == normalize_label(label)}
+        if not names:
+            return []
+        if len(names) == 1 and "," not in label:  # a comma separates the names in this filter
+            query["labels"] = names.pop()
+    tickets = map(ticket_from, forge.api.pages(f"{forge.path}/issues", query))
+    issues = (each for each in tickets if not each.is_pull and (not label or has_label(each.labels, label)))
+    return sorted(issues, key=lambda issue: (issue.created.timestamp() if issue.created else 0, issue.number))
 
 
 def open_alerts(forge: RestForge, most: int) -> list[dict[str, Any]]:

@@ -59,6 +59,7 @@ class Ticket(Frozen, frozen=True):
     created: datetime | None = None
     updated: datetime | None = None
     by_bot: bool = False
+    comment_count: int = 0
 
 
 class LabelEvent(Frozen, frozen=True):

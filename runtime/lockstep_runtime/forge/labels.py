@@ -12,6 +12,10 @@ def normalize_label(name: str) -> str:
     return name.strip().casefold()
 
 
+def has_label(names: Iterable[str], label: str) -> bool:
+    return normalize_label(label) in map(normalize_label, names)
+
+
 def attempt_label(attempt: int) -> str:
     return f"ai-attempt-{attempt}"
 

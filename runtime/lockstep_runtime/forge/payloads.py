@@ -82,6 +82,7 @@ class _Issue(Post, frozen=True, kw_only=True):
     html_url: str | None = None
     pull_request: object = None
     head: object = None
+    comments: int = 0
     created_at: datetime | None = None
     updated_at: datetime | None = None
 
@@ -153,6 +154,7 @@ def ticket_from(json: object) -> Ticket:
         created=issue.created_at,
         updated=issue.updated_at,
         by_bot=issue.by_bot,
+        comment_count=issue.comments,
     )
 
 

@@ -48,6 +48,7 @@ class Event(Frozen, frozen=True):
     failure: Failure | None = None
     inputs: dict[str, str] = msgspec.field(default_factory=dict)
     campaign: str | None = None  # the campaign's name, if `org run` started the run
+    request: str = ""  # in a run that lockstep dispatched, what it was dispatched for
     ref: str = ""  # the ref that was pushed
     tag: str | None = None
     since: str | None = None  # where the branch was before a push; on a laptop, `--since`

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from lockstep_runtime.forge.interface import Comment, Forge, Ticket
 from lockstep_runtime.forge.labels import is_control_label, normalize_label
 from lockstep_runtime.formats import digest, encode
-from lockstep_runtime.job.context import Job
 from lockstep_runtime.plan import Plan
 
 
@@ -28,14 +27,19 @@ def text_digest(plan: Plan, ticket: Ticket) -> str:
     return digest(encode([ticket.title, ticket.body, sorted(labels - own)]))
 
 
-def state_of(job: Job, ticket: Ticket) -> str:
+def state_of(plan: Plan, forge: Forge, ticket: Ticket) -> str:
     """Return a hash that changes when someone edits, labels or comments on the ticket, or pushes to it."""
     assert ticket.number
-    forge = job.forge
     comments = others_comments(forge, forge.comments(ticket.number))
     head = None
     if ticket.is_pull:
         comments += [each for each in forge.review_comments(ticket.number) if not each.by_bot]
         head = forge.pull(ticket.number).head
     said = [(comment.author, comment.body) for comment in comments]
-    return digest(encode([text_digest(job.plan, ticket), said, head]))
+    return digest(encode([text_digest(plan, ticket), said, head]))
+
+
+def outline_of(plan: Plan, ticket: Ticket) -> str:
+    """Return a hash of what a list of tickets shows. While it stays the same, so does `state_of`."""
+    updated = ticket.updated.timestamp() if ticket.updated else None
+    return digest(encode([text_digest(plan, ticket), updated, ticket.comment_count]))

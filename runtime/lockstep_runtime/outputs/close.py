@@ -72,7 +72,10 @@ def has_changed(job: Job, subject: Subject, number: int) -> bool:
     """Whether the ticket now holds anything that the model cannot have seen."""
     ticket = job.forge.ticket(number)
     reservation = job.ledger.reservation(job.run)
-    if reservation and reservation.ticket_state not in (None, ticket_state.state_of(job, ticket)):
+    if reservation and reservation.ticket_state not in (
+        None,
+        ticket_state.state_of(job.plan, job.forge, ticket),
+    ):
         return True
     # The model sees the ticket as it was approved, which may be long before the run got a runner.
     seen = subject.ticket

@@ -9,6 +9,7 @@ from lockstep_runtime.plan import Plan, Triggers
 from lockstep_runtime.triggers import (
     ci_failed,
     command,
+    each,
     issue,
     label,
     local_run,
@@ -18,11 +19,12 @@ from lockstep_runtime.triggers import (
     schedule,
     tag,
 )
-from lockstep_runtime.triggers.trigger import Listener, Trigger
+from lockstep_runtime.triggers.trigger import Dispatcher, Listener, Trigger
 
 # The triggers that a spec can name. If two read the same event, the more specific trigger comes first.
 TRIGGERS: tuple[Trigger, ...] = tuple(
-    each.TRIGGER for each in (label, pull_request, issue, schedule, manual, command, ci_failed, tag, push)
+    module.TRIGGER
+    for module in (label, pull_request, issue, schedule, manual, command, ci_failed, tag, push, each)
 )
 BY_KIND = {trigger.kind: trigger for trigger in (*TRIGGERS, local_run.TRIGGER)}
 
@@ -44,3 +46,13 @@ def open_to_strangers(on: Triggers) -> bool:
 def listeners(plan: Plan) -> list[Listener]:
     """Return every event subscription that the plan's workflow needs."""
     return [listener for trigger, _ in enabled_triggers(plan.on) for listener in trigger.listeners(plan)]
+
+
+def dispatchers(plan: Plan) -> list[Dispatcher]:
+    """Return the jobs with which the plan's workflow starts runs of its own."""
+    return [trigger.dispatcher for trigger, _ in enabled_triggers(plan.on) if trigger.dispatcher]
+
+
+def multiplied(on: Triggers) -> set[str]:
+    """Return the keys of the triggers that start one run for each ticket, and so no run without a ticket."""
+    return {key for trigger, _ in enabled_triggers(on) for key in trigger.multiplies}

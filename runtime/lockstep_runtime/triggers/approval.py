@@ -53,6 +53,7 @@ class Approval(Frozen, frozen=True, kw_only=True):
     parked: "Parked | None" = None
     answer: str | None = None
     key: str | None = None  # the write job claims this in the ledger, so an approval gives one run
+    is_exclusive: bool = False  # the run may not start while another of its strategy works on the ticket
     label_event: int | None = None  # the run stops if this labelling is undone
 
     @property

@@ -22,12 +22,30 @@ DISPATCH = Listener(
     ticket="inputs.ticket",
     own_queue="github.event_name == 'workflow_dispatch' && github.run_id || ''",
 )
+# The input with which one of lockstep's jobs says why it starts a run. The run verifies what it says.
+REQUEST = "lockstep-request"
+REQUESTED = replace(DISPATCH, inputs=DISPATCH.inputs | {REQUEST: Input("Leave empty; lockstep sets it", "")})
 
 
 def _read(delivery: Delivery) -> Event | None:
+    return read_dispatch(delivery, "")
+
+
+def request_run(job: Job, ticket: int, kind: str, request: str) -> None:
+    """Start a run on the default branch, for the trigger that reads dispatches of this `kind`."""
+    inputs = job.event.inputs | {"ticket": str(ticket), REQUEST: f"{kind}:{request}"}
+    job.forge.dispatch(job.plan.workflow, job.event.default_branch, inputs)
+
+
+def read_dispatch(delivery: Delivery, kind: str) -> Event | None:
+    """Read a dispatch that `request_run` sent with this `kind`. A person's dispatch has the empty kind."""
     if delivery.name != DISPATCH.event:
         return None
-    event = replace(delivery.event, kind="dispatch")
+    inputs = {k: str(v or "").strip() for k, v in (delivery.get("inputs", dict[str, Any]) or {}).items()}
+    sent_kind, _, request = inputs.pop(REQUEST, "").partition(":")
+    if sent_kind != kind:
+        return None
+    event = replace(delivery.event, kind=kind or "dispatch", request=request)
     forge = delivery.forge
     if delivery.ref.removeprefix("refs/heads/") != event.default_branch:
         # A proposal made there would carry that branch's own commits into the default branch.
@@ -35,7 +53,6 @@ def _read(delivery: Delivery) -> Event | None:
             f"this run was started on {delivery.ref}; start it on {event.default_branch}",
             code="wrong-dispatch-branch",
         )
-    inputs = {k: str(v or "").strip() for k, v in (delivery.get("inputs", dict[str, Any]) or {}).items()}
     ticket_input = inputs.pop("ticket", "")
     campaign = inputs.pop("campaign", "")
     event = replace(event, inputs=inputs, campaign=campaign[:100] or None)

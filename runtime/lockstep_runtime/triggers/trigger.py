@@ -13,6 +13,7 @@ from lockstep_runtime.plan import Input, Plan
 if TYPE_CHECKING:
     from lockstep_runtime.forge.interface import Forge
     from lockstep_runtime.job.context import Event, Job
+    from lockstep_runtime.record import Record
     from lockstep_runtime.triggers.approval import Approval, Objection
 
 # A proposed approval and the reasons to refuse it. The run may start only if there are none.
@@ -62,21 +63,39 @@ class WritePermission(Frozen, frozen=True):
     why: str
 
 
+class Dispatcher(Frozen, frozen=True, kw_only=True):
+    """A job that answers an event by starting other runs of its own workflow, on the default branch.
+
+    It runs no model and leaves no record. The trigger's listeners must keep `start` from the same events.
+    """
+
+    job: str  # its name in the workflow
+    about: str  # what it does, for the workflow's comment
+    when: Callable[[Plan], str]  # the job's condition
+    permissions: dict[str, tuple[Literal["read", "write"], str]]  # the level and the reason, by scope
+    on_pull: bool = False  # it runs on a pull request's commit, so it gets no secret and none of that code
+    run: Callable[[Job], str]  # returns a sentence for the job's log
+
+
 class Trigger(Frozen, frozen=True, kw_only=True):
     """One way to start a run, with everything that the compiler and the jobs need to know about it."""
 
     # How a spec writes it.
     key: str  # its key under `on`, in a spec and in a plan
-    takes: Literal["flag", "label", "schedules", "command", "workflows", "paths", "tags"] = "flag"
+    takes: Literal["flag", "label", "schedules", "command", "workflows", "paths", "tags", "tickets"] = "flag"
     when_true: tuple[str, ...] = ()  # the values that `true` stands for, if it takes a list and may be bare
     about: str  # its description in the schema
     starts_when: str  # for `inspect`; {} is its value
+    describe: Callable[[Any], str] = str  # puts one of its values into words
+    # It needs one of these triggers, and turns that trigger's run into one run for each of several tickets.
+    multiplies: tuple[str, ...] = ()
 
     # Who fires it, and what its runs are about.
     # Only a writer or the repository itself can start a run. Otherwise strangers can, and so no code runs.
     is_gated: bool = False
     by_writer: bool = False  # a writer fires it, so it can answer a parked run and allow more attempts
     revises: bool = False  # on one of lockstep's own proposals, it asks for a revision
+    posts_failures: bool = True  # a run that is refused or breaks off says so on its ticket
     needs_ticket: bool = True
     never_has_ticket: bool = False  # so an output that is written on the run's ticket would be lost
     meets_branches: bool = False  # a run may be about another branch, which it could push to
@@ -90,11 +109,14 @@ class Trigger(Frozen, frozen=True, kw_only=True):
     alternative: str = "use another trigger"  # what to do on a forge that lacks that event
     writes: Callable[[Plan], Iterable[WritePermission]] = lambda plan: ()
     listeners: Callable[[Plan], Iterable[Listener]]  # called only for a plan that has this trigger
+    dispatcher: Dispatcher | None = None
 
     # How the jobs read its event and decide whether the run may start.
     kind: str  # the `Event.kind` of this trigger's events
     read: Callable[[Delivery], Event | None]  # returns None for another trigger's event
     authorize: Callable[[Job], Authorization]
+    # The write job calls this once the run has its record, and again if the job is run again.
+    after_record: Callable[[Job, Record], None] = lambda job, record: None
     how_to_renew: str = "start it again"  # how a person gives a new approval
     way: str  # the prefix of the approver's name in a record
     credit: str  # how a footer credits the approver; {} is the approver's name

@@ -13,6 +13,7 @@ from lockstep_runtime.ledger import notes, parked_runs
 from lockstep_runtime.ledger.store import LedgerDeclined, change_path, draft_path, provisional_record_path
 from lockstep_runtime.record import DECIDED, Finding, Record, Tokens
 from lockstep_runtime.text.limits import NAME, SENTENCE, SUMMARY
+from lockstep_runtime.triggers import due_tickets
 from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.triggers.gate import is_trusted
 from lockstep_runtime.triggers.instructions import instructions_for
@@ -157,7 +158,7 @@ def _kept(job: Job, verdict: Verdict, record: Record) -> dict[str, bytes]:
     """Return the files to store in the ledger beside the record: the patch, notes and parked state."""
     handoff = verdict.admitted
     approval = verdict.approval
-    files = {}
+    files = due_tickets.visit_files(job, record)
     if verdict.kept and record.kept_change:
         files[change_path(job.run)] = verdict.kept.patch
     if handoff and record.status not in ("halted", "blocked"):

@@ -1,6 +1,7 @@
 """Options and printing shared by the commands that run a strategy on this machine."""
 
 import sys
+from collections.abc import Iterable
 
 import click
 
@@ -31,9 +32,26 @@ def finish(job: Job, record: Record, as_json: bool) -> None:
         say_json(record)
     else:
         say(f"\n{explain(record)}")
+    _show_unsent(job, record)
+    sys.exit(0 if record.status in EXIT_ZERO else 1)
+
+
+def finish_several(runs: Iterable[tuple[Job, Record]], as_json: bool) -> None:
+    """Print each run as it ends, or all as one JSON list, and exit with 0 only if each run would."""
+    records = []
+    for job, record in runs:
+        records.append(record)
+        if not as_json:
+            say(f"\n{explain(record)}")
+        _show_unsent(job, record)
+    if as_json:
+        say_json(records)
+    sys.exit(0 if all(record.status in EXIT_ZERO for record in records) else 1)
+
+
+def _show_unsent(job: Job, record: Record) -> None:
     if isinstance(job.forge, LocalForge):
         for path in job.forge.files:
             show_note(f"not sent to the forge: {path}")
     for note in after_jobs.leave_for_later(job, record):
         show_note(note)
-    sys.exit(0 if record.status in EXIT_ZERO else 1)

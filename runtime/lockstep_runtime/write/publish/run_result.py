@@ -11,7 +11,7 @@ from lockstep_runtime.job.proposals import open_proposals
 from lockstep_runtime.outputs import push
 from lockstep_runtime.record import Finding, Record
 from lockstep_runtime.text.limits import SENTENCE, SUMMARY
-from lockstep_runtime.triggers import destination
+from lockstep_runtime.triggers import BY_KIND, destination
 from lockstep_runtime.write import markdown_parts, sanitize
 from lockstep_runtime.write.bounds import bounded_text
 from lockstep_runtime.write.publish import branch_notice
@@ -23,6 +23,8 @@ FAILING_OUTPUT = 4_000
 
 def publish(job: Job, verdict: Verdict, record: Record) -> Record:
     """Publish the run, and return `record` updated with the writes that succeeded and failed."""
+    if record.status not in PUBLISHED_STATUSES and not BY_KIND[job.event.kind].posts_failures:
+        return record
     if verdict.approval is None or verdict.lost_claim:
         return record if verdict.quiet else _post_refusal(job, record)
     publisher = Publisher(job, verdict.approval, record)
