@@ -3,6 +3,7 @@
 Each page has a test that sets up what the page assumes, follows the page, and checks what it promises.
 """
 
+import json
 import re
 import shlex
 import shutil
@@ -16,9 +17,10 @@ import pytest
 from lockstep.cli import main
 from lockstep.org.clone import BRANCH as SYNC_BRANCH
 from lockstep.scripted import ScriptedModel
-from support import act, bug, parts, proxies, services, shop
+from support import act, bug, parts, proxies, remote_mcp, services, shop
 from support.everyday import Team
 from support.gitea_runner import Runner
+from support.http_server import Reply, Server
 from support.manual_reader import ROOT, Reader, blocks_in, prose_in
 from support.orgs import budget_in
 from support.repos import commit, git, lockstep, make_repo
@@ -114,6 +116,7 @@ def reader_of(repo, folder, env=None, replace=None, **options):
     values = {"YOUR_TOKEN": repo.tokens["maintainer"], **(replace or {})}
     if repo.kind == "github":
         values["lockstep init"] = "lockstep init --forge github"  # It cannot tell from the fake's address.
+        values["--org acme"] = f"--org acme --forge github --url {repo.web_url}"
     return Reader(folder, env, values, **options)
 
 
@@ -253,14 +256,31 @@ def test_a_custom_job(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_job_that_uses_other_systems(tmp_path):
+    closing = {"summary": "It is an outage.", "severity": "high", "reason": "See OPS-7."}
+    turns = [bug.call("tracker__search", query="checkout"), {"text": json.dumps(closing)}]
+    with ScriptedModel(turns) as model, remote_mcp.Tracker() as tracker, Server(lambda _: Reply()) as chat:
+        values = {
+            "YOUR_KEY": act.KEY,
+            "https://tracker.example.com/mcp": tracker.url,
+            "YOUR_TRACKER_TOKEN": tracker.token,
+            "YOUR_WEBHOOK": chat.url,
+        }
+        posts_after_run = []
+        steps = {"lockstep after": lambda: posts_after_run.extend(chat.calls)}
+        reader = Reader(make_repo(tmp_path / "app", {}), {"ANTHROPIC_BASE_URL": model.url}, values, steps)
+        reader.follow("docs/guides/outside-systems.md")
+
+    assert remote_mcp.FOUND in str(model.requests[-1]) and tracker.token not in str(model.requests)
+    assert posts_after_run == []
+    assert [call.json["text"].partition(":")[0] for call in chat.calls] == ["Urgent issue"]
+
+
+@pytest.mark.slow
 def test_rolling_out_a_policy(github_site, clone_of):
     standards = github_site.repo("standards")
     repo = github_site.repo("shop", PYTHON_APP | {".github/workflows/ci.yml": PYTHON_CI})
-    site = {
-        "https://github.com": github_site.web_url,
-        "@main": "@trunk",
-        "--org acme": f"--org acme --forge github --url {github_site.web_url}",
-    }
+    site = {"https://github.com": github_site.web_url, "@main": "@trunk"}
     pulls_after_dry_run = []
     steps = {"--max-prs": lambda: pulls_after_dry_run.extend(repo.pulls())}
     reader = reader_of(standards, clone_of(standards), replace=site, before=steps)
@@ -326,7 +346,9 @@ def test_a_proxy_and_a_closed_network(tmp_path, idle_model, monkeypatch):
     assert reader.failures == []
     assert {f"http://{host}:{port}" for host, port in proxy.reached} == {idle_model.url}
     assert lockstep(folder, "compile").exit_code == 0
-    assert "secrets.GATEWAY_KEY" in read(folder / ".github/workflows/lockstep-fix.yml")
+    workflow = read(folder / ".github/workflows/lockstep-fix.yml")
+    assert "secrets.GATEWAY_KEY" in workflow
+    assert set(re.findall(r"uses: ([\w-]+)/", workflow)) == {"mirrors"}
 
 
 @pytest.mark.slow
@@ -356,6 +378,20 @@ def test_upgrading_from_an_earlier_release(tmp_path):
     assert "looser" in reader.output_of("lockstep diff")
     git(tmp_path, "clone", "--branch=upgrade-lockstep", origin, "upgraded")
     assert lockstep(tmp_path / "upgraded", "compile", "--check").exit_code == 0
+
+
+@pytest.mark.slow
+def test_removing_lockstep(github_site, clone_of):
+    repo, other = github_site.repo("shop"), github_site.repo("other")
+    for each in (repo, other):
+        Team(each, "fix:")
+    reader = reader_of(repo, clone_of(repo)).follow("docs/guides/remove.md")
+
+    left = git(reader.folder, "ls-tree", "-r", "--name-only", "origin/remove-lockstep").split()
+    assert set(left) == {"README.md", *shop.FILES}
+    assert "ANTHROPIC_API_KEY" in reader.output_of("lockstep remove")
+    assert [pull.title for pull in other.pulls()] == ["Remove lockstep"]
+    assert [reader.run(f"lockstep {command}")[0] for command in ("halt --clear", "history")] == [0, 0]
 
 
 @pytest.mark.slow
