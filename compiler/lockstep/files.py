@@ -174,6 +174,20 @@ class Memory:
         return within(self.contents, folder)
 
 
+@dataclass(frozen=True)
+class RepositoryOnlyFiles:
+    """A view of `files` that hides every path outside the repository, as on the forge."""
+
+    files: Files
+    root = None
+
+    def read(self, path: str) -> bytes | None:
+        return None if is_outside(path) else self.files.read(path)
+
+    def under(self, folder: str) -> list[str]:
+        return [] if is_outside(folder) else self.files.under(folder)
+
+
 def within(paths: Iterable[str], folder: str) -> list[str]:
     """Return the sorted paths that are inside `folder`."""
     return sorted(path for path in paths if folder == "." or path.startswith(f"{folder}/"))

@@ -51,6 +51,8 @@ def command(check: bool, strict: bool, allow_downgrade: bool, as_json: bool) -> 
             )
         wanted = build.files_of(resolution)
         edits = generated.drift(files, wanted) if check else generated.edits(files, wanted)
+        if check and edits and _copies_can_stay(files, edits, resolution):
+            edits = []
     if not check:
         generated.apply(files.root, edits)
     _warn_if_nested(files.root)
@@ -67,6 +69,13 @@ def command(check: bool, strict: bool, allow_downgrade: bool, as_json: bool) -> 
             say(f"Compiled {names}. Commit these files with the spec." if edits else f"Up to date: {names}.")
     if drifted:
         sys.exit(1)
+
+
+def _copies_can_stay(files: Folder, edits: Sequence[Edit], resolution: build.Resolution) -> bool:
+    # A check that finds no drift does not need this module, so it is not imported at start-up.
+    from lockstep.changes import policy_copies
+
+    return policy_copies.can_stay(files, edits, resolution)
 
 
 def _refuse_downgrade(files: Folder, check: bool) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
+from lockstep.changes import policy_copies
 from lockstep.diagnostics import listed
 from lockstep.doctor.findings import Diagnosis, LocalRepo, Status
 from lockstep.files import SPEC, Revision, with_lf
@@ -14,7 +15,9 @@ from lockstep_runtime.triggers.label_history import template_with
 
 def drift(checkout: LocalRepo) -> Iterator[Diagnosis]:
     """Check that the generated files match the spec."""
-    if paths := [edit.path for edit in generated.drift(checkout.files, checkout.generated)]:
+    edits = generated.drift(checkout.files, checkout.generated)
+    if edits and not policy_copies.can_stay(checkout.files, edits, checkout.resolution):
+        paths = [edit.path for edit in edits]
         yield Diagnosis(
             "problem",
             f"out of date with the spec: {join_names(paths)}",

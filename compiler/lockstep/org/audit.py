@@ -1,36 +1,29 @@
-"""Audit one repository against the organisation's policy, and work out the edits that would update it."""
+"""Audit one repository against the organisation's policy."""
 
-import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from typing import Literal
 
 from lockstep import build
 from lockstep.build import Resolution
-from lockstep.changes import snapshots
-from lockstep.changes.compare import Difference
-from lockstep.diagnostics import Fault, Log, SpecError, listed
-from lockstep.files import SPEC, Files, ReadOnce
+from lockstep.changes import policy_copies, snapshots
+from lockstep.changes.policy_copies import resolve_committed
+from lockstep.diagnostics import SpecError, listed
+from lockstep.files import SPEC, Files
 from lockstep.local import generated
-from lockstep.local.generated import Edit
 from lockstep.org import spec_edits
-from lockstep.org.shareable import check_shareable
-from lockstep.org.standard import OrgPolicy, Overlay, PinUpdater, RepositoryOnlyFiles, required_uses
-from lockstep.spec import deny_keys, grammar, strategy
-from lockstep.spec.remote import LOCK, offline
-from lockstep.spec.resolve import requests_of
+from lockstep.org.renewal import differ_only_in_ref, own_part, resolve_updated
+from lockstep.org.standard import OrgPolicy, Overlay, PinUpdater
+from lockstep.spec import deny_keys
+from lockstep.spec.policy import Layer
+from lockstep.spec.remote import LOCK
 from lockstep.spec.sources import (
     NAME_FILE,
-    SourceAddress,
-    SourceCheck,
-    Sources,
-    locate,
     stored_repository_name,
 )
 from lockstep.versions import CompiledByNewer, refuse_downgrade
 from lockstep.workflow import archive
-from lockstep_runtime.errors import BadInput, LockstepError
 
 EXPIRY_NOTICE_DAYS = 30
 
@@ -46,20 +39,6 @@ State = Literal[
     "absent",
     "unreadable",
 ]
-
-
-class Ungoverned(LockstepError):
-    """Raised when no layer of the spec is, or appears to be, the organisation's policy."""
-
-
-@dataclass(frozen=True)
-class Update:
-    """The edits that bring a repository up to date, and the differences that they make to its plans."""
-
-    edits: Sequence[Edit]
-    differences: Sequence[Difference]
-    policies: Sequence[str] = ()
-    first: Resolution | None = None  # Set only if these are the repository's first workflows.
 
 
 @dataclass(frozen=True)
@@ -86,10 +65,13 @@ def audit_repository(files: Files, name: str, standard: OrgPolicy, renewal: PinU
         refuse_downgrade(files)
     except CompiledByNewer as newer:
         return AuditResult("newer", f"{newer.cause}; upgrade lockstep to audit it")
-    committed = _resolve_committed(files, name) if files.read(SPEC) is not None else None
+    committed = resolve_committed(files, name) if files.read(SPEC) is not None else None
     state, detail = _state(files, name, committed, standard, renewal)
     if not isinstance(committed, Resolution):
         return AuditResult(state, detail)
+    if state == "current" and not standard.is_obeyed_by(committed.layers, name):
+        # The plans are the same, and today's text tells which values and exceptions are the organisation's.
+        committed = _under_todays_policy(files, name, committed, renewal) or committed
     texts = {layer.node.place.text for layer in standard.with_teams(name)}
     org_policy_files = {str(layer.address) for layer in committed.layers if layer.node.place.text in texts}
     overrides = [
@@ -131,7 +113,7 @@ def _state(
             f"{NAME_FILE} claims the name {claimed}, and with it that repository's team and exceptions",
         )
     try:
-        renewed: Resolution | SpecError = _resolve_updated(files, name, held, renewal)
+        renewed: Resolution | SpecError = resolve_updated(files, name, held, renewal)
     except SpecError as error:
         renewed = error
     if isinstance(held, SpecError):
@@ -151,130 +133,61 @@ def _state(
         return "drifted", f"not what its spec compiles to: {listed(drifted)}"
     if isinstance(renewed, SpecError):
         return "stale", f"it does not compile under today's policy: {reason(renewed)}"
-    if not standard.is_obeyed_by(held.layers, name) or _copies(held) != _copies(renewed):
-        return "stale", f"its copy of {standard.name} is not the organisation's"
-    return "current", ""
-
-
-def update_for(
-    files: Files, name: str, renewal: PinUpdater, reference: str | None, draft: str | None, adopt: bool
-) -> Update:
-    """Return the edits that bring a repository up to date.
-
-    `reference` is how this repository's spec could name the organisation's policy, and `adopt` allows adding
-    the policy to a spec that does not name it. `draft` is a spec for a repository that has no spec.
-    """
-    standard = renewal.standard
-    files = ReadOnce(files, shared=archive.content())
-    wanted = Overlay(files, {SPEC: draft.encode()} if draft else {})
-    committed = _resolve_committed(wanted, name) if standard else None
-    wanted, resolution = _with_required_entries(wanted, name, committed, renewal)
-    renamed = []
-    if standard and not standard.is_obeyed_by(resolution.layers, name):
-        claims = standard.claims(resolution.layers)
-        if not claims and not adopt:
-            raise Ungoverned(
-                f"its spec does not name the policy {standard.name}; --init adds it",
-                code="policy-not-adopted",
-            )
-        # A path on this machine never takes the place of a pin.
-        if reference is None or (not standard.address.url and any(claim.url for claim in claims)):
-            cause = f"{listed(claims)} is not the organisation's policy"
-            raise Fault(cause, "give --policy as URL//path@ref, which a spec can name", code="wrong-policy")
-        wanted = Overlay(files, {SPEC: spec_edits.with_policy(wanted.read(SPEC) or b"", reference, claims)})
-        wanted, resolution = _with_required_entries(wanted, name, committed, renewal)
-        if not standard.is_obeyed_by(resolution.layers, name):
-            raise BadInput(
-                f"{reference} does not give this repository the organisation's policy", code="wrong-policy"
-            )
-        renamed = [Difference(None, "policy", "changed", ", ".join(map(str, claims)) or None, reference)]
-    edits = generated.edits(files, build.files_of(resolution))
-    edits += [Edit(path, files.read(path), content) for path, content in wanted.contents.items()]
-    # If a source has a new commit but the files read from it are the same, a review is not worth the time.
-    if (
-        [edit.path for edit in edits] == [LOCK]
-        and edits[0].old
-        and edits[0].new
-        and _compiles_without_drift(files, name)
-    ):
-        edits = []
-    before = snapshots.committed(files) if edits else snapshots.RepoSnapshot()
-    found = snapshots.differences(before, snapshots.compiled(resolution.plans)) if edits else []
-    return Update(
-        edits,
-        [*found, *renamed],
-        [layer.name for layer in resolution.layers],
-        None if before.plans or before.unreadable else resolution,
+    if standard.is_obeyed_by(held.layers, name) and _copies(held) == _copies(renewed):
+        return "current", ""
+    today = (
+        renewed
+        if standard.is_obeyed_by(renewed.layers, name)
+        else _under_todays_policy(files, name, held, renewal)
     )
+    has_same_plans = today and (today.plans, today.forge) == (held.plans, held.forge)
+    if today and has_same_plans and not policy_copies.new_restrictions(held.layers, today.layers):
+        return "current", ""
+    return "stale", _what_is_stale(held, renewed, standard, name)
 
 
-def _with_required_entries(
-    spec: Overlay, name: str, held: Resolution | SpecError | None, renewal: PinUpdater
-) -> tuple[Overlay, Resolution]:
-    """Add an entry for each required strategy that is missing. Return the files and their resolution."""
+def _under_todays_policy(files: Files, name: str, held: Resolution, renewal: PinUpdater) -> Resolution | None:
+    """Resolve the spec under today's policy, even if it names an older tag. Return None if that fails."""
+    standard = renewal.standard
+    assert standard
+    claims = standard.claims(held.layers)
+    if standard.address.url and differ_only_in_ref(claims, standard):
+        spec = spec_edits.with_policy(files.read(SPEC) or b"", str(standard.address), claims)
+        files = Overlay(files, {SPEC: spec})
     try:
-        return spec, _resolve_updated(spec, name, held, renewal)
+        today = resolve_updated(files, name, held, renewal)
     except SpecError:
-        files, update = _with_current_policy(spec, held, renewal)
-        sources = Sources(files, renewal.fetch, Log(), update, name, _screen(renewal))
-        layers = build.layers_of(files, sources)
-        used = {request.name: request.source for request in requests_of(layers, sources)}
-        missing = [
-            use
-            for source, use in required_uses(layers).items()
-            if not any(strategy.satisfies(each, source) for each in used.values())
-        ]
-        if not missing or sources.log.incomplete:
-            raise
-    spec = Overlay(spec.files, {SPEC: spec_edits.with_entries(spec.read(SPEC) or b"", missing, used)})
-    return spec, _resolve_updated(spec, name, held, renewal)
+        return None
+    return today if standard.is_obeyed_by(today.layers, name) else None
 
 
-def _resolve_committed(files: Files, name: str) -> Resolution | SpecError:
-    """Resolve the spec as the repository's CI does, from its committed copies.
+def _up_to_date_layers(held: Sequence[Layer], standard: OrgPolicy, name: str) -> dict[str, Layer]:
+    """Map the name of each of the organisation's layers to the repository's copy, if that says the same.
 
-    Return the error on failure.
+    A copy may differ in what concerns only other repositories.
     """
-    try:
-        return build.resolve(RepositoryOnlyFiles(files), fetch=offline, name=name)
-    except SpecError as error:
-        return error
+    copies = {layer.name: layer for layer in held[1:-1]}
+    return {
+        layer.name: copies[layer.name]
+        for layer in standard.with_teams(name)
+        if layer.name in copies and own_part(copies[layer.name]) == own_part(layer)
+    }
 
 
-def _compiles_without_drift(files: Files, name: str) -> bool:
-    """Return whether the repository compiles from its own files with no drift."""
-    committed = _resolve_committed(files, name)
-    return isinstance(committed, Resolution) and not generated.drift(files, build.files_of(committed))
-
-
-def _resolve_updated(
-    files: Files, name: str, held: Resolution | SpecError | None, renewal: PinUpdater
-) -> Resolution:
-    """Resolve the spec with the organisation's current policy and with updated pins."""
-    files, update = _with_current_policy(files, held, renewal)
-    return build.resolve(files, fetch=renewal.fetch, update=update, name=name, screen=_screen(renewal))
-
-
-def _screen(renewal: PinUpdater) -> SourceCheck:
-    """Return the check that refuses an external file which may not be copied into a repository."""
-    return functools.partial(check_shareable, renewal.standard)
-
-
-def _with_current_policy(
-    files: Files, held: Resolution | SpecError | None, renewal: PinUpdater
-) -> tuple[Files, Callable[[str], bool]]:
-    """Return the files with the current policy added, and a function that says which pins to update."""
-    claims = []
-    if standard := renewal.standard:
-        claims = standard.claims(held.layers) if isinstance(held, Resolution) else _named(files, standard)
-        files = standard.supplied_to(files, claims)
-    return files, lambda pin: renewal.moves(claims, pin)
-
-
-def _named(files: Files, standard: OrgPolicy) -> list[SourceAddress]:
-    """Return the addresses under the spec's `policy` key that appear to be the organisation's policy."""
-    spec = grammar.load("spec", SPEC, files.read(SPEC) or b"", Log())
-    return list(filter(standard.is_at, map(locate, spec.of("policy", ())))) if spec else []
+def _what_is_stale(held: Resolution, renewed: Resolution, standard: OrgPolicy, name: str) -> str:
+    """Name the policies, or else the other sources, whose copies are out of date."""
+    up_to_date = _up_to_date_layers(held.layers, standard, name)
+    behind = [layer.name for layer in standard.with_teams(name) if layer.name not in up_to_date]
+    held_names = [layer.name for layer in held.layers]
+    if missing := [each for each in behind if each not in held_names]:
+        return f"it lacks the policy {', '.join(missing)}"
+    if behind:
+        return f"its copy of {', '.join(behind)} is not the organisation's"
+    if dropped := [each for each in held_names if each not in (layer.name for layer in renewed.layers)]:
+        return f"the policy {', '.join(dropped)} no longer applies to it"
+    if changed := [entry for entry, plan in renewed.plans.items() if plan != held.plans.get(entry)]:
+        return f"its copy of a strategy, skill or policy that {listed(changed)} uses is out of date"
+    return f"its copy of {standard.name} is not the organisation's"
 
 
 def _copies(resolution: Resolution) -> dict[str, bytes]:

@@ -7,9 +7,8 @@ from lockstep.doctor import local
 from lockstep.doctor.checks import named, on_the_forge
 from lockstep.doctor.findings import LocalRepo
 from lockstep.doctor.remote import RemoteRepo, RepoSettings, connect_to_forge
-from lockstep.files import SPEC
+from lockstep.files import SPEC, RepositoryOnlyFiles
 from lockstep.org.members import Checkout, Member, Row
-from lockstep.org.standard import RepositoryOnlyFiles
 from lockstep.spec.remote import offline
 from lockstep.versions import refuse_downgrade
 from lockstep_runtime.forge.connect import connect_with_api

@@ -22,6 +22,7 @@ from lockstep.org.clone import Clone, check_out_for_init
 from lockstep.org.proposal import PullRequestLimit, SyncPull, update_proposal
 from lockstep.org.site import ListedRepository, Site
 from lockstep.org.standard import OrgPolicy, PinUpdater, required_uses
+from lockstep.org.update import Ungoverned, update_for
 from lockstep.removal.deletions import had_spec
 from lockstep.removal.leftovers import Leftover
 from lockstep.reporting.aggregate import Run
@@ -258,8 +259,8 @@ def sync(
                 return Row(member.name, "absent", str(error))
         reference = member.reference(renewal.standard) if renewal.standard else None
         try:
-            update = audit.update_for(files, member.known_as(files), renewal, reference, draft, adopt=init)
-        except audit.Ungoverned as error:
+            update = update_for(files, member.known_as(files), renewal, reference, draft, adopt=init)
+        except Ungoverned as error:
             return Row(member.name, "ungoverned", str(error))
         changes = tuple(update.differences)
         if proposal:

@@ -10,10 +10,10 @@ from lockstep.changes.text import as_markdown
 from lockstep.files import SPEC
 from lockstep.local.generated import Edit
 from lockstep.org import sync_branch
-from lockstep.org.audit import Update
 from lockstep.org.clone import BRANCH, Clone
 from lockstep.org.site import Site
 from lockstep.org.sync_branch import CHANGE, EFFECT, POLICY, REMOVAL_TITLE, TITLES, VERSION, SyncBranch
+from lockstep.org.update import Update
 from lockstep.org.welcome import welcome
 from lockstep.versions import is_newer
 from lockstep_runtime import __version__
@@ -72,7 +72,7 @@ def update_proposal(update: Update) -> Proposal:
         "Each sync keeps this pull request up to date, until a person pushes a change to its branch.",
     )
     title = sync_branch.SET_UP_TITLE if update.first else sync_branch.UPDATE_TITLE
-    return Proposal(title, update.edits, text, sync_branch.stamp_of(update.edits), update.policies)
+    return Proposal(title, update.edits, text, update.effect, update.policies)
 
 
 def removal_proposal(edits: Sequence[Edit], text: str) -> Proposal:

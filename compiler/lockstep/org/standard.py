@@ -143,20 +143,6 @@ class Overlay:
         return sorted({*self.files.under(folder), *within(self.contents, folder)})
 
 
-@dataclass(frozen=True)
-class RepositoryOnlyFiles:
-    """A view of `files` that hides every path outside the repository, as on the forge."""
-
-    files: Files
-    root = None
-
-    def read(self, path: str) -> bytes | None:
-        return None if is_outside(path) else self.files.read(path)
-
-    def under(self, folder: str) -> list[str]:
-        return [] if is_outside(folder) else self.files.under(folder)
-
-
 def read_org_policy(source: str, site: "Site | None") -> OrgPolicy:
     """Load the organisation's policy from `source`.
 

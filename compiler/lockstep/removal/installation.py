@@ -9,8 +9,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from lockstep import build
 from lockstep.changes import snapshots
-from lockstep.files import SPEC, Files, Revision
-from lockstep.org.standard import RepositoryOnlyFiles
+from lockstep.files import SPEC, Files, RepositoryOnlyFiles, Revision
 from lockstep.spec.remote import offline
 from lockstep.workflow import render
 from lockstep_runtime.errors import BadInput
