@@ -1,10 +1,12 @@
-"""Renders a report as one CSV table, with a row for each total and each proposal."""
+"""Renders a report as one CSV table, with a row for each total, error code, budget and proposal."""
 
 import csv
 import io
 import re
 
-from lockstep.reporting.aggregate import KINDS, Report, Totals
+from lockstep.reporting.aggregate import KINDS, Cause, Report, Totals
+from lockstep.reporting.budgets import BudgetUse
+from lockstep.reporting.display import budget_name, meaning, outlook
 from lockstep_runtime.text.log import sanitize_line
 
 _COLUMNS = (
@@ -21,6 +23,15 @@ _COLUMNS = (
     "state",
     "summary",
     "url",
+    "usd_per_proposal",
+    "merge_rate",
+    "open",
+    "closed",
+    "unknown",
+    "proof",
+    "limit_usd",
+    "projected_usd",
+    "highest_day_usd",
 )
 
 
@@ -35,6 +46,7 @@ def as_csv(report: Report) -> bytes:
             **part.breakdowns,
             "engine": part.engines,
             "model": part.models,
+            "proof": part.proofs if part.total.proposals else {},
         }
         if not part.total.runs:
             continue
@@ -42,6 +54,8 @@ def as_csv(report: Report) -> bytes:
             for name, totals in rows.items():
                 url = report.links.get(name) if by == "repository" else None
                 sheet.writerow({"by": by, "name": _text(name), "mode": mode, "url": url, **_figures(totals)})
+        sheet.writerows({"by": "error code", "mode": mode, **_cause_cells(cause)} for cause in part.causes)
+    sheet.writerows(map(_budget_cells, report.budgets))
     for proposal in report.proposals:
         name = (
             f"{proposal.repo or ''}#{proposal.pull_request}"
@@ -53,16 +67,48 @@ def as_csv(report: Report) -> bytes:
             "state": proposal.state,
             "summary": _text(proposal.summary),
             "url": proposal.url,
+            "proof": proposal.proof,
         }
         sheet.writerow({"by": "proposal", "mode": "live", **cells})
     return out.getvalue().encode("utf-8-sig")
 
 
 def _figures(totals: Totals) -> dict[str, object]:
-    named = ("runs", "spend_usd", "unmeasured_usd", "proposals", "usd_per_merged")
-    return (
-        {name: getattr(totals, name) for name in named} | totals.kinds | {"merged": totals.states["merged"]}
+    named = (
+        "runs",
+        "spend_usd",
+        "unmeasured_usd",
+        "proposals",
+        "usd_per_proposal",
+        "usd_per_merged",
+        "merge_rate",
     )
+    states = {str(state): count for state, count in totals.states.items()}
+    return {name: getattr(totals, name) for name in named} | totals.kinds | states
+
+
+def _cause_cells(cause: Cause) -> dict[str, object]:
+    kinds = {kind: sum(cause.endings.get(each, 0) for each in statuses) for kind, statuses in KINDS.items()}
+    return {
+        "name": _text(cause.code or "(no code)"),
+        "runs": cause.runs,
+        **kinds,
+        "spend_usd": cause.spend_usd,
+        "summary": _text(meaning(cause)),
+    }
+
+
+def _budget_cells(budget: BudgetUse) -> dict[str, object]:
+    return {
+        "by": "monthly budget" if budget.period == "month" else "daily budget",
+        "name": _text(budget_name(budget)),
+        "spend_usd": budget.spent_usd,
+        "state": budget.outlook,
+        "summary": outlook(budget),
+        "limit_usd": budget.limit_usd,
+        "projected_usd": budget.projected_usd,
+        "highest_day_usd": budget.highest_day_usd,
+    }
 
 
 def _text(text: str) -> str:

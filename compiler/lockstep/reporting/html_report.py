@@ -1,5 +1,7 @@
 """Renders a report as one self-contained HTML page."""
 
+from datetime import date
+
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from lockstep.bundled import DATA
@@ -8,7 +10,7 @@ from lockstep.reporting.aggregate import KINDS, Report, Section
 from lockstep_runtime.text.log import sanitize_line
 from lockstep_runtime.text.truncate import pluralize
 
-RECENT = 12  # rows that a long table shows before it is unfolded
+RECENT = 8  # rows that a long table shows before it is unfolded
 
 
 def as_html(report: Report, name: str, warnings: list[str]) -> str:
@@ -29,6 +31,13 @@ def as_html(report: Report, name: str, warnings: list[str]) -> str:
             "clipped": display.clipped,
             "tally": display.tally,
             "merged": display.merged,
+            "merge_rate": display.merge_rate,
+            "percent": display.percent,
+            "budget_name": display.budget_name,
+            "budget_spent": display.budget_spent,
+            "outlook": display.outlook,
+            "meaning": display.meaning,
+            "remedy": display.remedy,
             "line": sanitize_line,
             "number": "{:,}".format,
         },
@@ -39,9 +48,16 @@ def as_html(report: Report, name: str, warnings: list[str]) -> str:
         warnings=warnings,
         kinds=KINDS,
         charts_of=_charts,
+        monday=_monday,
         height=charts.HEIGHT,
         recent=RECENT,
     )
+
+
+def _monday(week: str, with_year: bool = True) -> str:
+    """Name an ISO week by its Monday, since few readers know the weeks' numbers."""
+    day = date.fromisoformat(week)
+    return f"{day.day} {day:%b} {day.year}" if with_year else f"{day.day} {day:%b}"
 
 
 def _charts(section: Section) -> dict[str, charts.Chart]:
