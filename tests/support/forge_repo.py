@@ -183,8 +183,9 @@ class ForgeRepo:
         }
         self.api(user, "POST", f"/pulls/{number}/reviews", fields | ({"event": "COMMENT"} if submit else {}))
 
-    def merge(self, number):
-        method, fields = ("PUT", {}) if self.kind == "github" else ("POST", {"Do": "merge"})
+    def merge(self, number, how="merge"):
+        """Merge the pull request. `how` is merge, squash or rebase, or another of Gitea's methods."""
+        method, fields = ("PUT", {"merge_method": how}) if self.kind == "github" else ("POST", {"Do": how})
         # Gitea answers 405 until it has checked for conflicts.
         _until(lambda: self.api("maintainer", method, f"/pulls/{number}/merge", fields) or True)
 

@@ -87,6 +87,16 @@ class Pull(Frozen, frozen=True):
     is_open: bool = True
     merged: bool = False
     by_bot: bool = False
+    merge_commit: str | None = None  # once merged: the last commit that this put on the base branch
+
+
+class PullCommit(Frozen, frozen=True):
+    """One of the commits of a pull request's own branch."""
+
+    id: str
+    message: str
+    author_email: str
+    authored: datetime
 
 
 class Forge(Protocol):
@@ -119,6 +129,9 @@ class Forge(Protocol):
     def pull(self, number: int) -> Pull: ...
 
     def pull_diff(self, number: int) -> str: ...
+
+    def pull_commits(self, number: int) -> list[PullCommit]:
+        """Return the pull request's commits, by their author's date. GitHub lists at most 250."""
 
     def review_comments(self, number: int) -> list[Comment]:
         """Return the bodies and inline comments of a pull request's submitted reviews, oldest first.

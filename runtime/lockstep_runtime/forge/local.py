@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lockstep_runtime.forge.interface import Comment, Forge, ForgeError, LabelEvent, Pull, Ticket
+from lockstep_runtime.forge.interface import Comment, Forge, ForgeError, LabelEvent, Pull, PullCommit, Ticket
 from lockstep_runtime.formats import digest
 from lockstep_runtime.handoff import NewTicket, ReviewComment
 
@@ -48,6 +48,9 @@ class LocalForge:
 
     def pull_diff(self, number: int) -> str:
         return self._real(number).pull_diff(number)
+
+    def pull_commits(self, number: int) -> list[PullCommit]:
+        return self._real(number).pull_commits(number)
 
     def review_comments(self, number: int) -> list[Comment]:
         return self.reads.review_comments(number) if self.reads else []

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from lockstep_runtime.forge.interface import Comment, ForgeError, LabelEvent, Pull, Ticket
+from lockstep_runtime.forge.interface import Comment, ForgeError, LabelEvent, Pull, PullCommit, Ticket
 from lockstep_runtime.forge.marker import without_marker
 from lockstep_runtime.formats import Frozen
 
@@ -103,7 +103,23 @@ class _Pull(Post, frozen=True, kw_only=True):
     html_url: str | None = None
     merged: bool | None = None
     merged_at: datetime | None = None
+    merge_commit_sha: str | None = None
     flow: int = 0
+
+
+class _Signature(Frozen, frozen=True):
+    date: datetime
+    email: str = ""
+
+
+class _CommitData(Frozen, frozen=True):
+    message: str
+    author: _Signature
+
+
+class _Commit(Frozen, frozen=True):
+    sha: str
+    commit: _CommitData
 
 
 class _Comment(Post, frozen=True, kw_only=True):
@@ -166,6 +182,7 @@ def pull_from(json: object) -> Pull:
     same_repository = bool(head.repo and base.repo) and _identity(head.repo) == _identity(base.repo)
     # Any reader can push to Forgejo's refs/for/, which makes a pull request with no branch and no fork.
     branchless = not branch or pull.flow != 0
+    is_merged = bool(pull.merged or pull.merged_at)
     return Pull(
         number=pull.number,
         url=pull.html_url,
@@ -177,9 +194,17 @@ def pull_from(json: object) -> Pull:
         author=pull.author,
         from_fork=branchless or not same_repository,
         is_open=pull.state == "open",
-        merged=bool(pull.merged or pull.merged_at),
+        merged=is_merged,
         by_bot=pull.by_bot,
+        # Until then, GitHub gives a trial merge here.
+        merge_commit=pull.merge_commit_sha if is_merged else None,
     )
+
+
+def pull_commit_from(json: object) -> PullCommit:
+    listed = parse(json, _Commit)
+    author = listed.commit.author
+    return PullCommit(listed.sha, listed.commit.message, author.email, author.date)
 
 
 def _identity(repository: Repository | None) -> tuple[int, str, str] | None:

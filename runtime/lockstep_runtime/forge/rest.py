@@ -13,7 +13,7 @@ from lockstep_runtime.errors import Refused
 from lockstep_runtime.forge import marker, payloads
 from lockstep_runtime.forge.branch_rules import BranchRule
 from lockstep_runtime.forge.http import Api
-from lockstep_runtime.forge.interface import Comment, ForgeError, LabelEvent, Pull, Ticket
+from lockstep_runtime.forge.interface import Comment, ForgeError, LabelEvent, Pull, PullCommit, Ticket
 from lockstep_runtime.forge.payloads import Label, Post, Release, Repository, Review, User, parse
 from lockstep_runtime.forge.profile import ForgeProfile
 from lockstep_runtime.git.repository import CommitSigner, Remote
@@ -188,6 +188,10 @@ class RestForge(ABC):
 
     def pull(self, number: int) -> Pull:
         return payloads.pull_from(self.api.get(f"{self.path}/pulls/{number}"))
+
+    def pull_commits(self, number: int) -> list[PullCommit]:
+        commits = map(payloads.pull_commit_from, self.api.pages(f"{self.path}/pulls/{number}/commits"))
+        return sorted(commits, key=lambda commit: (commit.authored, commit.id))
 
     def review_comments(self, number: int) -> list[Comment]:
         reviews = [review for review in self._reviews(number) if review.submitted]

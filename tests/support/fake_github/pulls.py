@@ -75,6 +75,31 @@ def edit_pull(request):
     return shapes.pull(request.hub, request.repo, issue)
 
 
+def _commits(repo, pull, *flags):
+    """Return the pull request's commits, oldest first."""
+    return repo.git("rev-list", "--reverse", *flags, pull.head, "--not", pull.base_commit).decode().split()
+
+
+def _rebased(repo, pull, index):
+    """Copy each commit onto the base, with its author and message, and return the last copy."""
+    tip = pull.base_commit
+    for commit in _commits(repo, pull, "--no-merges"):
+        repo.git("read-tree", "-i", "-m", "--aggressive", f"{commit}^", tip, commit, env=index)
+        tree = repo.git("write-tree", env=index).strip()
+        *author, message = (
+            repo.git("show", "-s", "--format=%an%n%ae%n%aI%n%B", commit).decode().split("\n", 3)
+        )
+        env = dict(zip(("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE"), author, strict=True))
+        tip = repo.git("commit-tree", tree, "-p", tip, "-m", message.strip(), env=env).decode().strip()
+    return tip.encode()
+
+
+@route("GET", PULL + "/commits", "pull-requests")
+def list_commits(request):
+    commits = _commits(request.repo, request.issue.pull)[:250]
+    return request.page(commits, lambda commit: shapes.listed_commit(request.hub, request.repo, commit))
+
+
 @route("PUT", PULL + "/merge", "contents", role="write")
 def merge(request):
     """Merge whole files, so that any two edits of the same file conflict."""
@@ -85,7 +110,12 @@ def merge(request):
     tree = repo.git("write-tree", env=index)
     if tree is None or pull.draft or issue.state != "open":
         raise Rejected(405, "Pull Request is not mergeable")
-    commit = repo.git("commit-tree", tree.strip(), "-p", pull.base_commit, "-p", pull.head, "-m", issue.title)
+    method = request.json.get("merge_method", "merge")
+    if method == "rebase":
+        commit = _rebased(repo, pull, index)
+    else:
+        parents = ("-p", pull.base_commit, *(("-p", pull.head) if method == "merge" else ()))
+        commit = repo.git("commit-tree", tree.strip(), *parents, "-m", issue.title)
     repo.git("update-ref", f"refs/heads/{pull.base}", commit.strip())
     pull.merged_at, pull.merge_commit = request.hub.now(), commit.decode().strip()
     closes = _CLOSES.findall(issue.body or "") if pull.base == repo.default_branch else ()

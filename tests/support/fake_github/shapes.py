@@ -136,6 +136,29 @@ def pull(hub, repo, item, whole=True):
     return json
 
 
+def listed_commit(hub, repo, sha):
+    """Return a commit's JSON, as in a pull request's list of commits."""
+    shown = repo.git("show", "-s", "--format=%T%n%P%n%an%n%ae%n%aI%n%B", sha).decode()
+    tree, parents, name, email, date, message = shown.split("\n", 5)
+    url = f"{hub.url}/repos/{repo.full_name}/commits/{sha}"
+    person = {"name": name, "email": email, "date": date}
+    return {
+        "sha": sha,
+        "node_id": f"C_{sha}",
+        "url": url,
+        **_links(url, "html comments"),
+        **_each("author committer", None),
+        "parents": [{"sha": parent, "url": url} for parent in parents.split()],
+        "commit": {
+            "url": url,
+            **_each("author committer", person),
+            "message": message.strip(),
+            "comment_count": 0,
+            "tree": {"sha": tree, "url": url},
+        },
+    }
+
+
 def _post(hub, repo, item, post):
     page = f"{hub.url}/{repo.full_name}/issues/{item.number}#{post.id}"
     return {
