@@ -114,6 +114,8 @@ class HandOff(Frozen, frozen=True, kw_only=True, forbid_unknown_fields=True):
     run: str
     plan: str
     base: str
+    # For a merge commit, its second parent. `change` then applies to the provisional merge of the two.
+    merged_with: str | None = None
     status: Status
     reason: str = ""
     code: str = ""  # the error code of `reason`

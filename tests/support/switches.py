@@ -59,6 +59,7 @@ SWITCHES = {
     "proof.red_green_checker.RedGreenChecker.green": "return replace(state, results=after)",
     "workspace.checkout.Workspace.pristine": "yield",
     "write.admit.evidence.problems": "return []",
+    "write.admit.merged.problems": "return []",
     "model.budget.Budget.reserve": "return Reservation(model, max_tokens, 0.0, 0.0)",
     "work.allowance.grant": "budget.allowance_usd = 100.0",
     "start._decide": ("job.plan.limits, sources, today", "job.plan.limits, [], today"),

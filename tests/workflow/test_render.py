@@ -110,6 +110,7 @@ PERMISSIONS = {
     "triage": ({"contents": "read", "issues": "read"}, {"contents": "write", "issues": "write"}),
     "by-hand": (READS, {"contents": "write", "issues": "write", "pull-requests": "write"}),
     **dict.fromkeys(("mend", "respond"), (READS | {"actions": "read"}, dict.fromkeys(READS, "write"))),
+    **dict.fromkeys(("backport", "resolve"), (READS, dict.fromkeys(READS, "write"))),
     "shadow": (READS, READS | {"contents": "write"}),
 }
 KEY = "ANTHROPIC_API_KEY"
@@ -140,7 +141,9 @@ def test_each_job_gets_exactly_the_permissions_and_secrets_that_it_needs(forge, 
     if forge != "github":
         expected["write"] = {"actions": "read"} | expected["write"]
     tickets = {
-        scope: "write" if shape == "respond" else "read" for scope in READS if scope in expected["work"]
+        scope: "write" if shape in ("respond", "backport", "resolve") else "read"
+        for scope in READS
+        if scope in expected["work"]
     }
     starts = tickets | {"contents": "write"}
     if forge != "github":

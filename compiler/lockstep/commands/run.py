@@ -21,6 +21,7 @@ from lockstep.local.sweep import sweep
 from lockstep.scripted import case_recorder
 from lockstep_runtime.errors import BadInput
 from lockstep_runtime.git.repository import Git
+from lockstep_runtime.outputs import merging_output
 from lockstep_runtime.text.decoding import decode_text
 from lockstep_runtime.triggers import enabled_triggers
 from lockstep_runtime.triggers.manual import input_problems
@@ -97,6 +98,10 @@ def command(
         raise click.UsageError(f"{name} works on a ticket: give --ticket-file FILE or --ticket N")
     if plan.on.command and not comment and len(enabled_triggers(plan.on)) == 1:
         raise click.UsageError(f'{name} answers a comment: give --comment "{plan.on.command} …"')
+    if merging_output(plan) and not number:
+        raise click.UsageError(f"{name} works on a pull request: give --ticket N")
+    if merging_output(plan) and case_file:
+        raise click.UsageError("--record cannot save the two branches of a merge; write the case by hand")
     if problems := input_problems(plan, inputs):
         raise click.UsageError(f"{'; '.join(problems)}. Give each as --input NAME=VALUE")
     log = decode_text(ci_log.read_bytes()) if ci_log else None

@@ -156,6 +156,8 @@ def local_job(git: Git, plan: Plan, options: RunOptions, note: Callable[[str], N
     unsent = LocalForge(orphans.unsent_folder(git, run), forge)
     ledger = options.ledger or Ledger(git, None)
     watched = reachable_origin(git, note)
+    if remote and outputs.merging_output(plan):  # it fetches other branches, which may need the forge's token
+        watched = remote
     return Job(plan, plan_digest, run, event, unsent, git, None, ledger, known_secrets, None, watched)
 
 

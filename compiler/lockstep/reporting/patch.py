@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lockstep_runtime.errors import BadInput, LockstepError
 from lockstep_runtime.formats import decode
+from lockstep_runtime.git.merge import work_base_of
 from lockstep_runtime.git.repository import Git
 from lockstep_runtime.handoff import FILE_NAME, HandOff
 from lockstep_runtime.ledger.store import Ledger, change_path, draft_path, origin_of
@@ -68,8 +69,8 @@ def patch_from_handoff(git: Git, path: Path) -> tuple[HandOff, bytes]:
         raise LockstepError(f"run {sanitize_line(handoff.run)} left no change", code="no-change-kept")
     if not re.fullmatch(r"[0-9a-f]{40,64}", handoff.base) or any(shape_problems(change)):
         raise BadInput(f"{path} holds a change that no work job would make", code="handoff-invalid")
-    git.ensure_commit(origin_of(git), handoff.base)
-    return handoff, git.patch(handoff.base, git.tree_with(handoff.base, change))
+    work_base = work_base_of(git, origin_of(git), handoff)
+    return handoff, git.patch(handoff.base, git.tree_with(work_base, change))
 
 
 def proven_tree(record: Record) -> str | None:

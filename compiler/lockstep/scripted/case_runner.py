@@ -8,13 +8,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from lockstep.local.run import RunOptions, Transcript, with_simulated_trigger
 from lockstep.scripted import cases
 from lockstep.scripted.case_finder import PreparedCase, encoded
 from lockstep.scripted.replay import replay
 from lockstep.scripted.rules import Json
 from lockstep_runtime import after
-from lockstep_runtime.forge.interface import Pull, Ticket
+from lockstep_runtime.forge.interface import Pull, PullCommit, Ticket
 from lockstep_runtime.forge.local import LocalForge
 from lockstep_runtime.formats import Frozen, digest, encode
 from lockstep_runtime.git.repository import Git
@@ -49,6 +51,9 @@ class _CaseForge(LocalForge):
 
     def pull_diff(self, number: int) -> str:
         return self.diff
+
+    def pull_commits(self, number: int) -> list[PullCommit]:
+        return []  # A merged case has one merge commit, which needs no list to be understood.
 
 
 def actual_results(plan: Plan, record: Record, transcript: Transcript) -> dict[str, Any]:
@@ -143,6 +148,10 @@ def _job(trial: PreparedCase, root: Path, folder: Path) -> Job:
     else:
         head = _commit(git, [], trial.files)
 
+    tips = {name: _commit(git, [head], encoded(files)) for name, files in case.of("branches", {}).items()}
+    for name, tip in ({"main": head} | tips).items():
+        git.run("update-ref", f"refs/heads/{name}", tip)
+
     forge = _CaseForge(folder / "forge")
     ledger = Ledger(git, None)
     ticket = None
@@ -152,6 +161,9 @@ def _job(trial: PreparedCase, root: Path, folder: Path) -> Job:
     if ticket and ticket.is_pull:
         changed = _commit(git, [head], encoded(case.of("change")))
         forge.opened = Pull(_NUMBER, None, _BRANCH, changed, "main", ticket.title, ticket.body)
+        if case.of("merged", False):
+            landed = git.commit(f"{changed}^{{tree}}", [head, changed], "merge")
+            forge.opened = replace(forge.opened, is_open=False, merged=True, merge_commit=landed)
         forge.diff = git.run("diff-tree", "-p", head, changed).decode(errors="replace")
         # A strategy revises only its own proposals, so the ledger needs a record of this one.
         earlier: dict[str, Any] = dict.fromkeys(("run", "plan", "policy", "model"), "earlier")

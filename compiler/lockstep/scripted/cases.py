@@ -9,7 +9,7 @@ from lockstep.diagnostics import Fault, Log, quoted
 from lockstep.files import is_outside
 from lockstep.spec import grammar, shapes, yaml_reader
 from lockstep.spec import text_types as w
-from lockstep.spec.shapes import Choice, Either, Many, Named, Schema, Table, Text, Word
+from lockstep.spec.shapes import Choice, Either, Flag, Many, Named, Schema, Table, Text, Word
 from lockstep.spec.yaml_reader import Node
 from lockstep_runtime.outputs import all_tools
 from lockstep_runtime.record import ProofLevel, Status
@@ -122,6 +122,8 @@ _CASE = Table(
         "tag": (w.LINE, "The tag that was pushed."),
         "inputs": (Named(w.INPUT, w.VERBATIM), "What a run by hand was given."),
         "change": (_FILES, "The files that a pull request changes."),
+        "merged": (Flag(), "Whether the pull request has been merged into `main`."),
+        "branches": (Named(w.BRANCH, _FILES), "What each branch, such as `main`, has changed since `files`."),
         "turns": (Many(_TURN), "What the model says, in order."),
         "expect": (_EXPECT, "How the run must end."),
     },

@@ -6,7 +6,7 @@ from lockstep.spec.yaml_reader import Node
 from lockstep_runtime.outputs import OUTPUTS, comment
 from lockstep_runtime.outputs.interfaces import Entry
 from lockstep_runtime.outputs.output import Output
-from lockstep_runtime.plan import Triggers
+from lockstep_runtime.plan import Stage, Triggers
 from lockstep_runtime.triggers import enabled_triggers, multiplied, open_to_strangers
 
 STRANGERS = "anyone can open an issue or a pull request, so a strategy that starts on one"
@@ -63,7 +63,22 @@ def _entry(request: Request, on: Triggers, outputs: tuple[Output, ...]) -> Entry
         stays_on_default_branch=bool(triggers) and not any(each.meets_branches for each in triggers),
         can_announce=any(output.comments or output.opens_pull_requests for output in outputs),
         forbidding_comments=policy.forbidding_layers(request.layers, "allow-outputs", comment.OUTPUT.name),
+        only_on_command=bool(on.command) and len(triggers) == 1,
+        committing_outputs=tuple(output.name for output in outputs if output.commits),
+        ends_with_passing_tests=_ends_with_passing_tests(request.node.each("stages")),
     )
+
+
+def _ends_with_passing_tests(nodes: list[Node]) -> bool:
+    stages = [
+        Stage(
+            "", "", node.of("write", "none"), node.of("until", "answer"), change=node.of("change", "required")
+        )
+        for node in nodes
+    ]
+    writing = [stage for stage in stages if stage.write != "none"]
+    are_plain = all(stage.goal.may_keep_behaviour and stage.change == "required" for stage in stages)
+    return are_plain and bool(writing) and writing[-1].makes_a_fix
 
 
 def _check_ticket_outputs(request: Request, on: Triggers, nodes: dict[Output, Node]) -> None:

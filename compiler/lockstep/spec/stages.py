@@ -11,6 +11,7 @@ from lockstep.spec.projects import is_set_anywhere
 from lockstep.spec.request import Request
 from lockstep.spec.yaml_reader import Node
 from lockstep_runtime.outputs import all_tools, by_tool
+from lockstep_runtime.outputs.merging import MergingOutput
 from lockstep_runtime.outputs.output import Output
 from lockstep_runtime.plan import COMMAND_TOOLS, EDITING_TOOLS, Effort, McpServer, Stage, Triggers
 from lockstep_runtime.triggers import enabled_triggers, open_to_strangers
@@ -117,6 +118,8 @@ def _withheld(request: Request, stage: Stage, on: Triggers, outputs: tuple[Outpu
     if not any(trigger.by_writer for trigger, _ in enabled_triggers(on)):
         withheld["remember"] = ("only a run that a writer approved keeps notes", "add a `label` trigger")
         withheld["ask_person"] = ("nothing could resume a parked run", "add a `label` or `manual` trigger")
+    if any(isinstance(output, MergingOutput) for output in outputs):
+        withheld["ask_person"] = ("a run that starts from a merge cannot be parked", "remove it")
     faults = {tool: Fault(cause, fix, code="tool-unavailable") for tool, (cause, fix) in withheld.items()}
     if open_to_strangers(on):
         unsafe = Fault(f"{STRANGERS} cannot run commands", USE_A_LABEL, code="unsafe-for-strangers")

@@ -83,6 +83,17 @@ class Job:
         """The branch that proposals are opened against."""
         return self.plan.proposals.base or self.event.default_branch
 
+    @property
+    def source(self) -> Remote | None:
+        """Where commits are fetched from. A local run reads from origin even if it publishes nothing."""
+        return self.remote or self.watched
+
+    def tip_of(self, branch: str) -> str | None:
+        """Return the latest commit of the branch, or None if there is no such branch."""
+        if self.source:
+            return self.git.remote_ref(self.source, f"refs/heads/{branch}")
+        return self.git.resolve(f"refs/remotes/origin/{branch}") or self.git.resolve(f"refs/heads/{branch}")
+
     def is_trunk(self, branch: str) -> bool:
         """Whether `branch` is the default or target branch, whose code is trusted.
 

@@ -6,7 +6,19 @@ Each output is one module of this package. Every compile loads them, so they imp
 from typing import Any
 
 from lockstep_runtime.errors import BadInput
-from lockstep_runtime.outputs import close, comment, labels, pull_request, push, release_notes, review, ticket
+from lockstep_runtime.outputs import (
+    backport,
+    close,
+    comment,
+    labels,
+    merge_commit,
+    pull_request,
+    push,
+    release_notes,
+    review,
+    ticket,
+)
+from lockstep_runtime.outputs.merging import MergingOutput
 from lockstep_runtime.outputs.output import Output, StagedOutput
 from lockstep_runtime.plan import CORE_TOOLS, LIMITS, Plan
 
@@ -21,6 +33,8 @@ OUTPUTS: dict[str, Output] = {
         review.OUTPUT,
         push.OUTPUT,
         release_notes.OUTPUT,
+        backport.OUTPUT,
+        merge_commit.OUTPUT,
         close.OUTPUT,
     )
 }
@@ -74,7 +88,18 @@ def pushes(plan: Plan) -> bool:
 
 def revises(plan: Plan) -> bool:
     """Whether a run on a pull request is a revision. Only the strategy's own proposals may be revised."""
-    return opens_pull_requests(plan) and not pushes(plan)
+    return opens_pull_requests(plan) and not (pushes(plan) or merging_output(plan))
+
+
+def merging_output(plan: Plan) -> MergingOutput | None:
+    """Return the output that makes a run start from a merge or a cherry-pick, if the plan has one."""
+    return next((output for output in enabled(plan) if isinstance(output, MergingOutput)), None)
+
+
+def takes_merged_pulls(plan: Plan) -> bool:
+    """Whether a run is about a pull request that has been merged, and leaves its branch alone."""
+    output = merging_output(plan)
+    return output is not None and output.takes_merged_pulls
 
 
 def counts_proposals(plan: Plan) -> bool:

@@ -29,6 +29,10 @@ class Entry(Frozen, frozen=True):
     stays_on_default_branch: bool  # none of its triggers starts a run on another branch
     can_announce: bool  # one of its outputs posts a comment or opens a pull request
     forbidding_comments: str  # the names of the policies that allow no comment, if any
+    only_on_command: bool = False  # a command is its only trigger
+    committing_outputs: tuple[str, ...] = ()  # the names of its outputs that make a commit
+    # Its last writing stage has to pass the tests, and no stage has to show that behaviour changed.
+    ends_with_passing_tests: bool = False
 
 
 class SpecProblem(Frozen, frozen=True, kw_only=True):

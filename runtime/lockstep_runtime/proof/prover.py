@@ -20,6 +20,7 @@ from lockstep_runtime.proof import (
     scores,
 )
 from lockstep_runtime.proof.formatting import Formatter
+from lockstep_runtime.proof.merge_parents import MergeParents
 from lockstep_runtime.proof.problems import CheckFailure, Doubt
 from lockstep_runtime.proof.proof_runner import MARGIN_SECONDS, SLOW_SECONDS, ProofRunner, Receipts
 from lockstep_runtime.proof.repository_suite import RepositorySuite
@@ -68,9 +69,11 @@ class Prover:
         self._runner = ProofRunner(plan, workspace, self._suite, deadline)
         self._established = Established()
         self._round_seconds = 0.0  # what one run of the suite and the score took on the base
+        self._parent_has_test = False  # a test passes on a parent of the merge
         self._unneeded_hunks: tuple[str, ...] = ()
         self.expects_fix = False  # the request names a bug, so keeping behaviour is not enough
         self.ci_log = ""  # the log of the failed CI run that started this run, if one did
+        self.merge_parents: MergeParents | None = None  # set if the change is to become a merge commit
 
     @property
     def suite(self) -> RepositorySuite:
@@ -97,7 +100,11 @@ class Prover:
         tree = self._workspace.base_tree
         base = self._runner.results("base", tree)
         lacks = " ".join(doubts.missing_paths(self._workspace.missing))
-        if not any(stage.goal.fixes_base_failure for stage in self._plan.stages):
+        if self.merge_parents:  # the base is a provisional merge, which need not even load
+            current, incoming = self.merge_parents.results(self._runner)
+            self._parent_has_test = bool(current.ids("passed") or incoming.ids("passed"))
+            baseline.refuse_unusable_suites(self._plan, incoming, self._workspace.base_paths, lacks)
+        elif not any(stage.goal.fixes_base_failure for stage in self._plan.stages):
             baseline.refuse_unusable_suites(self._plan, base, self._workspace.base_paths, lacks)
         if self._plan.measures_score:
             scores.require_base_score(self._runner)
@@ -106,6 +113,8 @@ class Prover:
         unchecked = tuple(doubts.stopped_by_sandbox(base, sandbox.lacks)) if is_tightened else ()
         self._established.state = ProofState(base, passing(base), doubts=unchecked)
         times = max(stage.repeat for stage in self._plan.stages)
+        if self.merge_parents:  # a check does not run the suites of the parents again
+            started = time.monotonic() - base.seconds
         self._round_seconds = (time.monotonic() - started) * (1 + (times - 1) / 2.5)
         self._established.base_failures = base_failures.sample_failures(
             chain([base], (self._runner.repeated(tree, number) for number in range(1, times)))
@@ -205,6 +214,7 @@ class Prover:
             is_revision=self._revising,
             is_preview=preview,
             ci_log=self.ci_log,
+            merge_parents=self.merge_parents,
         )
         try:
             failure = check.run()
@@ -296,7 +306,7 @@ class Prover:
 
     def _may_be_kept(self) -> bool:
         """Return whether it is enough that the base's tests still pass, of which there has to be one."""
-        has_old_test = bool(self._runner.base.ids("passed"))
+        has_old_test = bool(self._runner.base.ids("passed")) or self._parent_has_test
         return self._plan.may_keep_behaviour and has_old_test and not self.expects_fix
 
     def _tests_changed(self) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ from lockstep_runtime.proof import (
 )
 from lockstep_runtime.proof.conditions import CONDITIONS
 from lockstep_runtime.proof.green_tree import GreenTree
+from lockstep_runtime.proof.merge_parents import MergeParents
 from lockstep_runtime.proof.problems import CheckFailure, Doubt
 from lockstep_runtime.proof.proof_runner import ProofRunner
 from lockstep_runtime.proof.red_green import Reproduction
@@ -68,6 +69,7 @@ class StageCheck:
     is_revision: bool
     is_preview: bool  # the result only advises the model, so the repeats are left out
     ci_log: str
+    merge_parents: MergeParents | None = None
     _green: ProofState | None = None
     _comparison: scores.Comparison | None = None
 
@@ -139,6 +141,8 @@ class StageCheck:
             self.tree,
             tests_are_frozen=self.stage.write in KEEP_TESTS,
         )
+        if self.merge_parents and not isinstance(verdict, CheckFailure):
+            verdict = self.merge_parents.check(self.runner, verdict)
         return self._accept(verdict)
 
     def tests_still_pass(self) -> CheckFailure | None:
@@ -147,7 +151,7 @@ class StageCheck:
 
     def look_for_reproducers(self) -> None:
         has_time = self.runner.spare_seconds() > 2 * self.runner.base.seconds
-        if self._green and has_time and not self.established.reproduction:
+        if self._green and has_time and not (self.established.reproduction or self.merge_parents):
             self._green = red_green.with_own_reproducers(self._checker, self._before, self._green)
 
     def a_base_failure_is_fixed(self) -> CheckFailure | None:

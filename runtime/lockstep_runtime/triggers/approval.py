@@ -14,6 +14,7 @@ from lockstep_runtime.formats import Frozen
 from lockstep_runtime.job.context import Job
 
 if TYPE_CHECKING:
+    from lockstep_runtime.git.merge import Merge
     from lockstep_runtime.ledger.parked_runs import Parked
 
 OUR_MARKER = "<!-- lockstep:"
@@ -55,6 +56,13 @@ class Approval(Frozen, frozen=True, kw_only=True):
     key: str | None = None  # the write job claims this in the ledger, so an approval gives one run
     is_exclusive: bool = False  # the run may not start while another of its strategy works on the ticket
     label_event: int | None = None  # the run stops if this labelling is undone
+    merged_with: str | None = None  # the second parent, if the run makes a merge commit
+    merge: "Merge | None" = None  # what git made of the merge or the cherry-pick that the run starts from
+
+    @property
+    def work_base(self) -> str:
+        """The commit that the workspace starts from, and that the hand-off's change applies to."""
+        return self.merge.work_base if self.merge else self.base
 
     @property
     def number(self) -> int | None:

@@ -31,8 +31,8 @@ def may_push(job: Job, proof: Proof) -> bool:
 
 
 def can_deliver(job: Job, approval: Approval) -> bool:
-    """Whether the change can be pushed or proposed. A fork's commits never reach this repository."""
-    if approval.pull and approval.pull.from_fork:
+    """Whether the change can be pushed or proposed. Only a person can accept a fork's commits."""
+    if approval.pull and approval.pull.from_fork and not outputs.takes_merged_pulls(job.plan):
         return False
     is_local = job.remote is None and outputs.commits(job.plan)
     return is_local or outputs.opens_pull_requests(job.plan) or existing_branch(job, approval) is not None

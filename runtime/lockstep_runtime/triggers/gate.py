@@ -9,18 +9,19 @@ from lockstep_runtime import outputs
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.forge.interface import Ticket
 from lockstep_runtime.forge.labels import attempt_of
+from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job import smoke
 from lockstep_runtime.job.context import Job
 from lockstep_runtime.ledger import grants, parked_runs
-from lockstep_runtime.triggers import BY_KIND, outsiders
+from lockstep_runtime.triggers import BY_KIND, merging, outsiders
 from lockstep_runtime.triggers.approval import Approval, Ignored, Objection, Repeated, is_by_insider
 
 
-def approve(job: Job, worked_on: str | None = None) -> Approval:
+def approve(job: Job, handoff: HandOff | None = None) -> Approval:
     """Return the run's approval, or raise Refused with every reason against it, so that none is hidden.
 
-    The refusal has the code of the first reason. `worked_on` is the commit that the work job says it began
-    from.
+    The refusal has the code of the first reason. `handoff` names the commits that the work job says it
+    began from.
     """
     if job.refusal:
         raise Refused(job.refusal, code="plan-mismatch")
@@ -28,7 +29,8 @@ def approve(job: Job, worked_on: str | None = None) -> Approval:
     _check_authors(job, approval)
     approval = outsiders.without_outside_text(job, _with_context(job, approval))
     _check_smoke(job, approval)
-    approval = replace(approval, base=_base(job, approval, worked_on))
+    approval = replace(approval, base=_base(job, approval, handoff.base if handoff else None))
+    approval = merging.with_branches(job, approval, handoff)
     reasons += _pull_problems(job, approval)
     # A re-run of the write job may finish what it began, even if the approval has since expired.
     if not _has_begun_writing(job, approval):
@@ -144,7 +146,7 @@ def _pull_problems(job: Job, approval: Approval) -> Iterator[Objection]:
     """Yield the reasons why the run may not work on its pull request."""
     pull = approval.pull
     runs_code = job.plan.runs_commands or job.plan.has_setup
-    if pull and pull.from_fork and runs_code:
+    if pull and pull.from_fork and runs_code and not outputs.takes_merged_pulls(job.plan):
         yield Objection(
             f"the pull request comes from a fork, and {job.plan.strategy} would run its code",
             code="fork-not-allowed",
@@ -174,7 +176,8 @@ def _staleness(job: Job, approval: Approval) -> Iterator[Objection]:
             f"after {hours:g} hours; to renew it, {BY_KIND[job.event.kind].how_to_renew}",
             code="approval-expired",
         )
-    if job.event.kind != "local" and approval.number and not job.forge.ticket(approval.number).is_open:
+    must_be_open = job.event.kind != "local" and not outputs.takes_merged_pulls(job.plan)
+    if must_be_open and approval.number and not job.forge.ticket(approval.number).is_open:
         yield Objection("the ticket is closed", code="ticket-closed")
 
 

@@ -28,7 +28,8 @@ def without_outside_text(job: Job, approval: Approval) -> Approval:
     ticket, pull = approval.ticket, approval.pull
     if not (ticket and pull and outputs.commits(job.plan) and activity.remote_forge(job.forge)):
         return approval
-    if pull.from_fork or is_by_insider(job.forge, ticket):
+    cannot_commit = pull.from_fork and not outputs.takes_merged_pulls(job.plan)
+    if cannot_commit or is_by_insider(job.forge, ticket):
         return approval
     return replace(approval, ticket=replace(ticket, title=WITHHELD_TITLE, body=WITHHELD_BODY))
 

@@ -69,6 +69,7 @@ def _run(tries: list[_Candidate], stage: Stage, keep: Callable[[Worker], None]) 
     for each in tries:
         each.worker.state.become_candidate(each.number, first.state)
         each.worker.model = first.model
+        each.worker.merge_failure = first.merge_failure
 
     def attempt(each: _Candidate, over: threading.Event) -> None:
         try:

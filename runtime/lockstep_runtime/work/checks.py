@@ -1,9 +1,11 @@
 """Decide whether a stage is done, from the workspace's real diff and not from what the model claims."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from lockstep_runtime import projects
+from lockstep_runtime.git.merge import Merge
 from lockstep_runtime.git.repository import Git
 from lockstep_runtime.handoff import Change
 from lockstep_runtime.plan import Plan, Stage
@@ -11,6 +13,7 @@ from lockstep_runtime.proof.problems import CheckFailure, Doubt
 from lockstep_runtime.proof.prover import Prover
 from lockstep_runtime.proof.stage_check import KEEP_TESTS
 from lockstep_runtime.record import Finding
+from lockstep_runtime.rules.conflicts import conflict_problems
 from lockstep_runtime.rules.paths import (
     PLAIN_MODES,
     change_problems,
@@ -39,6 +42,12 @@ class Checker:
     announce: Announce
     checkpoint: Callable[[], None] = lambda: None
     log: Callable[[str, str, str, bool], None] = lambda *_: None
+    # For a run that starts from a merge: the conflicts that a tree leaves unresolved.
+    unresolved: Callable[[str], list[str]] = lambda tree: []
+
+    def for_merge(self, source: Git, merge: Merge) -> "Checker":
+        """Return a checker that also refuses conflict markers. `source` holds the merged commits."""
+        return replace(self, unresolved=partial(conflict_problems, source, merge, self.workspace.git))
 
     def snapshot(self) -> None:
         """Snapshot the workspace and save a checkpoint.
@@ -145,6 +154,8 @@ class Checker:
             return CheckFailure(
                 reason, advice, code="change-too-large" if is_too_large else "change-not-allowed"
             )
+        if stage.goal.runs_tests and (conflicts := self.unresolved(state.trees.current)):
+            return CheckFailure("; ".join(conflicts[:NAMED_PROBLEMS]), code="conflict-unresolved")
         if state.trees.current == self.workspace.base_tree and stage.change == "optional":
             return None
         if state.trees.current == self.workspace.base_tree and self._change_is_due(stage):
@@ -153,6 +164,8 @@ class Checker:
 
     def _change_is_due(self, stage: Stage) -> bool:
         """Return whether the workspace must differ from the base by the end of `stage`."""
+        if self.prover.merge_parents:  # the provisional merge may happen to be the right one
+            return False
         writing = [each for each in self.plan.stages if each.write != "none" and each.change == "required"]
         if stage not in writing or (self.revises and stage.goal.writes_reproducer):
             return False

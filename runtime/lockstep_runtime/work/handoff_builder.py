@@ -32,6 +32,7 @@ class HandOffBuilder:
     state: State
     started: datetime
     base: str
+    merged_with: str | None = None
     work: tuple[Plan, Workspace, Prover] | None = None  # None until there is a workspace
     _last: tuple[str, Change, list[str]] | None = None  # a tree, its change, and why that is too large
 
@@ -45,6 +46,7 @@ class HandOffBuilder:
             run=job.run,
             plan=job.plan_digest,
             base=self.base,
+            merged_with=self.merged_with,
             status=status,
             reason=reason,
             code=code,

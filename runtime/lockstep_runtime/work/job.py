@@ -22,7 +22,8 @@ from lockstep_runtime.record import Ending, Finding
 from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.triggers.gate import approve, is_trusted
 from lockstep_runtime.triggers.label import withdrawal_reason
-from lockstep_runtime.work import allowance, bug_requests, candidates, preflight, stages
+from lockstep_runtime.triggers.merging import with_merge
+from lockstep_runtime.work import allowance, bug_requests, candidates, merging, preflight, stages
 from lockstep_runtime.work.checks import Checker
 from lockstep_runtime.work.context.briefing import Briefing, build_briefing
 from lockstep_runtime.work.engines import open_engine
@@ -185,10 +186,14 @@ class _Run:
         first = self.first
         parked = approval.parked
         first.base = approval.base
+        first.merged_with = approval.merged_with
         preflight.check(job, approval)
         plan = allowance.resume_parked(job.plan, parked, first.state) if parked else job.plan
         deadline = Deadline.after(plan.limits.minutes)
         allowance.grant(job, plan, parked, first.state.budget, first.started.date())
+        approval = deadline.wait_for(partial(with_merge, job, approval))
+        if approval.merge:
+            merging.check_rules(job, approval.merge)
         deadline.wait_for(partial(job.git.ensure_commit, job.remote, approval.base))
         if plan.runs_commands:
             with contextlib.suppress(GitError):  # the model can do without
@@ -200,13 +205,16 @@ class _Run:
         not_started = remaining[1:] if parked else remaining
         count = plan.candidates if plan.candidate_stage in not_started else 1
         builders = [
-            HandOffBuilder(job, first.state.rival(), first.started, first.base) for _ in range(count - 1)
+            HandOffBuilder(job, first.state.rival(), first.started, first.base, first.merged_with)
+            for _ in range(count - 1)
         ]
         rivals = [self._worker(builder, plan, approval, deadline) for builder in builders]
         if parked:
             stages.restore(parked.pause.finished, parked.change, worker.checker)
             worker.model = plan.model if remaining[0].model else first.state.models.current
         for stage in remaining:
+            if worker.finish_without_model(stage):
+                continue
             if rivals and stage is plan.candidate_stage:
                 worker = candidates.run_candidates([worker, *rivals], stage, self.keep)
             else:
@@ -226,7 +234,7 @@ class _Run:
             open_workspace(
                 plan,
                 job.git,
-                approval.base,
+                approval.work_base,
                 deadline,
                 job.secrets,
                 env=os.environ,
@@ -244,7 +252,8 @@ class _Run:
         briefing = self._briefing = self._briefing or deadline.wait_for(
             partial(build_briefing, job, approval, screen, workspace.base_paths)
         )
-        prover.expects_fix = bug_requests.asks_for_a_fix(job.event)
+        prover.expects_fix = approval.merge is None and bug_requests.asks_for_a_fix(job.event)
+        prover.merge_parents = merging.parents_of(job, approval.merge, workspace)
         prover.ci_log = briefing.whole.get("ci-log", "")
         before_check = deadline.leaving(prover.reserve_seconds)
         meter = Meter(
@@ -271,6 +280,9 @@ class _Run:
             announce("checking the base")
             prover.baseline()
         checker = Checker(plan, workspace, prover, state, approval.revises, announce, checkpoint, screen.log)
+        if approval.merge:
+            merging.apply(job, approval.merge, workspace, state)
+            checker = checker.for_merge(job.git, approval.merge)
 
         tools = files.tools(workspace, state, plan.skills) | search_tools.tools(
             workspace.git, state, deadline

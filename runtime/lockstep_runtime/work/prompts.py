@@ -53,6 +53,11 @@ WRONG_ANSWER = (
     "Your closing message cannot be used:\n\n{problems}\n\n"
     "Send the whole JSON object again, with the summary and every other field."
 )
+MERGED = (
+    "The files are as git merged them, and this is what is left to do:\n\n{evidence}\n\nIn a conflict, "
+    "`current` is the branch that receives the change, `incoming` is what is brought in, and the part "
+    "between them is their common ancestor."
+)
 OR_CONCLUDE = " If the honest answer is that nothing should change, call conclude instead."
 STRAYS = (
     "These new files look like scratch work, and would go into the pull request:\n\n{files}\n\n"

@@ -14,7 +14,7 @@ from lockstep_runtime.proof.prover import ProofMark, Prover
 from lockstep_runtime.record import RAN_OUT, Finding
 from lockstep_runtime.text.truncate import join_names
 from lockstep_runtime.triggers.approval import Approval
-from lockstep_runtime.work import closing_message, prompts
+from lockstep_runtime.work import closing_message, merging, prompts
 from lockstep_runtime.work.checks import Checker, describe_doubts
 from lockstep_runtime.work.context.briefing import Briefing
 from lockstep_runtime.work.engines.engine import Engine, Task
@@ -45,6 +45,7 @@ class Worker:
     model: str  # for a stage that names none
     ran_out: bool = False  # a limit was reached, but the files passed every remaining check
     delivered_messages: int = 0  # how many of the person's messages the model has been given
+    merge_failure: CheckFailure | None = None  # why git's own merge does not finish the current stage
     _failed_tree: str | None = None  # the last tree that failed this stage's check
     _formatting: str = ""  # what the formatter did after the engine's last reply
     _reported_strays: set[str] = field(default_factory=set)
@@ -54,6 +55,26 @@ class Worker:
     @property
     def state(self) -> State:
         return self.checker.state
+
+    def finish_without_model(self, stage: Stage) -> bool:
+        """Finish `stage` and return True if the run starts from a merge that already passes its check."""
+        merge = self.approval.merge
+        state = self.state
+        plan = self.checker.plan
+        # Only the first stage that runs the tests is about the merge. Any other has a purpose of its own.
+        if merge is None or stage is not next(each for each in plan.stages if each.goal.runs_tests):
+            return False
+        state.stages.begin(stage.name)
+        unchecked = self.checker.prover.mark()
+        self.merge_failure = merging.describe_conflicts(merge) or self.checker.check(stage)
+        if self.merge_failure:
+            state.stages.record_failure(self.merge_failure.output)
+            return False
+        if plan.answer and stage is plan.stages[-1]:  # only the model can give an answer
+            self.checker.prover.rewind(unchecked)
+            return False
+        _finish(stage, self.checker)
+        return True
 
     def do(self, stage: Stage) -> None:
         """Run `stage` until its check passes. Raise `Ended` if it cannot be finished."""
@@ -114,7 +135,8 @@ class Worker:
 
     def _complete_stage(self, stage: Stage, task: Task, begin: Callable[[], str]) -> None:
         """Finish the stage. If the run reaches a limit, accept files that pass the remaining checks."""
-        self._failed_tree = None
+        # Some conflicts leave no markers, so git's own result must not pass just because a limit is reached.
+        self._failed_tree = self.state.stages.start_tree if self.merge_failure else None
         self.ran_out = False
         try:
             self._until_met(stage, task, begin)
@@ -131,6 +153,7 @@ class Worker:
             self.ran_out = True
         else:
             _finish(stage, self.checker)
+        self.merge_failure = None
 
     def _until_met(self, stage: Stage, task: Task, begin: Callable[[], str]) -> None:
         """Call `begin`, then send the engine each failed check until the check passes."""
@@ -231,6 +254,9 @@ class Worker:
         instructions = prompts.task(
             checker.plan, stage, self.approval, self.state, checker.workspace, suite, is_new
         )
+        if failure := self.merge_failure:
+            evidence = self._shown(f"{failure.reason}\n\n{failure.output}")
+            instructions += f"\n\n{prompts.MERGED.format(evidence=evidence)}"
         words = self.toolbox.screen.secrets.redact(
             "\n".join(self.person.messages()[: self.delivered_messages])
         )
@@ -257,7 +283,9 @@ class Worker:
         """Return the paths of new files that look like scratch work."""
         plan = self.checker.plan
         workspace = self.checker.workspace
-        change = workspace.git.change_between(workspace.base_tree, self.state.trees.current)
+        merge = self.approval.merge
+        start = merge.tree if merge else workspace.base_tree
+        change = workspace.git.change_between(start, self.state.trees.current)
         ran = (
             [each for each in self.state.history.actions if each.startswith("run ")]
             if plan.runs_tests

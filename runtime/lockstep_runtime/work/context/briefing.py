@@ -102,6 +102,10 @@ def _opening(job: Job, approval: Approval) -> str:
     if job.event.failure:
         where = f" of the branch {approval.branch}" if approval.branch else ""
         return f"The project's CI failed on the commit{where} that is checked out."
+    if approval.merge and approval.merge.is_pick:
+        return "This pull request was merged. Another branch is checked out, with its change cherry-picked."
+    if approval.merge:
+        return "This pull request's head is checked out, with its base branch merged in."
     if approval.revises:
         return "This pull request is your earlier work, and is checked out. Address its review comments."
     if approval.pull:

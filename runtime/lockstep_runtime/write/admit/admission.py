@@ -11,8 +11,9 @@ from lockstep_runtime.record import Ending, Record
 from lockstep_runtime.triggers.approval import Ignored
 from lockstep_runtime.triggers.gate import approve
 from lockstep_runtime.triggers.label import withdrawal_reason
+from lockstep_runtime.triggers.merging import with_merge
 from lockstep_runtime.write.admit import kept_patch, parse_handoff, rules
-from lockstep_runtime.write.verdict import Verdict
+from lockstep_runtime.write.verdict import PUBLISHED_STATUSES, Verdict
 
 
 def admit(job: Job, artifact: bytes | None, provisional: Record | None) -> Verdict:
@@ -47,7 +48,7 @@ def _judge(
     elif reason := halt.halted(job.git, job.remote):
         outcomes.append(Ending("halted", reason, code="runs-halted"))
     try:
-        approval = approve(job, handoff.base if handoff else None)
+        approval = approve(job, handoff)
     except Refused as refusal:
         outcomes.append(Ending("blocked", str(refusal), refusal.code))
         quiet = isinstance(refusal, Ignored)
@@ -61,6 +62,9 @@ def _judge(
     elif handoff and approval:
         job.git.ensure_commit(job.remote, approval.base)
         try:
+            # A run that was refused before its first stage has no merge, and its reason is the reply.
+            if handoff.change or handoff.stage is not None or handoff.status in PUBLISHED_STATUSES:
+                approval = with_merge(job, approval)
             admitted = rules.check_handoff(job, approval, handoff)
         except Refused as refusal:
             outcomes.append(Ending("blocked", str(refusal), refusal.code))

@@ -29,7 +29,7 @@ def problems(plan: Plan, handoff: HandOff, tree: str | None, revises: bool) -> I
         yield "it claims a proof, but the plan runs no tests"
     if ends_green and proof.level == "none":
         yield "it claims success without a proof"
-    if not handoff.change and any(stage.write != "none" for stage in checked):
+    if not (handoff.change or handoff.merged_with) and any(stage.write != "none" for stage in checked):
         yield "it claims success without a change"
     for goal in dict.fromkeys(stage.goal for stage in stages):
         yield from goal.missing_receipts(Claim(plan.project, proof, tree, revises))

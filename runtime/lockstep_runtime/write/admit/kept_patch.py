@@ -6,7 +6,9 @@ proof. It holds no secret and no protected path.
 
 import re
 
+from lockstep_runtime import outputs
 from lockstep_runtime.errors import LockstepError
+from lockstep_runtime.git.merge import work_base_of
 from lockstep_runtime.handoff import Change, HandOff
 from lockstep_runtime.job.context import Job
 from lockstep_runtime.rules import paths
@@ -16,19 +18,22 @@ from lockstep_runtime.write.verdict import KeptPatch
 
 def patch_to_keep(job: Job, handoff: HandOff | None, admitted: HandOff | None) -> KeptPatch | None:
     """Return the patch to store: the admitted change, or else the safe part of the hand-off's change."""
-    if admitted and admitted.change:
+    # A merge commit is a change to its first parent, even if the hand-off adds nothing to git's merge.
+    if admitted and (admitted.change or (admitted.merged_with and admitted.status == "succeeded")):
         return KeptPatch(admitted.base, job.git.patch(admitted.base, str(admitted.tree)))
     if handoff is None or handoff.run != job.run or not re.fullmatch(r"[0-9a-f]{40,64}", handoff.base):
+        return None
+    if handoff.merged_with and outputs.merging_output(job.plan) is None:
         return None
     change = handoff.change or handoff.salvage
     if not change or not paths.is_small_enough_to_keep(change) or any(shape_problems(change)):
         return None
     try:
-        job.git.ensure_commit(job.remote, handoff.base)
-        harmless = _harmless(job, handoff.base, change)
-        tree = job.git.tree_with(handoff.base, harmless)
+        work_base = work_base_of(job.git, job.remote, handoff)
+        harmless = _harmless(job, work_base, change)
+        tree = job.git.tree_with(work_base, harmless)
         # A file put in a folder's place deletes paths that the hand-off never named.
-        real = job.git.change_between(handoff.base, tree)
+        real = job.git.change_between(work_base, tree)
         if not real or not set(real) <= set(harmless):
             return None
         return KeptPatch(handoff.base, job.git.patch(handoff.base, tree))

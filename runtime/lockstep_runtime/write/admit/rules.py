@@ -12,7 +12,7 @@ from lockstep_runtime.plan import Plan, Stage, Write
 from lockstep_runtime.record import Finding
 from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.triggers.note_permission import why_no_notes
-from lockstep_runtime.write.admit import evidence
+from lockstep_runtime.write.admit import evidence, merged
 from lockstep_runtime.write.admit.change import rebuild
 from lockstep_runtime.write.bounds import bounded_text
 from lockstep_runtime.write.verdict import PUBLISHED_STATUSES, allows_model
@@ -24,7 +24,7 @@ def check_handoff(job: Job, approval: Approval, handoff: HandOff) -> HandOff:
     """Return `handoff` with the tree that its change really gives, or raise Refused with its problems."""
     problems = [*_origin_problems(job, approval, handoff), *_output_problems(job.plan, approval, handoff)]
     tree, change, change_problems = rebuild(
-        job, approval.base, _writes_for(job.plan, handoff), handoff.change
+        job, approval.work_base, _writes_for(job.plan, handoff), handoff.change
     )
     if (handoff.change or handoff.tree) and not change_problems and tree != handoff.tree:
         change_problems.append("the change does not give the tree that the hand-off names")
@@ -34,8 +34,10 @@ def check_handoff(job: Job, approval: Approval, handoff: HandOff) -> HandOff:
         problems += _answer_problems(job, handoff)
         built = None if change_problems else tree
         problems += evidence.problems(job.plan, handoff, built, approval.revises)
+        if built and approval.merge:
+            problems += merged.problems(job.git, approval.merge, handoff.proof, built)
         if built and handoff.change and job.plan.has_checks:
-            base_tree = job.git.text("rev-parse", f"{approval.base}^{{tree}}")
+            base_tree = job.git.text("rev-parse", f"{approval.work_base}^{{tree}}")
             problems += evidence.check_problems(job.plan, handoff, built, base_tree)
     if handoff.status == "concluded":
         problems += _conclusion_problems(job.plan, handoff)
@@ -84,6 +86,8 @@ def _origin_problems(job: Job, approval: Approval, handoff: HandOff) -> Iterator
     worked = handoff.stage is not None or handoff.status in PUBLISHED_STATUSES or handoff.change
     if worked and handoff.base != approval.base:
         yield f"it was made on another commit than {approval.base[:12]}"
+    if worked and handoff.merged_with != approval.merged_with:
+        yield "it merges a commit that the pull request's base branch does not have"
     if worked and not allows_model(job.plan, approval, handoff.model):
         yield f"the plan has no model {handoff.model}"
     if (ran := handoff.candidates) and not max(ran.proven, ran.picked) <= ran.tried <= job.plan.candidates:

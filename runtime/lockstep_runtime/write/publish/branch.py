@@ -8,17 +8,29 @@ from lockstep_runtime.record import Record
 WORKFLOWS = ".github/workflows/"
 
 
-def commit_to_branch(job: Job, record: Record, branch: str, tree: str, message: str, old: str | None) -> str:
+def commit_to_branch(
+    job: Job,
+    record: Record,
+    branch: str,
+    tree: str,
+    message: str,
+    old: str | None,
+    *,
+    merged_with: str | None = None,
+    target: str | None = None,
+) -> str:
     """Commit `tree` to `branch` without forcing, and return the commit.
 
-    The branch must be at `old`, or must not exist if `old` is None.
+    The branch must be at `old`, or must not exist if `old` is None. `merged_with` is the commit's second
+    parent, if it has one. `target` is the branch that a backport is for.
     """
     git = job.git
     ref = f"refs/heads/{branch}"
+    own_parents = [record.head, merged_with] if merged_with else [record.head]
     if (tip := git.tip(job.remote, ref)) != old:
         # A re-run of the write job may find its own commit, which was signed at a different time.
         for commit, commit_tree, parents in git.recent(job.remote, ref, tip) if tip else ():
-            if (commit_tree, parents) == (tree, [record.head]):
+            if (commit_tree, parents) == (tree, own_parents):
                 return commit
         raise Refused(
             f"the branch {branch} changed while the run was working, so the proof no longer applies to it"
@@ -26,14 +38,14 @@ def commit_to_branch(job: Job, record: Record, branch: str, tree: str, message: 
             else f"the branch {branch} exists already, and holds other work",
             code="branch-moved",
         )
-    new = _commit(job, record, tree, [record.head], message)
+    new = _commit(job, record, tree, own_parents, message)
     try:
         try:
             _move(job, ref, new)
         except PushDeclined as error:
-            if "create or update workflow" not in str(error):
+            if merged_with or "create or update workflow" not in str(error):
                 raise
-            _move(job, ref, _with_todays_workflows(job, record, new, message))
+            _move(job, ref, _with_todays_workflows(job, record, target or job.target, new, message))
     except PushDeclined as error:
         raise Refused(f"the forge declined the branch {branch} ({error})", code="push-declined") from error
     return new
@@ -58,13 +70,13 @@ def _move(job: Job, ref: str, new: str) -> None:
             raise
 
 
-def _with_todays_workflows(job: Job, record: Record, proven: str, message: str) -> str:
+def _with_todays_workflows(job: Job, record: Record, target: str, proven: str, message: str) -> str:
     """Return a commit on top of `proven` that has the target branch's current workflow files.
 
     GitHub treats a new branch whose workflow files are out of date as a branch that changes them.
     """
     git = job.git
-    tip = git.tip(job.remote, f"refs/heads/{job.target}") or record.head
+    tip = git.tip(job.remote, f"refs/heads/{target}") or record.head
     git.ensure_commit(job.remote, tip)
     ours = git.change_between(record.head, proven)
     theirs = git.change_between(record.head, tip)
@@ -73,8 +85,8 @@ def _with_todays_workflows(job: Job, record: Record, proven: str, message: str) 
     if {file.path for file in ours}.isdisjoint(file.path for file in theirs) and (
         git.change_between(tip, merged) == ours
     ):
-        merge_message = f"Merge {job.target}, whose workflows changed during the run\n\n{trailers}"
+        merge_message = f"Merge {target}, whose workflows changed during the run\n\n{trailers}"
         return _commit(job, record, merged, [proven, tip], merge_message)
     # Both sides change the same file, so the merge is left to a person.
     tree = git.tree_with(proven, tuple(file for file in theirs if file.path.startswith(WORKFLOWS)))
-    return _commit(job, record, tree, [proven], f"Take the workflows of {job.target}\n\n{trailers}")
+    return _commit(job, record, tree, [proven], f"Take the workflows of {target}\n\n{trailers}")

@@ -4,6 +4,7 @@ import textwrap
 
 from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job.context import Job
+from lockstep_runtime.outputs.backport import picked_from
 from lockstep_runtime.record import CodedDoubt, Record
 from lockstep_runtime.text.limits import SUMMARY
 from lockstep_runtime.text.truncate import cut, join_names, pluralize
@@ -11,7 +12,13 @@ from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.write import markdown_parts, sanitize
 from lockstep_runtime.write.bounds import bounded_text
 from lockstep_runtime.write.markdown_parts import bullets, paragraphs
-from lockstep_runtime.write.publish import branch_notice, conventions, ticket_references, tickets
+from lockstep_runtime.write.publish import (
+    branch_notice,
+    conventions,
+    merge_account,
+    ticket_references,
+    tickets,
+)
 
 SHOWN_FILES = 20
 TITLE_WORDS = 2
@@ -31,6 +38,8 @@ def title(job: Job, approval: Approval, handoff: HandOff, pattern: str | None = 
         about = "address the review comments"
     if not is_issue and len(about.split()) < TITLE_WORDS:
         about = f"change {join_names([file.path for file in handoff.change], 3)}"
+    if approval.merge:
+        about = approval.merge.title
     about = bounded_text(about, 300, job.secrets) or "proposed change"
     text = conventions.title(pattern or job.plan.proposals.title, job.plan.strategy, about, approval.number)
     if approval.number and not ticket_references.closes_ticket(job, handoff):
@@ -46,7 +55,10 @@ def commit_message(job: Job, approval: Approval, handoff: HandOff) -> str:
     quoted = "\n>\n".join(wrapper.fill(part) for part in sanitized if part)
     ticket = f"Ticket: #{approval.number}\n" if approval.number else ""
     subject = title(job, approval, handoff, job.plan.proposals.commit)
-    return paragraphs(subject, quoted, f"{ticket}Lockstep-Run: {job.run}\n{conventions.sign_off(job)}")
+    origin = picked_from(approval.merge.theirs) if approval.merge and approval.merge.is_pick else None
+    return paragraphs(
+        subject, quoted, origin, f"{ticket}Lockstep-Run: {job.run}\n{conventions.sign_off(job)}"
+    )
 
 
 def _model_description(handoff: HandOff) -> str:
@@ -70,9 +82,12 @@ def describe_change(
 ) -> str:
     """Return Markdown that describes the change, its proof, its files and any notable findings."""
     notable = [f for f in handoff.findings if f.severity != "info" and f.id not in _SHOWN_ELSEWHERE]
+    merge = approval.merge
+    is_gits_own = merge is not None and not handoff.turns
     return paragraphs(
         _doubts(is_draft, handoff),
-        sanitize.prose(_model_description(handoff), SUMMARY) or UNDESCRIBED,
+        merge_account.account(job, approval, merge, handoff) if merge else None,
+        sanitize.prose(_model_description(handoff), SUMMARY) or (None if is_gits_own else UNDESCRIBED),
         references,
         *(
             paragraphs(
@@ -85,7 +100,7 @@ def describe_change(
         _unseen(handoff),
         _unneeded_hunks(handoff),
         _tests_changed(handoff),
-        _files(job, approval.base, str(handoff.tree)),
+        None if approval.merged_with else _files(job, approval.base, str(handoff.tree)),
         paragraphs("### Worth a look", bullets(markdown_parts.findings(notable))) if notable else None,
     )
 
@@ -113,7 +128,12 @@ def _proof(handoff: HandOff, runs: int) -> str:
             f"{'passes' if len(proof.red_to_green) == 1 else 'pass'} with it:",
             bullets([sanitize.code(test) for test in proof.red_to_green]),
         ]
-    if proof.level == "kept":
+    if proof.level == "kept" and handoff.merged_with:
+        parts.append(
+            "**Behaviour is kept:** every test that passes on either branch passes on the merge, unless the "
+            "other branch removed it."
+        )
+    elif proof.level == "kept":
         parts.append(
             "**Behaviour is kept:** every test that passes on the base passes with this change, as it was "
             "written. No test shows that the change fixes or adds anything."

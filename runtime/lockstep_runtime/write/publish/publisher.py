@@ -145,7 +145,9 @@ class Publisher:
     def _deliver(self, handoff: HandOff) -> None:
         """Propose the change on a new branch, push it to an existing branch, or offer it to the author."""
         existing_branch = destination.existing_branch(self.job, self.approval)
-        if existing_branch is None:
+        if self.approval.merged_with:
+            self._deliver_merge(handoff, existing_branch)
+        elif existing_branch is None:
             self._propose(handoff)
         elif not destination.may_push(self.job, handoff.proof):
             state = "its proof is weak" if handoff.proof.level == "weak" else "no test proves it"
@@ -154,6 +156,36 @@ class Publisher:
             self._offer(handoff, "lockstep has nowhere to announce a push, so this change was not pushed.")
         else:
             self._push(handoff, existing_branch)
+
+    def _deliver_merge(self, handoff: HandOff, name: str | None) -> None:
+        """Push a proven merge commit to the branch `name`, or else to a branch of its own."""
+        if name is None:  # a local run that publishes nothing
+            self._set_merge_aside(handoff, None)
+        elif handoff.proof.level == "weak":
+            self._set_merge_aside(handoff, "The proof is weak, so the merge was not pushed to this branch.")
+        else:
+            try:
+                self._push(handoff, name)
+            except Refused as refusal:
+                if refusal.code != "branch-moved":
+                    raise
+                why = "This branch moved while the run was working, so the merge was not pushed to it."
+                self._set_merge_aside(handoff, why)
+
+    def _set_merge_aside(self, handoff: HandOff, why: str | None) -> None:
+        """Put the merge commit on a branch of its own, and say how to take it from there."""
+        job, approval = self.job, self.approval
+        self.must_announce = True
+        name = self._own_branch()
+        message = proposal.commit_message(job, approval, handoff)
+        commit = branch.commit_to_branch(
+            job, self.record, name, str(handoff.tree), message, None, merged_with=approval.merged_with
+        )
+        self.record = replace(self.record, branch=name, commit=commit, kept_change=False)
+        command = f"git pull --no-rebase origin {name}" if job.remote else f"git merge {name}"
+        where = f"It is on the branch {self._link(name)}. To take it, run {sanitize.code(command)}."
+        self.news.append(f"{why or 'The merge is ready.'} {where}")
+        self._add_account(handoff)
 
     def _can_announce(self) -> bool:
         return push.may_announce(self.job.plan) and self.conversation() is not None
@@ -169,7 +201,15 @@ class Publisher:
         job, approval = self.job, self.approval
         self.must_announce = outputs.pushes(job.plan)
         message = proposal.commit_message(job, approval, handoff)
-        commit = branch.commit_to_branch(job, self.record, name, str(handoff.tree), message, approval.base)
+        commit = branch.commit_to_branch(
+            job,
+            self.record,
+            name,
+            str(handoff.tree),
+            message,
+            approval.base,
+            merged_with=approval.merged_with,
+        )
         number = approval.pull.number if approval.pull else None
         self.record = replace(self.record, branch=name, commit=commit, kept_change=False, pull_request=number)
         why = " for the review comments" if approval.revises else ""
@@ -213,7 +253,10 @@ class Publisher:
         if not (held_back or approval.ticket) and self._is_proposed_already(handoff, name):
             return
         message = proposal.commit_message(job, approval, handoff)
-        commit = branch.commit_to_branch(job, self.record, name, str(handoff.tree), message, None)
+        target = approval.branch if approval.merge else None
+        commit = branch.commit_to_branch(
+            job, self.record, name, str(handoff.tree), message, None, target=target
+        )
         self.record = replace(self.record, branch=name, commit=commit, kept_change=False)
         body = proposal.description(job, approval, handoff, self.record, held_back)
         title = proposal.title(job, approval, handoff)
