@@ -7,13 +7,12 @@ import re
 import click
 import msgspec
 import pytest
-from ruamel.yaml import YAML
 
 from lockstep import build
 from lockstep.files import Memory
 from lockstep.spec import grammar
-from lockstep.spec.shapes import Either, Many, Named, Table
-from manual import commands, keys, markup, pages
+from manual import commands, examples, keys, markup, pages
+from manual.examples import parsed, tables_holding
 
 KEYS = keys.all_keys()
 WITH_EXAMPLES = [path for path, key in KEYS.items() if key.notes.example]
@@ -57,39 +56,6 @@ def test_editors_get_the_same_sentences_as_the_page():
     assert [sentence for sentence in in_schemas if markup.paragraph(sentence) not in page] == []
 
 
-def parsed(text):
-    return YAML(typ="safe").load(text)
-
-
-def tables_holding(path, example):
-    """Return the mappings in a parsed example that set the key at `path`."""
-
-    def inside(shape, value):
-        match shape, value:
-            case Either(), _:
-                yield from inside(shape.first if shape.is_first(value) else shape.second, value)
-            case Many(), list():
-                for item in value:
-                    yield from inside(shape.item, item)
-            case Named(), dict():
-                for item in value.values():
-                    yield from inside(shape.item, item)
-            case Table(), dict():
-                yield value
-
-    parent, _, name = path.rpartition(".")
-    if not parent:
-        return [example] if name in example else []
-    values = [table[parent.rpartition(".")[2]] for table in tables_holding(parent, example)]
-    return [table for value in values for table in inside(KEYS[parent].shape, value) if name in table]
-
-
-def example_with(key):
-    """Return the first example that sets the key, parsed, or None."""
-    examples = (parsed(each.notes.example) for each in keys.family_of(key) if each.notes.example)
-    return next((example for example in examples if tables_holding(key.path, example)), None)
-
-
 def compiled(key, example):
     """Compile a spec that holds the example in a place where its key is allowed."""
     places = KEYS[key.outermost].places
@@ -114,7 +80,12 @@ def compiled(key, example):
 
 
 def test_every_key_appears_in_an_example():
-    assert [path for path, key in KEYS.items() if example_with(key) is None] == []
+    assert [path for path, key in KEYS.items() if examples.find(key) is None] == []
+
+
+def test_an_example_on_one_line_keeps_its_value():
+    for value in ({"a": {"b": 1}}, ["x, y"], "fix: {title} #1", "true", True):
+        assert parsed(examples.on_one_line("key", value)) == {"key": value}
 
 
 @pytest.mark.parametrize("path", WITH_EXAMPLES)
@@ -126,11 +97,11 @@ def test_the_example_compiles(path):
 
 @pytest.mark.parametrize("path", WITH_LITERAL_DEFAULTS)
 def test_writing_the_stated_default_is_the_same_as_leaving_the_key_out(path):
-    key, name = KEYS[path], path.rpartition(".")[2]
-    stated = example_with(key)
+    key = KEYS[path]
+    stated = copy.deepcopy(examples.find(key).example)
     omitted = copy.deepcopy(stated)
-    tables_holding(path, stated)[0][name] = parsed(key.notes.default.strip("`"))
-    del tables_holding(path, omitted)[0][name]
+    tables_holding(path, stated)[0][key.name] = parsed(key.notes.default.strip("`"))
+    del tables_holding(path, omitted)[0][key.name]
 
     def plan(example):
         return msgspec.structs.replace(compiled(key, example).plans["fix"], origins={})

@@ -61,27 +61,40 @@ class Limit(Frozen, frozen=True):
 class Limits(_Part, frozen=True):
     """A run's limits, each declared only here. The defaults apply when a strategy sets no value."""
 
-    turns: Annotated[int, Limit("Model calls in one run.", 100)] = 60
-    idle_turns: Annotated[int, Limit("Turns in a row that make no progress.", 100)] = 40
-    budget_usd: Annotated[float, Limit("US dollars for one run.", 100.0, zero=True)] = 5.0
-    daily_usd: Annotated[float, Limit("US dollars for the repository in one UTC day.", 1000.0, zero=True)] = (
-        50.0
-    )
-    minutes: Annotated[float, Limit("Time for one run.", 300.0)] = 30.0
-    attempts: Annotated[int, Limit("Tickets that a failing fix may file.", 10, zero=True)] = 3
-    files: Annotated[int, Limit("Files in one change.", 200, zero=True, asked=False)] = 200
+    turns: Annotated[int, Limit("A run may call the model this many times.", 100)] = 60
+    idle_turns: Annotated[int, Limit("A run may take this many turns in a row with no progress.", 100)] = 40
+    budget_usd: Annotated[float, Limit("A run may spend this many US dollars.", 100.0, zero=True)] = 5.0
+    daily_usd: Annotated[
+        float, Limit("The repository may spend this many US dollars in a UTC day.", 1000.0, zero=True)
+    ] = 50.0
+    minutes: Annotated[float, Limit("A run may take this many minutes.", 300.0)] = 30.0
+    attempts: Annotated[int, Limit("A failing fix may be tried again this many times.", 10, zero=True)] = 3
+    files: Annotated[int, Limit("A change may touch this many files.", 200, zero=True, asked=False)] = 200
     patch_kb: Annotated[
-        int, Limit("Size of the lines that one change adds and removes.", 4096, zero=True, asked=False)
+        int, Limit("A change may add and remove this many kilobytes of lines.", 4096, zero=True, asked=False)
     ] = 4096
-    approval_hours: Annotated[float, Limit("How long a label counts as approval.", 24.0, asked=False)] = 24.0
-    max_open: Annotated[int, Limit("A strategy's open proposals.", 1000, zero=True, asked=False)] = 1000
+    approval_hours: Annotated[
+        float, Limit("A label counts as approval for this many hours.", 24.0, asked=False)
+    ] = 24.0
+    max_open: Annotated[
+        int, Limit("A strategy may have this many open proposals.", 1000, zero=True, asked=False)
+    ] = 1000
     monthly_usd: Annotated[
-        float, Limit("US dollars for the repository in one UTC month.", 31_000.0, zero=True, asked=False)
+        float,
+        Limit(
+            "The repository may spend this many US dollars in a UTC month.", 31_000.0, zero=True, asked=False
+        ),
     ] = 31_000.0
-    memory_mb: Annotated[int, Limit("Memory of one command in the sandbox.", 1_048_576, asked=False)] = 16_384
-    processes: Annotated[int, Limit("Processes and threads of one command.", 65_536, asked=False)] = 8_192
-    disk_mb: Annotated[int, Limit("What one command may write to disk.", 1_048_576, asked=False)] = 20_480
-    output_mb: Annotated[int, Limit("What one command may print.", 4_096, asked=False)] = 256
+    memory_mb: Annotated[
+        int, Limit("A command may use this many megabytes of memory.", 1_048_576, asked=False)
+    ] = 16_384
+    processes: Annotated[
+        int, Limit("A command may have this many processes and threads.", 65_536, asked=False)
+    ] = 8_192
+    disk_mb: Annotated[
+        int, Limit("A command may write this many megabytes to disk.", 1_048_576, asked=False)
+    ] = 20_480
+    output_mb: Annotated[int, Limit("A command may print this many megabytes.", 4_096, asked=False)] = 256
 
 
 # The keys are spelt as in a spec.

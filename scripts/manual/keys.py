@@ -46,6 +46,10 @@ class Key:
     borrowed: list["Key"] = field(default_factory=list)  # its inner keys that are described elsewhere
 
     @property
+    def name(self) -> str:
+        return self.path.rpartition(".")[2]
+
+    @property
     def outermost(self) -> str:
         return self.path.partition(".")[0]
 
@@ -103,7 +107,7 @@ def all_keys() -> dict[str, Key]:
         table, parent = waiting.popleft()
         for name, definition in table.keys.items():
             if definition in by_definition:
-                if parent:
+                if parent and not by_definition[definition].path.startswith(f"{parent.path}."):
                     parent.borrowed.append(by_definition[definition])
                 continue
             shape, sentence = definition

@@ -46,7 +46,10 @@ DEFAULT_COUNT = 10
 )
 @click.option("--commit", "revisions", multiple=True, metavar="REV", help="Try this commit. May be repeated.")
 @click.option(
-    "--strategy", metavar="NAME", shell_complete=strategy_names, help="By default, the one that fixes bugs."
+    "--strategy",
+    metavar="NAME",
+    shell_complete=strategy_names,
+    help="The strategy to try. By default, the one that fixes bugs.",
 )
 @click.option(
     "--live", is_flag=True, help="Have the spec's model fix each bug. It needs a key, and costs money."
@@ -58,7 +61,9 @@ DEFAULT_COUNT = 10
     help="With --live: the budget for all commits together, up to what is left of `limits.daily-usd`.",
 )
 @click.option(
-    "--tickets", is_flag=True, help="With --live: give the ticket that a commit closes, not its message."
+    "--tickets",
+    is_flag=True,
+    help="With --live: show the model the ticket that a commit closes, not the commit's message.",
 )
 @click.option(
     "--todays-spec",

@@ -30,7 +30,7 @@ _INDENT = " " * 9
 @click.option(
     "--smoke",
     is_flag=True,
-    help="Then start a real run on the forge, with no model, and close what it opens.",
+    help="Also start a real run on the forge, which calls no model, and close what it opens.",
 )
 @click.option(
     "--call-model",

@@ -20,7 +20,7 @@ from lockstep_runtime.text.log import sanitize_line
 @click.option(
     "--reason", metavar="TEXT", help="The reason for the halt. Halted runs record it, and it may be public."
 )
-@click.option("--local", is_flag=True, help="Only this clone; leave origin as it is.")
+@click.option("--local", is_flag=True, help="Act on this clone only, and leave origin as it is.")
 @json_option
 def command(clear: bool, status: bool, reason: str | None, local: bool, as_json: bool) -> None:
     """Stop every run by its next turn, here and on origin, and let no new one start."""

@@ -42,7 +42,10 @@ from lockstep_runtime.ledger.store import day_of
     help=f"Only runs with this status: {', '.join(STATUSES)}.",
 )
 @click.option(
-    "--ticket", type=lambda text: int(text.removeprefix("#")), metavar="N", help="Only this ticket's."
+    "--ticket",
+    type=lambda text: int(text.removeprefix("#")),
+    metavar="N",
+    help="List only this ticket's runs.",
 )
 @since_option
 @limit_option

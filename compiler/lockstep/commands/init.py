@@ -30,9 +30,13 @@ BOT_STEP = (
 @click.option(
     "--forge",
     type=click.Choice(list(FORGES), case_sensitive=False),
-    help="By default, what origin's address says.",
+    help="The forge to write workflows for. By default, it is guessed from origin's address.",
 )
-@click.option("--test", metavar="COMMAND", help="Runs the suite. By default, the toolchain's usual command.")
+@click.option(
+    "--test",
+    metavar="COMMAND",
+    help="The command that runs the tests. By default, it comes from your CI or toolchain.",
+)
 @json_option
 def command(forge: str | None, test: str | None, as_json: bool) -> None:
     """Write lockstep.yml from what the repository holds.

@@ -22,7 +22,7 @@ from lockstep_runtime.triggers import enabled_triggers
 
 @click.command("inspect")
 @click.argument("source")
-@click.option("--prompts", "with_prompts", is_flag=True, help="Print its prompts and skills too.")
+@click.option("--prompts", "with_prompts", is_flag=True, help="Also print the strategy's prompts and skills.")
 @json_option
 def command(source: str, with_prompts: bool, as_json: bool) -> None:
     """Show what a strategy could do, and what this repository's policy would cut or refuse.

@@ -34,10 +34,13 @@ from lockstep_runtime.text.log import sanitize_line
     is_flag=False,
     flag_value="lockstep-report.html",
     metavar="[FILE]",
-    help="Write one page with charts, to lockstep-report.html unless named; - prints it.",
+    help="Write a page with charts to FILE, or to lockstep-report.html. With -, print it.",
 )
 @click.option(
-    "--csv", "sheet", type=click.Path(dir_okay=False, path_type=Path), help="Write a table for a spreadsheet."
+    "--csv",
+    "sheet",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write a table for a spreadsheet to this file.",
 )
 @since_option
 @local_option

@@ -32,9 +32,15 @@ from lockstep_runtime.triggers.manual import input_problems
 @click.option(
     "--ticket-file",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A Markdown file whose first line is the title.",
+    help="Read the ticket from this Markdown file, whose first line is the title.",
 )
-@click.option("--ticket", "number", type=click.IntRange(1), metavar="N", help="A ticket on origin's forge.")
+@click.option(
+    "--ticket",
+    "number",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Work on this issue or pull request of origin's forge.",
+)
 @click.option("--publish", is_flag=True, help="Send the result and the record to the forge.")
 @click.option(
     "--record",

@@ -1,4 +1,7 @@
-"""Every key of a spec, a strategy and a policy. The validator and the JSON Schema both come from here."""
+"""Every key of a spec, a strategy and a policy. The validator and the JSON Schema both come from here.
+
+A key's sentence also opens its entry in the manual. Its default and example are in scripts/manual/keys/.
+"""
 
 import functools
 import re
@@ -92,15 +95,15 @@ _TRIGGER_VALUES: dict[str, shapes.Shape] = {
     "tickets": Either(_is_flag, Flag(), Table(_TICKETS)),
 }
 _INPUT: Keys = {
-    "description": (w.PLAIN_LINE, "What to give."),
-    "default": (w.PLAIN_LINE, "If it may be left out."),
+    "description": (w.PLAIN_LINE, "This text tells the person what to enter."),
+    "default": (w.PLAIN_LINE, "The input has this value if it is left out."),
 }
 _INPUTS = Either(_is_table, Named(w.INPUT, Either(_is_table, Table(_INPUT), w.PLAIN_LINE)), Many(w.INPUT))
 _TRIGGERS = Table(
     {
         **{trigger.key: (_TRIGGER_VALUES[trigger.takes], trigger.about) for trigger in TRIGGERS},
-        "authors": (Many(w.LOGIN), "Only these people or bots start a run."),
-        "inputs": (_INPUTS, "What to ask whoever starts it by hand: each name with its description."),
+        "authors": (Many(w.LOGIN), "Only these people or bots can start a run."),
+        "inputs": (_INPUTS, "Whoever starts a run by hand is asked for these inputs."),
     }
 )
 _FLAGS = (trigger.key for trigger in TRIGGERS if trigger.takes == "flag" or trigger.when_true)
@@ -112,33 +115,39 @@ _WRITE = Either(
 )
 _STAGE = Table(
     {
-        "name": (w.NAME, "What logs and records call the stage."),
-        "prompt": (w.TEXT, "What the model is asked to do."),
-        "write": (_WRITE, "The files that it may change: none, tests, source, code (both), any, or globs."),
-        "until": (Choice("a check", *GOALS), "What must hold when the model stops."),
-        "change": (Choice("a choice", "required", "optional"), "With `optional`, no change is a success."),
-        "repeat": (_COUNT, "How many runs of the suite must all pass."),
-        "model": (w.MODEL, "A model for this stage alone."),
-        "effort": (_EFFORT, "An effort for this stage alone."),
-        "tools": (Many(w.TOOL), "Offer only these tools."),
-        "checks": (Many(w.COMMAND, commas=True), "Commands that must pass, such as a linter."),
+        "name": (w.NAME, "Logs and records call the stage by this name."),
+        "prompt": (w.TEXT, "This text tells the model what to do in the stage."),
+        "write": (
+            _WRITE,
+            "The model may change only this kind of file, or the files that match these globs.",
+        ),
+        "until": (Choice("a check", *GOALS), "The stage is finished only when this goal is met."),
+        "change": (
+            Choice("a choice", "required", "optional"),
+            "With `optional`, the stage may end with no file changed.",
+        ),
+        "repeat": (_COUNT, "The test suite must pass this many times in a row."),
+        "model": (w.MODEL, "This model is used for this stage only."),
+        "effort": (_EFFORT, "The model thinks with this effort in this stage only."),
+        "tools": (Many(w.TOOL), "The model is offered only these tools."),
+        "checks": (Many(w.COMMAND, commas=True), "These commands must pass at the end of the stage."),
     },
     required=("prompt",),
 )
-_SERVER_TOOLS: Keys = {"tools": (Many(w.SERVER_TOOL, empty=False), "The tools that the model may call.")}
+_SERVER_TOOLS: Keys = {"tools": (Many(w.SERVER_TOOL, empty=False), "The model may call only these tools.")}
 _SANDBOXED_SERVER = Table(
     {
-        "command": (w.COMMAND, "Starts the server, in the sandbox."),
+        "command": (w.COMMAND, "This command starts the server in the sandbox."),
         **_SERVER_TOOLS,
-        "env": (Named(w.VARIABLE, w.LITERAL), "Plain variables."),
+        "env": (Named(w.VARIABLE, w.LITERAL), "The server gets these variables, which cannot hold secrets."),
     },
     required=("command", "tools"),
     misplaced={"secret": "remove it; a server in the sandbox gets no secret, and only one with a `url` does"},
 )
 _REMOTE_SERVER = Table(
     {
-        "url": (w.URL, "The address of a remote server that speaks streamable HTTP."),
-        "secret": (w.SECRET, "The secret that is sent to the server as a bearer token."),
+        "url": (w.URL, "A remote server answers at this address, over streamable HTTP."),
+        "secret": (w.SECRET, "This secret is sent to a remote server as a bearer token."),
         **_SERVER_TOOLS,
     },
     required=("url", "tools"),
@@ -150,40 +159,49 @@ _REMOTE_SERVER = Table(
 _MCP_SERVER = Either(_is_remote_server, _REMOTE_SERVER, _SANDBOXED_SERVER)
 _PRICE = Table(
     {
-        "input": (_DOLLARS, "US dollars per million input tokens."),
-        "output": (_DOLLARS, "US dollars per million output tokens."),
-        "cache-read": (_DOLLARS, "Per million tokens read from the cache."),
-        "cache-write": (_DOLLARS, "Per million tokens written to the cache."),
-        "context-tokens": (_COUNT, "The size of the model's context."),
-        "output-tokens": (_COUNT, "The longest reply to ask for."),
+        "input": (_DOLLARS, "A million input tokens cost this many US dollars."),
+        "output": (_DOLLARS, "A million output tokens cost this many US dollars."),
+        "cache-read": (_DOLLARS, "Reading a million tokens from the cache costs this many US dollars."),
+        "cache-write": (_DOLLARS, "Writing a million tokens to the cache costs this many US dollars."),
+        "context-tokens": (_COUNT, "The model's context holds this many tokens."),
+        "output-tokens": (_COUNT, "A reply may have up to this many tokens."),
     },
     required=("input", "output"),
 )
 _PROVIDER = Table(
     {
-        "kind": (_PROVIDER_KIND, "Who serves the model."),
-        "url": (w.URL, "azure, compatible, openai-compatible: the endpoint's address."),
-        "secret": (w.SECRET, "The secret that holds the key, where there is one."),
-        "region": (w.SETTING, "bedrock, vertex: the region."),
-        "role": (w.SETTING, "bedrock: the IAM role that the job assumes."),
-        "project": (w.SETTING, "vertex: the project."),
-        "identity-provider": (w.SETTING, "vertex: the workload identity provider's full name."),
-        "service-account": (w.SETTING, "vertex, anthropic: the account that the job acts as."),
-        "federation-rule": (w.SETTING, "anthropic: the rule that trades the job's identity for a token."),
-        "organization": (w.SETTING, "anthropic: the organisation of that rule."),
-        "workspace": (w.SETTING, "anthropic: the workspace, for a key or a rule that spans several."),
-        "prices": (Named(w.MODEL, _PRICE), "Prices of models that lockstep does not know."),
+        "kind": (_PROVIDER_KIND, "This kind of provider serves the model."),
+        "url": (w.URL, "Azure and the two compatible kinds are called at this address."),
+        "secret": (w.SECRET, "The repository secret with this name holds the API key."),
+        "region": (w.SETTING, "Bedrock or Vertex serves the model from this region."),
+        "role": (w.SETTING, "On Bedrock, the job assumes this IAM role."),
+        "project": (w.SETTING, "On Vertex, the calls belong to this Google Cloud project."),
+        "identity-provider": (
+            w.SETTING,
+            "On Vertex, the job signs in through this workload identity provider.",
+        ),
+        "service-account": (w.SETTING, "On Vertex or Anthropic, the job acts as this service account."),
+        "federation-rule": (w.SETTING, "This Anthropic rule exchanges the job's identity for a token."),
+        "organization": (w.SETTING, "The federation rule belongs to this Anthropic organisation."),
+        "workspace": (
+            w.SETTING,
+            "The calls use this Anthropic workspace, if the key or rule covers several.",
+        ),
+        "prices": (Named(w.MODEL, _PRICE), "These prices are for models that lockstep does not know."),
     }
 )
-_LOGIN: Keys = {"username": (w.LINE, "The user."), "password": (w.LINE, "A `secrets.` expression.")}
+_LOGIN: Keys = {
+    "username": (w.LINE, "The runner signs in to the registry as this user."),
+    "password": (w.LINE, "This `secrets.` expression gives the registry's password."),
+}
 _CONTAINER_KEYS = Table(
     {
-        "image": (w.LINE, "The image."),
-        "credentials": (Table(_LOGIN, required=tuple(_LOGIN)), "The registry's login."),
-        "env": (Named(w.VARIABLE, w.VERBATIM), "The container's variables."),
-        "ports": (Many(w.LINE), "Ports to publish."),
-        "volumes": (Many(w.LINE), "Volumes to mount."),
-        "options": (w.TEXT, "Further flags for `docker create`."),
+        "image": (w.LINE, "The container runs this image."),
+        "credentials": (Table(_LOGIN, required=tuple(_LOGIN)), "The image is pulled with this login."),
+        "env": (Named(w.VARIABLE, w.VERBATIM), "The container gets these environment variables."),
+        "ports": (Many(w.LINE), "The container publishes these ports."),
+        "volumes": (Many(w.LINE), "The container mounts these volumes."),
+        "options": (w.TEXT, "These further flags are passed to `docker create`."),
     },
     required=("image",),
 )
@@ -191,12 +209,18 @@ _CONTAINER = Either(_is_table, _CONTAINER_KEYS, w.LINE)
 _EXTENSIONS = [name for server in SERVERS.values() for name in server.extensions]
 _SANDBOXED_SERVICE = Table(
     {
-        "use": (Choice("a server", *SERVERS), "A server that lockstep knows how to start."),
-        "command": (w.COMMAND, "Starts the service, in the sandbox, from the repository's root."),
-        "port": (Number(whole=True, most=65535), "The port that it listens on."),
-        "env": (Named(w.VARIABLE, w.LITERAL), "Plain variables. With `use`, those of the usual image."),
-        "extensions": (Many(Choice("an extension", *_EXTENSIONS)), "PostgreSQL extensions to install."),
-        "wait-seconds": (Number(), "How long it may take to start. The default is 60."),
+        "use": (Choice("a server", *SERVERS), "lockstep starts this server in the sandbox."),
+        "command": (w.COMMAND, "This command starts the service in the sandbox, from the repository's root."),
+        "port": (Number(whole=True, most=65535), "The service listens on this port."),
+        "env": (
+            Named(w.VARIABLE, w.LITERAL),
+            "The service gets these variables. With `use`, they work as in its usual image.",
+        ),
+        "extensions": (
+            Many(Choice("an extension", *_EXTENSIONS)),
+            "These PostgreSQL extensions are installed.",
+        ),
+        "wait-seconds": (Number(), "The service may take this many seconds to start."),
     },
     misplaced={"ports": "write one `port`; `ports` goes with `image`"}
     | dict.fromkeys(["credentials", "volumes", "options"], "remove it; it goes with `image`"),
@@ -206,48 +230,61 @@ _SERVICE = Either(
 )
 _STEP = Table(
     {
-        "name": (w.LINE, "The step's title."),
-        "uses": (w.ACTION, "An action, pinned to a commit."),
-        "with": (Named(w.IDENTIFIER, w.VERBATIM), "The action's inputs."),
-        "run": (w.SCRIPT, "A script."),
-        "shell": (w.LINE, "The script's shell."),
-        "working-directory": (w.LINE, "The script's folder."),
-        "env": (Named(w.VARIABLE, w.VERBATIM), "The step's variables."),
+        "name": (w.LINE, "The forge shows this title for the step."),
+        "uses": (w.ACTION, "The step runs this action, which must be pinned to a full commit."),
+        "with": (Named(w.IDENTIFIER, w.VERBATIM), "The action gets these inputs."),
+        "run": (w.SCRIPT, "The step runs this script."),
+        "shell": (w.LINE, "The script runs in this shell."),
+        "working-directory": (w.LINE, "The script runs in this folder."),
+        "env": (Named(w.VARIABLE, w.VERBATIM), "The step gets these environment variables."),
     },
     misplaced=dict.fromkeys(["if", "id"], "remove it; every step runs, and none reads another's outputs"),
 )
 _SANDBOX = Table(
     {
-        "network": (_NETWORK, "What commands can reach."),
-        "read": (Many(w.READABLE), "Further paths that they can read, such as ~/.m2."),
-        "branch-setup": (Flag(), "Whether another branch's own `setup` runs, here, or the default branch's."),
-        "hosts": (Many(w.HOST), "The only hosts that they can reach, through a proxy."),
+        "network": (_NETWORK, "Commands can reach this much of the network."),
+        "read": (Many(w.READABLE), "Commands can also read these paths, such as `~/.m2`."),
+        "branch-setup": (
+            Flag(),
+            "If true, a run on another branch runs that branch's `setup`, in the sandbox.",
+        ),
+        "hosts": (Many(w.HOST), "Commands can reach these hosts through a proxy, and no others."),
     }
 )
 _ENGINE = Either(
     _is_table,
     Table(
-        {"command": (w.COMMAND, "Reads the prompt, and prints the closing message.")}, required=("command",)
+        {"command": (w.COMMAND, "This command reads the prompt and prints the closing message.")},
+        required=("command",),
     ),
     Registered("an engine", engines.names_in_specs),
 )
 _IDENTITY = Table(
     {
-        "app-id": (w.SETTING, "A GitHub App's client id."),
-        "key-secret": (w.SECRET, "The secret that holds the App's private key."),
-        "token-secret": (w.SECRET, "The secret that holds a bot account's token."),
+        "app-id": (w.SETTING, "The write job acts as the GitHub App with this client id."),
+        "key-secret": (w.SECRET, "This secret holds the GitHub App's private key."),
+        "token-secret": (w.SECRET, "This secret holds a bot account's token."),
     }
 )
 _PROPOSALS = Table(
     {
-        "base": (w.BRANCH, "The branch to work on and propose to, if not the default one."),
-        "branch-prefix": (w.BRANCH_PREFIX, "What a proposal's branch starts with."),
-        "title": (w.TITLE, "The pull request's title, with {title}, {strategy} and {ticket}."),
-        "commit": (w.TITLE, "The commit's subject, if it differs from the title."),
-        "sign-off": (Either(_is_flag, Flag(), w.PERSON), "Add Signed-off-by: true, or NAME <ADDRESS>."),
-        "template": (w.FOLDER, "The path of the pull request template to fill in."),
-        "labels": (Many(w.LABEL), "Labels for each pull request."),
-        "reviewers": (Many(w.REVIEWER), "Logins, or ORGANISATION/TEAM, to ask for a review."),
+        "base": (w.BRANCH, "Runs start from this branch, and their pull requests target it."),
+        "branch-prefix": (w.BRANCH_PREFIX, "The name of a proposal's branch starts with this text."),
+        "title": (
+            w.TITLE,
+            "The pull request gets this title. It can use `{title}`, `{strategy}` and `{ticket}`.",
+        ),
+        "commit": (w.TITLE, "The commit gets this subject. It can use the same placeholders as `title`."),
+        "sign-off": (
+            Either(_is_flag, Flag(), w.PERSON),
+            "The commit is signed off by its author if this is `true`, or by `NAME <ADDRESS>`.",
+        ),
+        "template": (w.FOLDER, "The pull request's body fills in the template at this path."),
+        "labels": (Many(w.LABEL), "Each pull request gets these labels."),
+        "reviewers": (
+            Many(w.REVIEWER),
+            "These logins, or teams as `ORGANISATION/TEAM`, are asked for a review.",
+        ),
     }
 )
 _ANSWER_FIELD = Either(
@@ -287,28 +324,45 @@ _AFTER_JOB = Table(
     misplaced=dict.fromkeys(["steps", "uses", "with"], "write one script under `run`; it can use no action")
     | {"if": "use `when` and `proof`, or let the script decide"},
 )
-_RUNTIME: Keys = {"url": (w.URL, "Where the archive is."), "sha256": (w.SHA256, "The archive's digest.")}
+_RUNTIME: Keys = {
+    "url": (w.URL, "The jobs download lockstep's archive from this address."),
+    "sha256": (w.SHA256, "The archive must have this SHA-256 digest."),
+}
 _TICKET_LABEL = Either(
-    _is_table, Table({"id": (w.VERBATIM, "Its id on Forgejo.")}, required=("id",)), w.LABEL
+    _is_table,
+    Table({"id": (w.VERBATIM, "On Forgejo, the label with this id is applied.")}, required=("id",)),
+    w.LABEL,
 )
 
-_VERSION: Keys = {"version": (_COUNT, "The version of this language: 1.")}
-_FORGE: Keys = {"forge": (Choice("a forge", *FORGES), "Where the workflows run.")}
+_VERSION: Keys = {"version": (_COUNT, "The file is written in this version of the format, which must be 1.")}
+_FORGE: Keys = {"forge": (Choice("a forge", *FORGES), "The workflows are written for this forge.")}
 _PROJECT_SETTINGS: Keys = {
-    "setup": (w.COMMAND, "Installs what the tests need. Trusted: it has the network, and no secrets."),
-    "build": (w.COMMAND, "Compiles the project, in the sandbox, before each suite run, check and score."),
-    "test": (w.COMMAND, "Runs the test suite."),
-    "dir": (w.FOLDER, "Where `setup`, `build` and `test` run."),
-    "env": (Named(w.VARIABLE, w.LITERAL), "Plain variables for `setup`, `build` and `test`."),
-    "test-files": (Many(w.GLOB, empty=False), "Globs of the files that are tests."),
-    "reports": (Many(w.REPORT), "Globs of the JUnit XML that `test` writes."),
-    "checks": (Many(w.COMMAND, commas=True), "Commands that every change must pass, such as a linter."),
-    "format": (Many(w.COMMAND, commas=True), "Formats the changed files before the proof."),
+    "setup": (
+        w.COMMAND,
+        "This command installs what the tests need. It runs outside the sandbox, with the network.",
+    ),
+    "build": (
+        w.COMMAND,
+        "This command builds the project in the sandbox, before each test run, check and score.",
+    ),
+    "test": (w.COMMAND, "This command runs the test suite."),
+    "dir": (w.FOLDER, "`setup`, `build`, `test`, `checks` and `format` run in this folder."),
+    "env": (
+        Named(w.VARIABLE, w.LITERAL),
+        "`setup`, `build`, `test`, `checks` and `format` get these plain variables.",
+    ),
+    "test-files": (Many(w.GLOB, empty=False), "The files that match these globs count as tests."),
+    "reports": (Many(w.REPORT), "These globs match the JUnit XML reports that `test` writes."),
+    "checks": (Many(w.COMMAND, commas=True), "Every change must pass these commands, such as a linter."),
+    "format": (Many(w.COMMAND, commas=True), "These commands format the changed files before the proof."),
 }
 _PROJECT = Table(
     {
         **_PROJECT_SETTINGS,
-        "watch": (Many(w.GLOB, empty=False), "Globs of the files outside `dir` that can affect the project."),
+        "watch": (
+            Many(w.GLOB, empty=False),
+            "Files outside `dir` can affect the project only if they match these globs.",
+        ),
     },
     misplaced=dict.fromkeys(
         ["setup-secrets", "services", "before", "sandbox", "score"], "put it at the top of lockstep.yml"
@@ -317,71 +371,104 @@ _PROJECT = Table(
 # Only a repository, or its policy's defaults, decides these. A strategy's file cannot.
 _REPOSITORY_SETTINGS: Keys = {
     **_PROJECT_SETTINGS,
-    "projects": (Named(w.IDENTIFIER, _PROJECT), "Parts of the repository, each with its own commands."),
-    "setup-secrets": (Many(w.SECRET), "Secrets that `setup` alone gets."),
-    "sandbox": (_SANDBOX, "What the model's commands can reach."),
-    "runs-on": (Many(w.RUNNER, empty=False), "The runner's labels."),
-    "write-runs-on": (Many(w.RUNNER, empty=False), "The write job's runner, if it is another."),
-    "container": (_CONTAINER, "The work job's container."),
-    "services": (Named(w.IDENTIFIER, _SERVICE), "Databases and other servers that the tests need."),
-    "before": (Many(_STEP), "Pinned steps that start the work job, such as a toolchain."),
-    "provider": (Either(_is_table, _PROVIDER, _PROVIDER_KIND), "Who serves the model."),
-    "engine": (_ENGINE, "The agent that does the work."),
-    "identity": (_IDENTITY, "Who the write job acts as, so that proposals start CI."),
-    "proposals": (_PROPOSALS, "The project's conventions for branches, commits and pull requests."),
+    "projects": (Named(w.IDENTIFIER, _PROJECT), "Each named part of the repository has its own commands."),
+    "setup-secrets": (Many(w.SECRET), "`setup` gets these secrets, and no other command does."),
+    "sandbox": (_SANDBOX, "These settings decide what the model's commands can reach."),
+    "runs-on": (Many(w.RUNNER, empty=False), "The work job runs on a runner with these labels."),
+    "write-runs-on": (
+        Many(w.RUNNER, empty=False),
+        "The two jobs that can write run on a runner with these labels.",
+    ),
+    "container": (_CONTAINER, "The work job runs in this container."),
+    "services": (
+        Named(w.IDENTIFIER, _SERVICE),
+        "These databases and other servers are started for the tests.",
+    ),
+    "before": (Many(_STEP), "The work job runs these steps first, for example to install a toolchain."),
+    "provider": (Either(_is_table, _PROVIDER, _PROVIDER_KIND), "This provider serves the model."),
+    "engine": (_ENGINE, "This agent does the work."),
+    "identity": (_IDENTITY, "This App or bot opens the pull requests, so that they start your CI."),
+    "proposals": (_PROPOSALS, "Branches, commits and pull requests follow these conventions."),
 }
 _PREFERENCES: Keys = {
-    "model": (w.MODEL, "The model."),
-    "fallback": (Many(w.MODEL), "Models to try, in order, when it is unavailable."),
-    "escalate": (w.MODEL, "A stronger model, which takes over after a miss."),
-    "instructions": (w.TEXT, "Added to every stage's prompt."),
-    "skills": (Many(w.SOURCE), "Folders that hold a SKILL.md."),
-    "score": (w.COMMAND, "Prints the number that `until: score-improves` compares."),
-    "score-goal": (Choice("a direction", "higher", "lower"), "Which way is better."),
+    "model": (w.MODEL, "This model does the work."),
+    "fallback": (Many(w.MODEL), "These models are tried in order when the main model is unavailable."),
+    "escalate": (w.MODEL, "This stronger model takes over after a failed check."),
+    "instructions": (w.TEXT, "This text is added to every stage's prompt."),
+    "skills": (Many(w.SOURCE), "The model can read the guidance in these folders, each with a `SKILL.md`."),
+    "score": (w.COMMAND, "This command prints the number that `until: score-improves` compares."),
+    "score-goal": (
+        Choice("a direction", "higher", "lower"),
+        "This says whether a higher or a lower score is better.",
+    ),
 }
 _BOUNDS: Keys = {
-    "limits": (_LIMITS, "Ceilings in a policy or at the top of a spec; elsewhere, what is asked for."),
-    "scan": (Choice("a scan level", "warn", "block"), "What a suspected prompt injection does."),
-    "mode": (Choice("a mode", "live", "shadow"), "A shadow run writes nothing but the ledger."),
-    "effort": (_EFFORT, "How hard the model thinks. A ceiling in a policy or at the top of a spec."),
+    "limits": (
+        _LIMITS,
+        "These limits bound each run. In a policy or at the top of a spec they are ceilings.",
+    ),
+    "scan": (
+        Choice("a scan level", "warn", "block"),
+        "A suspected prompt injection is recorded with `warn`, and refused with `block`.",
+    ),
+    "mode": (
+        Choice("a mode", "live", "shadow"),
+        "A `shadow` run is real and is paid for, but writes only the ledger.",
+    ),
+    "effort": (
+        _EFFORT,
+        "This sets how hard the model thinks. In a policy or at the top of a spec it is a ceiling.",
+    ),
 }
 _PROHIBITIONS: Keys = {
-    "deny-tools": (Many(w.TOOL), "Tools that no stage gets."),
-    "protect": (Many(w.PROTECTED), "Globs of files that no change may touch."),
-    "ticket-labels": (Many(_TICKET_LABEL), "Labels on every ticket that lockstep files."),
+    "deny-tools": (Many(w.TOOL), "No stage is offered these tools."),
+    "protect": (Many(w.PROTECTED), "No change may touch the files that match these globs."),
+    "ticket-labels": (Many(_TICKET_LABEL), "Every ticket that lockstep files gets these labels."),
 }
 _CEILINGS: Keys = {
-    "network": (_NETWORK, "The most network that a sandbox may have."),
-    "models": (Many(w.MODEL), "The only models allowed."),
-    "allow-providers": (Many(_PROVIDER_KIND), "The only kinds of provider allowed."),
-    "allow-engines": (Many(Registered("an engine", engines.names_in_policies)), "The only engines allowed."),
-    "allow-hosts": (Many(w.HOST), "The only hosts allowed under `sandbox.hosts` and for remote MCP servers."),
-    "allow-triggers": (Many(Choice("a trigger", *(t.key for t in TRIGGERS))), "The only triggers allowed."),
+    "network": (_NETWORK, "`sandbox.network` may be no looser than this."),
+    "models": (Many(w.MODEL), "Only these models are allowed."),
+    "allow-providers": (Many(_PROVIDER_KIND), "Only these kinds of provider are allowed."),
+    "allow-engines": (
+        Many(Registered("an engine", engines.names_in_policies)),
+        "Only these engines are allowed.",
+    ),
+    "allow-hosts": (
+        Many(w.HOST),
+        "Only these hosts are allowed under `sandbox.hosts` and for remote MCP servers.",
+    ),
+    "allow-triggers": (
+        Many(Choice("a trigger", *(t.key for t in TRIGGERS))),
+        "Only these triggers are allowed.",
+    ),
     "allow-context": (
         Many(Choice("a kind of context", *get_args(Context), "memory")),
-        "The only context allowed.",
+        "Only these kinds of context are allowed.",
     ),
     "allow-outputs": (
         Many(Registered("an output", OUTPUTS.keys, "memory", "after")),
-        "The only outputs allowed.",
+        "Only these outputs are allowed.",
     ),
     "allow-permissions": (Many(_PERMISSION), "An `after` job may have only these permissions."),
-    "allow-actions": (Many(w.ACTION_NAME), "The only actions allowed under `before`."),
-    "allow-secrets": (Many(w.SECRET), "The only secrets that a spec may name."),
-    "allow-mcp": (Many(w.MCP_TOOL), "The only MCP tools allowed, each as SERVER__TOOL."),
-    "deny-keys": (Many(Choice("a key that can be denied", *DENIABLE)), "Keys that only this policy may set."),
-    "require": (Many(w.SOURCE), "Strategies that the spec must use, by source."),
+    "allow-actions": (Many(w.ACTION_NAME), "Only these actions are allowed under `before`."),
+    "allow-secrets": (Many(w.SECRET), "A spec may name only these secrets."),
+    "allow-mcp": (Many(w.MCP_TOOL), "Only these MCP tools are allowed, each written as `SERVER__TOOL`."),
+    "deny-keys": (
+        Many(Choice("a key that can be denied", *DENIABLE)),
+        "Only this policy may set these keys.",
+    ),
+    "require": (Many(w.SOURCE), "The spec must use the strategies from these sources."),
     "runtime": (
         Table(_RUNTIME, required=tuple(_RUNTIME)),
-        "Where jobs get lockstep, if not from .lockstep/.",
+        "The jobs download lockstep from this pinned address instead of using `.lockstep/`.",
     ),
 }
 _WORK: Keys = {
-    "description": (w.TEXT, "What the strategy is for."),
-    "on": (Either(_is_table, _TRIGGERS, _BARE_TRIGGERS), "What starts a run."),
-    "stages": (Many(_STAGE, empty=False), "The steps of the work, in order."),
-    "context": (Many(_CONTEXT), "What the runtime fetches for the model."),
-    "outputs": (Many(_OUTPUT), "What a run may write to the forge."),
+    "description": (w.TEXT, "This text says what the strategy is for, and `lockstep ls` shows it."),
+    "on": (Either(_is_table, _TRIGGERS, _BARE_TRIGGERS), "These triggers start a run."),
+    "stages": (Many(_STAGE, empty=False), "The model works through these stages in order."),
+    "context": (Many(_CONTEXT), "lockstep fetches this information for the model."),
+    "outputs": (Many(_OUTPUT), "A run may write only these things to the forge."),
     "answer": (
         Named(w.ANSWER_FIELD, _ANSWER_FIELD),
         "The model's last closing message must hold these typed fields.",
@@ -390,17 +477,20 @@ _WORK: Keys = {
         Named(w.AFTER_NAME, Either(_is_false, Flag(), _AFTER_JOB)),
         "These jobs of your own follow each run, once it has its record.",
     ),
-    "labels": (Many(w.LABEL), "The labels that the `labels` output may apply."),
-    "candidates": (_COUNT, "How many tries the fixing stage gets, side by side. The proof picks one."),
-    "memory": (Flag(), "Keep the model's notes about the repository, and offer them to later runs."),
-    "mcp": (Named(w.SERVER, _MCP_SERVER), "MCP servers, by name."),
+    "labels": (
+        Many(w.LABEL),
+        "The model may choose only these labels, for the `labels` output and for new tickets.",
+    ),
+    "candidates": (_COUNT, "The fixing stage gets this many tries side by side, and the proof picks one."),
+    "memory": (Flag(), "If true, the model's notes about the repository are kept for later runs."),
+    "mcp": (Named(w.SERVER, _MCP_SERVER), "These named MCP servers give the model further tools."),
 }
 
 _AT_THE_TOP = dict.fromkeys(_CEILINGS, "it is a ceiling: put it in a policy, or at the top of lockstep.yml")
 _IN_AN_ENTRY = dict.fromkeys([*_WORK, "use"], "put it in an entry under `strategies`")
 ENTRY = Table(
     {
-        "use": (w.SOURCE, "A built-in's name, a path or URL//path@ref. The entry's name if left out."),
+        "use": (w.SOURCE, "The entry uses this strategy: a built-in's name, a path or `URL//path@ref`."),
         **_WORK,
         **_PREFERENCES,
         **_BOUNDS,
@@ -418,13 +508,23 @@ _DEFAULTS = Table(
     misplaced=_IN_AN_ENTRY
     | dict.fromkeys([*_CEILINGS, *_PROHIBITIONS], "it is a rule: move it out of `defaults`"),
 )
-_REPOSITORIES: Keys = {"repositories": (Many(w.REPOSITORIES, empty=False), "Globs of NAME or OWNER/NAME.")}
-_SHARED: Keys = {"shared-monthly-usd": (_DOLLARS, "What they may spend together; `org budget` enforces it.")}
+_REPOSITORIES: Keys = {
+    "repositories": (
+        Many(w.REPOSITORIES, empty=False),
+        "These globs choose the repositories, by `NAME` or `OWNER/NAME`.",
+    )
+}
+_SHARED: Keys = {
+    "shared-monthly-usd": (
+        _DOLLARS,
+        "The repositories share this monthly budget in US dollars, which `org budget` enforces.",
+    )
+}
 _TEAM = Table(
     {
-        "name": (w.NAME, "What reports call the team, if not by its policy's name."),
+        "name": (w.NAME, "Reports call the team by this name."),
         **_REPOSITORIES,
-        "policy": (w.SOURCE, "A further layer for those repositories."),
+        "policy": (w.SOURCE, "The team's repositories also obey this policy."),
         **_SHARED,
     },
     required=("repositories",),
@@ -432,11 +532,11 @@ _TEAM = Table(
 _EXCEPTION = Table(
     {
         **_REPOSITORIES,
-        "limits": (_LIMITS, "Higher ceilings, in place of this policy's own."),
+        "limits": (_LIMITS, "These higher ceilings replace the policy's own."),
         "scan": _BOUNDS["scan"],
         "network": _CEILINGS["network"],
-        "until": (w.DAY, "Its last day, in UTC."),
-        "reason": (w.TEXT, "Why it was granted."),
+        "until": (w.DAY, "This is the exception's last day, in UTC."),
+        "reason": (w.TEXT, "This text says why the exception was granted."),
     },
     required=("repositories", "until", "reason"),
     misplaced=dict.fromkeys(
@@ -449,8 +549,14 @@ DOCUMENTS: dict[Kind, Table] = {
         {
             **_FORGE,
             **_VERSION,
-            "policy": (Many(w.SOURCE), "Policies to obey: paths, or URL//path@ref."),
-            "strategies": (Named(w.STRATEGY_NAME, ENTRY), "The strategies to run, by name, such as `fix:`."),
+            "policy": (
+                Many(w.SOURCE),
+                "The repository obeys these policies, each a path or `URL//path@ref`.",
+            ),
+            "strategies": (
+                Named(w.STRATEGY_NAME, ENTRY),
+                "The repository runs the strategies that its spec names here, such as `fix:`.",
+            ),
             **_REPOSITORY_SETTINGS,
             **_PREFERENCES,
             **_BOUNDS,
@@ -472,9 +578,9 @@ DOCUMENTS: dict[Kind, Table] = {
     ),
     "policy": Table(
         {
-            "name": (w.NAME, "What notes and records call this policy."),
+            "name": (w.NAME, "Messages and records call the policy by this name."),
             **_VERSION,
-            "extends": (Many(w.SOURCE), "Policies that this one tightens."),
+            "extends": (Many(w.SOURCE), "This policy includes these others, and can only tighten them."),
             **_BOUNDS,
             **_PROHIBITIONS,
             **_CEILINGS,
@@ -482,10 +588,19 @@ DOCUMENTS: dict[Kind, Table] = {
                 Named(w.ACTION_REPOSITORY, w.MIRROR),
                 "The workflows take each of these actions from its mirror, at the same pinned commit.",
             ),
-            "defaults": (_DEFAULTS, "Spec keys that a repository may override."),
-            "strategies": (Named(w.STRATEGY_NAME, ENTRY), "Entries that every governed repository gets."),
-            "teams": (Many(_TEAM), "Groups of repositories, each with a further policy or a budget."),
-            "exceptions": (Many(_EXCEPTION), "Where, and until when, this policy is relaxed."),
+            "defaults": (_DEFAULTS, "These spec keys apply unless a repository overrides them."),
+            "strategies": (
+                Named(w.STRATEGY_NAME, ENTRY),
+                "Every repository under a policy also gets the policy's entries.",
+            ),
+            "teams": (
+                Many(_TEAM),
+                "Each team is a group of repositories with a further policy or a shared budget.",
+            ),
+            "exceptions": (
+                Many(_EXCEPTION),
+                "Each exception relaxes this policy for some repositories, until a given day.",
+            ),
             **_SHARED,
         },
         required=("name",),

@@ -171,7 +171,7 @@ def _own_commits(job: Job, commit: str) -> int:
 TRIGGER = Trigger(
     key="ci-failed",
     takes="workflows",
-    about="A workflow of one of these names fails on a branch of this repository.",
+    about="A run starts when one of these workflows fails on a branch of this repository.",
     starts_when="the workflow {} fails on a branch of this repository",
     is_gated=True,
     needs_ticket=False,

@@ -92,7 +92,7 @@ def _authorize(job: Job) -> Authorization:
 TRIGGER = Trigger(
     key="command",
     takes="command",
-    about="Someone with write access starts a comment with this, such as /lockstep.",
+    about="A run starts when someone with write access begins a comment with this command.",
     starts_when="someone with write access starts a comment with {}",
     is_gated=True,
     by_writer=True,

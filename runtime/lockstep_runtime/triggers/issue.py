@@ -19,7 +19,7 @@ def read(delivery: Delivery) -> Event | None:
 
 TRIGGER = Trigger(
     key="issue",
-    about="Anyone opens an issue.",
+    about="A run starts when anyone opens an issue.",
     starts_when="anyone opens an issue",
     event="issues",
     listeners=lambda plan: [

@@ -165,7 +165,7 @@ def withdrawal_reason(job: Job, approval: Approval) -> str | None:
 TRIGGER = Trigger(
     key="label",
     takes="label",
-    about="Someone with write access puts this label on.",
+    about="A run starts when someone with write access adds this label.",
     starts_when="someone with write access puts on the label {}",
     is_gated=True,
     by_writer=True,

@@ -143,7 +143,7 @@ def _by_grant(job: Job, grant: "Grant", ticket: Ticket) -> Authorization:
 
 TRIGGER = Trigger(
     key="manual",
-    about="Someone starts the workflow by hand.",
+    about="A run starts when someone starts the workflow by hand.",
     starts_when="someone starts it by hand",
     is_gated=True,
     by_writer=True,

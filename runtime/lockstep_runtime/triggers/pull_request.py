@@ -39,7 +39,7 @@ def read(delivery: Delivery) -> Event | None:
 
 TRIGGER = Trigger(
     key="pull-request",
-    about="Anyone opens or updates a pull request.",
+    about="A run starts when anyone opens or updates a pull request.",
     starts_when="anyone opens or updates a pull request",
     event="pull_request",
     listeners=_listeners,

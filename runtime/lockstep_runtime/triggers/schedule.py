@@ -18,7 +18,7 @@ def _authorize(job: Job) -> Authorization:
 TRIGGER = Trigger(
     key="schedule",
     takes="schedules",
-    about="Cron schedules, in UTC.",
+    about="A run starts on each of these cron schedules, in UTC.",
     starts_when="the schedule {} comes round",
     is_gated=True,
     needs_ticket=False,

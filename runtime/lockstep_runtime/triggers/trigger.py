@@ -84,7 +84,7 @@ class Trigger(Frozen, frozen=True, kw_only=True):
     key: str  # its key under `on`, in a spec and in a plan
     takes: Literal["flag", "label", "schedules", "command", "workflows", "paths", "tags", "tickets"] = "flag"
     when_true: tuple[str, ...] = ()  # the values that `true` stands for, if it takes a list and may be bare
-    about: str  # its description in the schema
+    about: str  # a full sentence, for the schema and the manual
     starts_when: str  # for `inspect`; {} is its value
     describe: Callable[[Any], str] = str  # puts one of its values into words
     # It needs one of these triggers, and turns that trigger's run into one run for each of several tickets.

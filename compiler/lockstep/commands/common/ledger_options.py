@@ -31,8 +31,12 @@ since_option = click.option(
     "--since",
     metavar="WHEN",
     callback=_parse_day,
-    help="From this UTC day on: 2026-12-01, 2026-W49, 30d or 8w.",
+    help="Include only runs from this UTC day on, such as 2026-12-01, 2026-W49, 30d or 8w.",
 )
 local_option = click.option("--local", is_flag=True, help="Read only this clone's ledger; use no network.")
-strategy_option = click.option("--strategy", multiple=True, metavar="NAME", help="Only this strategy's runs.")
-limit_option = click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the latest N.")
+strategy_option = click.option(
+    "--strategy", multiple=True, metavar="NAME", help="List only this strategy's runs."
+)
+limit_option = click.option(
+    "--limit", type=click.IntRange(min=1), metavar="N", help="List only the latest N runs."
+)

@@ -80,18 +80,34 @@ class Scope:
 def with_scope(act: Callable[..., None]) -> Callable[..., None]:
     """Add the repository selection options to a command, and pass it the selection as its first argument."""
 
-    @click.option("--org", metavar="NAME", help="An organisation on a forge.")
+    @click.option("--org", metavar="NAME", help="Work on the repositories of this organisation on a forge.")
     @click.option(
         "--forge",
         type=click.Choice(list(FORGES), case_sensitive=False),
-        help="Which kind it is. Without --url, github.",
+        help="The kind of forge. Without --url, the default is github.",
     )
-    @click.option("--url", metavar="URL", help="The forge's front page, if not https://github.com.")
     @click.option(
-        "--dirs", type=click.Path(exists=True, file_okay=False, path_type=Path), help="A folder of checkouts."
+        "--url",
+        metavar="URL",
+        help="The address of the forge's front page. The default is https://github.com.",
     )
-    @click.option("--only", multiple=True, metavar="GLOB", help="Only repositories whose names match.")
-    @click.option("--exempt", multiple=True, metavar="GLOB", help="Leave these out, and list them as exempt.")
+    @click.option(
+        "--dirs",
+        type=click.Path(exists=True, file_okay=False, path_type=Path),
+        help="Work on the checkouts in this folder, instead of on a forge.",
+    )
+    @click.option(
+        "--only",
+        multiple=True,
+        metavar="GLOB",
+        help="Include only the repositories whose names match. May be repeated.",
+    )
+    @click.option(
+        "--exempt",
+        multiple=True,
+        metavar="GLOB",
+        help="Leave out the repositories whose names match, and list them as exempt.",
+    )
     @json_option
     @functools.wraps(act)
     def command(

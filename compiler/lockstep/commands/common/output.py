@@ -46,5 +46,5 @@ input_option = click.option(
     multiple=True,
     metavar="NAME=VALUE",
     callback=_parse_inputs,
-    help="One of the strategy's `inputs`.",
+    help="Set one of the strategy's `inputs`. May be repeated.",
 )

@@ -44,8 +44,8 @@ def _warnings(rows: Sequence[Row]) -> list[str]:
 
 @click.command()
 @click.option("--policy", metavar="SOURCE", help="The policy, for its teams and its shared budgets.")
-@click.option("--html", "page", type=_FILE, help="Write one page with charts.")
-@click.option("--csv", "sheet", type=_FILE, help="Write a table for a spreadsheet.")
+@click.option("--html", "page", type=_FILE, help="Write a page with charts to this file.")
+@click.option("--csv", "sheet", type=_FILE, help="Write a table for a spreadsheet to this file.")
 @since_option
 @with_scope
 def report(
@@ -123,14 +123,16 @@ def _shared_budgets(
 
 
 @click.command()
-@click.option("--approver", multiple=True, metavar="LOGIN", help="Only runs that this person approved.")
+@click.option(
+    "--approver", multiple=True, metavar="LOGIN", help="List only the runs that this person approved."
+)
 @strategy_option
 @click.option(
     "--status",
     multiple=True,
     type=click.Choice(STATUSES, case_sensitive=False),
     metavar="STATUS",
-    help="Only runs with this status.",
+    help="List only the runs with this status.",
 )
 @since_option
 @limit_option

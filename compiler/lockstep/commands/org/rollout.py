@@ -23,7 +23,7 @@ from lockstep_runtime.text.truncate import pluralize
 
 @click.command()
 @click.option("--policy", required=True, metavar="SOURCE", help=POLICY_HELP)
-@click.option("--check", is_flag=True, help="Exit 1 unless every repository is current or exempt.")
+@click.option("--check", is_flag=True, help="Exit 1 unless every repository is current, exempt or skipped.")
 @with_scope
 def status(scope: Scope, policy: str, check: bool, as_json: bool) -> None:
     """Judge each repository against the policy. Runs none of its code."""
@@ -39,7 +39,11 @@ def status(scope: Scope, policy: str, check: bool, as_json: bool) -> None:
 @click.option("--policy", metavar="SOURCE", help=POLICY_HELP)
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and write nothing.")
 @click.option("--max-prs", type=click.IntRange(0), metavar="N", help="Open at most this many pull requests.")
-@click.option("--init", is_flag=True, help="Start a spec, and name the policy, where either is missing.")
+@click.option(
+    "--init",
+    is_flag=True,
+    help="Draft a spec where there is none, and add the policy to a spec that lacks it.",
+)
 @click.option("--reinstall", is_flag=True, help="With --init, also set lockstep up where it was removed.")
 @click.option("--remove", is_flag=True, help="Take lockstep out of each repository, and say what is left.")
 @downgrade_option
@@ -113,9 +117,15 @@ def doctor(scope: Scope, fix: bool, as_json: bool) -> None:
 @click.argument("name")
 @input_option
 @click.option(
-    "--budget-usd", required=True, type=click.FloatRange(0, 1e9), metavar="USD", help="For all runs."
+    "--budget-usd",
+    required=True,
+    type=click.FloatRange(0, 1e9),
+    metavar="USD",
+    help="The budget for all runs together, in US dollars.",
 )
-@click.option("--wave", default=10, type=click.IntRange(1), metavar="N", help="Start this many at a time.")
+@click.option(
+    "--wave", default=10, type=click.IntRange(1), metavar="N", help="Start this many runs at a time."
+)
 @click.option(
     "--id",
     "called",

@@ -20,7 +20,9 @@ from lockstep_runtime.text.log import sanitize_line
 @click.option("--clear", is_flag=True, help="Lift the halts that this command set.")
 @click.option("--all", "every", is_flag=True, help="With --clear, lift every halt, whoever set it.")
 @click.option("--status", is_flag=True, help="Only say which are halted, by what, and why.")
-@click.option("--reason", "why", default="", metavar="TEXT", help="Why. It may be public.")
+@click.option(
+    "--reason", "why", default="", metavar="TEXT", help="The reason for the halt. It may be public."
+)
 @with_scope
 def halt(scope: Scope, clear: bool, every: bool, status: bool, why: str, as_json: bool) -> None:
     """Stop every run in every repository, or let them start again."""
