@@ -86,7 +86,7 @@ def test_a_server_lasts_only_as_long_as_the_exception_that_allows_it():
     assert plan.mcp[0].allowed_until == "2027-03-31"
 
 
-@pytest.mark.parametrize("on", ["issue", "pull-request"])
+@pytest.mark.parametrize("on", ["issue", "pull-request", "{schedule: '17 3 * * *', each: {label: stale}}"])
 def test_a_strategy_that_strangers_can_start_has_no_remote_server(on):
     assert [error.code for error in errors_of(spec(on=on))] == ["unsafe-for-strangers"]
 

@@ -9,6 +9,7 @@ import httpcore2
 import pytest
 
 from lockstep_runtime.errors import Refused
+from lockstep_runtime.job import smoke
 from lockstep_runtime.plan import McpServer
 from lockstep_runtime.rules.secrets import Secrets
 from lockstep_runtime.work.tools import remote_servers
@@ -262,6 +263,19 @@ def test_doctor_tries_the_server_with_the_shells_token(tmp_path, tracker):
     assert doctor(repo, env=ENV).of("mcp").startswith("ok: the MCP server tracker answers")
     assert "refused access with status 401" in doctor(repo, env={SECRET: "another-token"}).of("mcp")
     assert doctor(repo).of("mcp").startswith("unknown: ")
+
+
+def test_a_smoke_run_tries_the_secret_that_the_forge_holds(github_repo, tracker):
+    spec = (
+        "classify:\n  on: {label: classify}\n  stages: [{prompt: Classify it., tools: [tracker__search]}]\n"
+    )
+    team = Team(github_repo, f"{spec}  outputs: [comment]\n  {entry(tracker.url)}\n")
+    endings = []
+    for token in (TOKEN, "another-made-up-token"):
+        number = github_repo.open_ticket("A smoke test", smoke.MARKER, user="maintainer")
+        run = team.run(github_repo.label(number, "classify"), **{SECRET: token})
+        endings.append((run.record.status, run.record.code, run.requests))
+    assert endings == [("succeeded", "", []), ("blocked", "mcp-secret-refused", [])]
 
 
 @pytest.mark.e2e

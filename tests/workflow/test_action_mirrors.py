@@ -33,7 +33,7 @@ def test_every_action_comes_from_its_mirror_at_the_same_commit(forge):
     spec = f"policy: p.yml\nforge: {forge}\ntest: pytest\n"
     spec += f"before: [{{uses: '{prefix}actions/cache/restore@{COMMIT}'}}]\n"
     spec += "identity: {app-id: a, key-secret: KEY}\n" if FORGES[forge].has_apps else ""
-    spec += "strategies:\n  fix:\n  review:\n"
+    spec += "strategies:\n  fix:\n    after: {tell: {run: ci/tell.sh}}\n  review:\n"
     parts = [re.fullmatch(r"(?:https://[^/]+/)?([^/]+)/([^/@]+)(.*)", each) for each in actions_in(spec, "")]
     mirrors = {f"{part[1]}/{part[2]}": f"{site}ours/{part[2]}" for part in parts}
     assert len(mirrors) >= 5
