@@ -1,7 +1,11 @@
 """unittest and Django's runner give a result for each test, and run only the tests that are selected."""
 
+import re
+import time
+
 import pytest
 
+from lockstep_runtime.handoff import File
 from support.proof_harness import CALC, FIX, open_harness
 from support.selections import check_file, check_selection
 
@@ -112,6 +116,81 @@ def test_django_reports_and_selects_each_test_in_parallel_under_coverage(tmp_pat
         check_suite(harness, EXPECTED | {"tests/test_database.py::Rows::test_query": "passed"})
         assert "lockstep_unittest" not in harness.prover.suite.results(harness.workspace.base_tree).output
         check_selection(harness, "test_query")
+
+
+MIGRATION = """\
+import json
+from django.db import migrations
+
+
+def seed(apps, editor):
+    from shop.prices import PRICE
+
+    print("migrating now")
+    with open("shop/tax.json") as tax:
+        editor.execute(f"insert into prices values ({PRICE + json.load(tax)})")
+
+
+class Migration(migrations.Migration):
+    operations = [migrations.RunSQL("create table prices (cents)"), migrations.RunPython(seed)]
+"""
+LATER_MIGRATION = """\
+from django.db import migrations
+
+
+class Migration(migrations.Migration):
+    dependencies = [("shop", "0001_prices")]
+    operations = [migrations.RunSQL("update prices set cents = 30")]
+"""
+PRICE_TEST = """\
+from django.db import connection
+from django.test import TransactionTestCase
+
+
+class Prices(TransactionTestCase):
+    def test_price(self):
+        print("found", connection.cursor().execute("select cents from prices").fetchall())
+        connection.cursor().execute("insert into prices values (99)")
+"""
+SHOP = {
+    "manage.py": DJANGO["manage.py"],
+    "settings.py": DJANGO["settings.py"] + "INSTALLED_APPS = ['shop']\n",
+    "shop/__init__.py": "",
+    "shop/prices.py": "PRICE = 1\n",
+    "shop/tax.json": "0",
+    "shop/migrations/__init__.py": "",
+    "shop/migrations/0001_prices.py": MIGRATION,
+    "shop/test_prices.py": PRICE_TEST,
+}
+
+
+@pytest.mark.e2e
+def test_a_selected_django_run_reuses_the_migrated_database_only_while_it_is_current(tmp_path):
+    project = {"setup": "pip install -q django==5.2.7", "test": "python manage.py test"}
+    with open_harness(tmp_path, SHOP, project=project, no_sandbox=False) as harness:
+        suite, git, base_tree = harness.prover.suite, harness.workspace.git, harness.workspace.base_tree
+        tests = list(suite.results(base_tree).tests.values())
+
+        def migrated_and_found(tree, whole=False):
+            output = (suite.run(tree) if whole else suite.run_selected(tree, tests)).output
+            return "migrating now" in output, re.search(r"found (.*)", output)[1]
+
+        def base_with(path, text):
+            return git.tree_with(base_tree, (File(path, "100644", text.encode()),))
+
+        # The row that the test adds is not in the snapshot.
+        assert migrated_and_found(base_tree) == (False, "[(1,)]")
+        assert migrated_and_found(base_tree, whole=True) == (True, "[(1,)]")
+        time.sleep(1.1)  # Another tree gets the base's caches only in a later second.
+        assert migrated_and_found(base_with("shop/test_prices.py", f"{PRICE_TEST}\n")) == (False, "[(1,)]")
+        for path, text, rows in [
+            ("shop/prices.py", "PRICE = 2\n", "[(2,)]"),
+            ("shop/tax.json", "5", "[(6,)]"),
+            ("shop/migrations/0002_later.py", LATER_MIGRATION, "[(30,)]"),
+        ]:
+            assert migrated_and_found(base_with(path, text)) == (True, rows)
+            assert migrated_and_found(base_with(path, text)) == (False, rows)
+        assert migrated_and_found(base_tree) == (False, "[(1,)]")
 
 
 def test_a_doctest_that_another_file_loads_can_be_selected(tmp_path):

@@ -19,6 +19,7 @@ _BUILD_CACHES = (
     BuildCache(place="repository", globs=("**/__pycache__/",), shared_with="proof", sources=_SOURCES),
     BuildCache(place="scratch", globs=("/home/.pycache/",), shared_with="proof", sources=_SOURCES),
     BuildCache(place="repository", globs=("**/.mypy_cache/",), shared_with="proof", sources=_SOURCES),
+    BuildCache(place="scratch", globs=(f"/{runners.DATABASES}/",), shared_with="proof", sources=_SOURCES),
 )
 
 

@@ -14,6 +14,7 @@ PYTEST_PLUGIN = "lockstep_pytest"
 # The names of a runner's files in the scratch folder.
 _EVENTS = "{}.jsonl"
 _SELECTION = "{}-selection.json"
+DATABASES = "django-databases"  # the folder, in the scratch folder, of the snapshots of test databases
 _SEVERITY = ("passed", "skipped", "failed")
 
 
@@ -57,6 +58,7 @@ def _settings(runner: str, run: SuiteRun) -> str:
         "root": str(run.root),
         "report": str(run.scratch / _EVENTS.format(runner)),
         "selection": str(run.scratch / _SELECTION.format(runner)),
+        "databases": str(run.scratch / DATABASES),
     }
     return json.dumps(settings)
 

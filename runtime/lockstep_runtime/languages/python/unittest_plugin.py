@@ -20,6 +20,7 @@ from typing import Any
 _SETTINGS = json.loads(os.environ.get("LOCKSTEP_UNITTEST") or "{}")
 _PYTEST_SETTINGS = "LOCKSTEP_PYTEST"
 _INSIDE_SUITE = "LOCKSTEP_INSIDE_UNITTEST"
+_SNAPSHOTS = f"{__name__}_django"  # The virtualenv has django_snapshot.py under this name.
 _MESSAGE_CHARACTERS = 3000
 # Starting Django's workers, each with its own database, takes longer than this many tests usually do.
 _FEW_TESTS = 20
@@ -264,8 +265,9 @@ def _skip_other_files(module: Any, selection: _Selection) -> None:
 
 
 def patch_django(module: Any) -> None:
-    """Apply any selection before Django creates its databases, and let a parallel run survive a failure."""
+    """Make a run of selected tests start quickly, and let a parallel run survive a failure."""
     build_suite = module.DiscoverRunner.build_suite
+    setup_databases = module.DiscoverRunner.setup_databases
 
     def build_selected_suite(runner: Any, *arguments: Any, **named: Any) -> Any:
         selection = _read_selection()
@@ -276,7 +278,15 @@ def patch_django(module: Any) -> None:
             selection.apply(suite)
         return suite
 
+    def set_up_databases(runner: Any, *arguments: Any, **named: Any) -> Any:
+        if not _is_outermost() or runner.keepdb:
+            return setup_databases(runner, *arguments, **named)
+        folder = Path(_SETTINGS["databases"])
+        with __import__(_SNAPSHOTS).reusing_migrations(folder, _in_repository, bool(_read_selection())):
+            return setup_databases(runner, *arguments, **named)
+
     module.DiscoverRunner.build_suite = build_selected_suite
+    module.DiscoverRunner.setup_databases = set_up_databases
     _send_errors_as_text(module.RemoteTestResult)
 
 

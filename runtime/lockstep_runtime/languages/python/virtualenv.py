@@ -127,7 +127,12 @@ def _add_unittest_plugin(site: Path) -> str:
     It goes among the installed packages, because `coverage run` would count it anywhere else.
     """
     hook = f"{unittest_hook.PLUGIN}_hook"
-    for name, source in ((hook, "unittest_hook.py"), (unittest_hook.PLUGIN, "unittest_plugin.py")):
+    modules = {
+        hook: "unittest_hook.py",
+        unittest_hook.PLUGIN: "unittest_plugin.py",
+        f"{unittest_hook.PLUGIN}_django": "django_snapshot.py",
+    }
+    for name, source in modules.items():
         (site / f"{name}.py").write_bytes((resources.files(__package__) / source).read_bytes())
     is_test_run = f"{unittest_hook.SETTINGS_VARIABLE!r} in os.environ and sys.version_info >= (3, 7)"
     return f"import os, sys; {is_test_run} and __import__({hook!r}).watch_imports()"
