@@ -19,6 +19,7 @@ from lockstep_runtime.ledger import halt
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.proof.prover import Prover
 from lockstep_runtime.record import Ending, Finding
+from lockstep_runtime.rules.guides import protecting_guides
 from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.triggers.gate import approve, is_trusted
 from lockstep_runtime.triggers.label import withdrawal_reason
@@ -195,6 +196,7 @@ class _Run:
         if approval.merge:
             merging.check_rules(job, approval.merge)
         deadline.wait_for(partial(job.git.ensure_commit, job.remote, approval.base))
+        plan = protecting_guides(plan, job.git, job.event.head, approval.base)
         if plan.runs_commands:
             with contextlib.suppress(GitError):  # the model can do without
                 deadline.wait_for(partial(history.fetch, job.git, job.remote, approval.base))

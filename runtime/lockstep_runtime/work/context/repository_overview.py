@@ -1,22 +1,21 @@
 """Context about the repository itself: its AGENTS.md or CLAUDE.md, and a map of its files."""
 
 import os
-import posixpath
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from lockstep_runtime.git.repository import LINK, Git
 from lockstep_runtime.job.context import Job
 from lockstep_runtime.record import Finding
-from lockstep_runtime.text.decoding import decode_text
+from lockstep_runtime.rules import guides
+from lockstep_runtime.rules.guides import GuideFile
 from lockstep_runtime.text.truncate import cut, pluralize
 from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.triggers.gate import is_trusted
 from lockstep_runtime.work.text_screen import Screen, untrusted
 
-GUIDES = ("AGENTS.md", "CLAUDE.md")
 GUIDE_CHARACTERS = 30_000
 MAP_CHARACTERS = 5_000
+_CUT = "\n[read_file has the rest]"
 
 
 def repository_sections(job: Job, approval: Approval, paths: Sequence[str], screen: Screen) -> Iterator[str]:
@@ -27,35 +26,31 @@ def repository_sections(job: Job, approval: Approval, paths: Sequence[str], scre
     plan = job.plan
     # The model follows a guide's instructions, so an untrusted branch's version is not used.
     commit = approval.base if is_trusted(job, approval) else job.event.head
-    guide_folders = [".", *(each.dir for each in plan.all_projects)]
-    for folder in dict.fromkeys(guide_folders) if "read_file" not in plan.deny_tools else ():
-        for path, text in _guide(job.git, commit, folder):
-            if "\N{REPLACEMENT CHARACTER}" in text:
-                advice = f"{path} has characters that cannot be read as Unicode; save it as UTF-8"
-                screen.state.findings.note(Finding("context.not_unicode", where=path, text=advice))
-            shown = cut(screen.secrets.redact(text), GUIDE_CHARACTERS, "\n[read_file has the rest]")
-            # Guides often name a token or hold a comment, which would be a finding in every run.
-            if not (screen.blocks and screen.blocking(shown, path)):
-                yield f"The maintainers' {path} says:\n{shown}"
+    if "read_file" not in plan.deny_tools:
+        yield from _guide_sections(guides.shown_guides(job.git, commit, plan), screen)
     if paths and "list_files" not in plan.deny_tools:
         shown = screen.secrets.redact(os.fsencode(tree_map(paths)).decode(errors="replace"))
         if not screen.blocking(shown, "map"):
             yield f"The repository has {pluralize(len(paths), 'file')}:\n{untrusted(shown, 'map')}"
 
 
-def _guide(git: Git, commit: str, folder: str) -> Iterator[tuple[str, str]]:
-    """Yield the path and text of the first non-empty guide in `folder`, following a link in the tree."""
-    paths = [posixpath.normpath(f"{folder}/{name}") for name in GUIDES]
-    entries = git.files(commit, *paths)
-    for path in filter(entries.__contains__, paths):
-        content = git.blobs([entries[path].id])[0] or b""
-        if entries[path].mode == LINK:
-            target = posixpath.normpath(f"{folder}/{os.fsdecode(content)}")
-            is_inside = target.isprintable() and not target.startswith("..")
-            content = (git.blobs([f"{commit}:{target}"])[0] or b"") if is_inside else b""
-        if text := decode_text(content).strip():
-            yield path, text
-            return
+def _guide_sections(by_folder: Iterable[Sequence[GuideFile]], screen: Screen) -> Iterator[str]:
+    """Yield a section for each file, once. A folder's guide shares its room with the files it imports."""
+    seen: set[str] = set()
+    for files in by_folder:
+        room = GUIDE_CHARACTERS
+        for path, text, stored_at in files:
+            if stored_at in seen:
+                continue
+            seen.add(stored_at)
+            if "\N{REPLACEMENT CHARACTER}" in text:
+                advice = f"{path} has characters that cannot be read as Unicode; save it as UTF-8"
+                screen.state.findings.note(Finding("context.not_unicode", where=path, text=advice))
+            shown = cut(screen.secrets.redact(text), max(room, len(_CUT)), _CUT)
+            # Guides often name a token or hold a comment, which would be a finding in every run.
+            if not (screen.blocks and screen.blocking(shown, path)):
+                room -= len(shown)
+                yield f"The maintainers' {path} says:\n{shown}"
 
 
 def tree_map(paths: Sequence[str]) -> str:

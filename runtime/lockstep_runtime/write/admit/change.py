@@ -9,6 +9,7 @@ from lockstep_runtime.handoff import Change, File
 from lockstep_runtime.job.context import Job
 from lockstep_runtime.plan import Write
 from lockstep_runtime.rules import paths
+from lockstep_runtime.rules.guides import protecting_guides
 
 MAX_PATH = 1024
 
@@ -18,9 +19,10 @@ def rebuild(job: Job, base: str, writes: tuple[Write, ...], claimed: Change) -> 
     git = job.git
     if not claimed:
         return git.text("rev-parse", f"{base}^{{tree}}"), (), []
+    plan = protecting_guides(job.plan, git, job.event.head, base)
     # Check the paths before passing any of them to git.
     problems = paths.size_problems(job.plan, claimed) or list(shape_problems(claimed))
-    if problems := problems or paths.change_problems(job.plan, writes, claimed):
+    if problems := problems or paths.change_problems(plan, writes, claimed):
         return "", (), problems
     try:
         tree = git.tree_with(base, claimed)
@@ -29,9 +31,7 @@ def rebuild(job: Job, base: str, writes: tuple[Write, ...], claimed: Change) -> 
     # A file put in a folder's place deletes paths that the hand-off never named.
     change = git.change_between(base, tree)
     undo = git.change_between(tree, base)
-    problems = paths.change_problems(job.plan, writes, change) + paths.patch_problems(
-        job.plan, git, base, tree
-    )
+    problems = paths.change_problems(plan, writes, change) + paths.patch_problems(job.plan, git, base, tree)
     if not set(change) <= set(claimed):
         problems.append("the change does more than the hand-off lists")
     spellings = Counter(

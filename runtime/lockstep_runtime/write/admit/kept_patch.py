@@ -12,6 +12,7 @@ from lockstep_runtime.git.merge import work_base_of
 from lockstep_runtime.handoff import Change, HandOff
 from lockstep_runtime.job.context import Job
 from lockstep_runtime.rules import paths
+from lockstep_runtime.rules.guides import protecting_guides
 from lockstep_runtime.write.admit.change import shape_problems
 from lockstep_runtime.write.verdict import KeptPatch
 
@@ -44,7 +45,8 @@ def patch_to_keep(job: Job, handoff: HandOff | None, admitted: HandOff | None) -
 def _harmless(job: Job, base: str, change: Change) -> Change:
     """Return `change` without protected paths, symlinks, submodules and files that add a secret."""
     plain = (file for file in change if file.mode in (None, *paths.PLAIN_MODES))
-    allowed = [file for file in plain if not paths.path_problem(job.plan, file.path)]
+    plan = protecting_guides(job.plan, job.git, job.event.head, base)
+    allowed = [file for file in plain if not paths.path_problem(plan, file.path)]
     base_files = job.git.files(base)
     leaking = job.secrets.leaking(allowed, job.git, base)
     return tuple(

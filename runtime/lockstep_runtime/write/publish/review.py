@@ -10,6 +10,7 @@ from lockstep_runtime.job.context import Job
 from lockstep_runtime.job.pull_diff import diff_of
 from lockstep_runtime.ledger.store import safe_name
 from lockstep_runtime.record import Record
+from lockstep_runtime.rules.guides import protecting_guides
 from lockstep_runtime.rules.paths import path_problem
 from lockstep_runtime.text.limits import SUMMARY
 from lockstep_runtime.triggers import BY_KIND
@@ -65,7 +66,8 @@ def _post(
         markdown_parts.footer(record),
     )
     # One click commits a suggestion, so there is none for a file that no change may touch.
-    bodies = [markdown_parts.report(job, c.body, SUMMARY, not path_problem(job.plan, c.path)) for c in inline]
+    plan = protecting_guides(job.plan, job.git, job.event.head)
+    bodies = [markdown_parts.report(job, c.body, SUMMARY, not path_problem(plan, c.path)) for c in inline]
     comments = [ReviewComment(c.path, c.line, text or "…") for c, text in zip(inline, bodies, strict=True)]
     job.forge.review(pull, body, comments, f"{job.run}:review")
 
