@@ -207,3 +207,57 @@ def test_on_gitea_sanitized_text_mentions_closes_and_loads_nothing(forgejo_repo,
 
 def eventually(ready):
     return any(ready() or time.sleep(0.2) for _ in range(100))
+
+
+DOCUMENT = sanitize.Report(None, is_document=True)
+NOTES = """# 2.0
+
+Breaking
+--------
+
+### Fixed
+
+* [The `--all` flag](https://docs.example/cli?a=1&b=2#all) works again (#12).
+* See [the guide](docs/upgrade.md), [this](https://example.org/A_(b)) and <https://example.org/x>.
+
+- [ ] Run the migration
+  1. [x] Back up first
+
+---
+"""
+
+
+def test_a_document_keeps_its_headings_links_and_check_boxes():
+    assert sanitize.prose(NOTES, 5000, DOCUMENT) == NOTES.strip()
+    assert sanitize.prose("At https://example.org/a.", 100, DOCUMENT) == "At <https://example.org/a>."
+
+
+def assert_loads_nothing(text):
+    page = MARKDOWN.render(sanitize.prose(text, 5000, DOCUMENT))
+    headings = {f"h{level}" for level in range(1, 7)}
+    assert set(re.findall(r"<(\w+)", page)) <= HARMLESS | headings | {
+        "a",
+        "table",
+        "thead",
+        "tbody",
+        "tr",
+        "th",
+        "td",
+    }
+    assert "<!--" not in page and not re.search(r'href="(?!https?://)[^"/#]*:', page)
+
+
+def test_a_document_shows_no_image_and_no_html():
+    assert_loads_nothing(
+        HOSTILE + "\n```\n[![a](http://h/a.png)](http://h) ![`b`](b.png) [c](javascript:alert(1))"
+    )
+
+
+@settings(max_examples=150, deadline=None)
+@given(
+    st.lists(st.sampled_from([*PIECES, "[a](http://h/i)", "](http://h/i)", "- [x] "]), max_size=25).map(
+        "".join
+    )
+)
+def test_no_document_loads_anything(text):
+    assert_loads_nothing(text)

@@ -113,6 +113,9 @@ class Publishing(Protocol):
     def markdown(self, text: str, limit: int) -> str:
         """Return the model's text as Markdown that mentions nobody and loads nothing."""
 
+    def document(self, text: str, limit: int) -> str:
+        """Like `markdown`, but keep headings, check boxes and links. Use it only for a draft."""
+
     def with_footer(self, body: str) -> str:
         """Return `body` followed by the line that names the run."""
 

@@ -45,7 +45,7 @@ class ReleaseNotes(Output):
         tag = publisher.job.event.tag
         if publisher.record.status == "succeeded" and tag and handoff.summary:
             with publisher.step("draft the release", essential=True):
-                notes = publisher.markdown(handoff.summary, SUMMARY)
+                notes = publisher.document(handoff.summary, SUMMARY)
                 publisher.job.forge.draft_release(tag, publisher.with_footer(notes))
 
 

@@ -63,6 +63,11 @@ def report(job: Job, text: str, limit: int, suggests: bool = False) -> str:
     return sanitize.prose(text, limit, sanitize.Report(forge.home if forge else None, suggests))
 
 
+def document(text: str, limit: int) -> str:
+    """Sanitize a text that a person reads before it is published, keeping its headings and all its links."""
+    return sanitize.prose(text, limit, sanitize.Report(None, is_document=True))
+
+
 def dollars(amount: float) -> str:
     return "under $0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"
 

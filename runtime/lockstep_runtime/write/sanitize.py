@@ -7,7 +7,7 @@ are as harmless in a title or a commit message as in Markdown.
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
@@ -105,20 +105,35 @@ _BEFORE_A_REFERENCE = (
 _TABLE_RULE = re.compile(r"(?=.*\|) {0,3}\|?(?: *+:?-++:? *+(?:\||$))++ *+")
 MAX_COLUMNS = 20
 
+# Stands in for a code span while links are looked for. `visible` has removed it from the text itself.
+_CODE_SPAN = "\0"
+_URL_PART = r"[^\s\0<>()\[\]\\`\"|]"
+_URL = rf"https?://(?:{_URL_PART}|\({_URL_PART}{{0,200}}\)){{1,2000}}"
+_ANY_REFERENCE = re.compile(
+    rf'\[(?P<words>[^\[\]]{{1,300}})\]\((?P<target>{_URL}|(?!//)[\w./#-]{{1,500}})(?: "[^"\0]{{0,200}}")?\)'
+    rf"|(?<![^\s(])(?:<?(?P<address>{_URL}(?<![.,;:!?*_]))>?|#\d{{1,9}}\b)"
+)
+_ESCAPED_CHECK_BOX = re.compile(r"^([\s>]*+(?:[*+-]|\d{1,9}[.)]) ++)&lbrack;(?=[ xX]\] )")
+
 
 @dataclass(frozen=True)
 class Report:
     """Options for sanitizing a report, which keeps tables, `#1` references and links below `home`.
 
     `home` is the repository's web page. With `suggests`, `suggestion` code blocks are kept too.
+    With `is_document`, so are headings, rules, check boxes and links to any site. That is only for a text
+    that a person reads before it is published.
     """
 
     home: str | None
     suggests: bool = False
+    is_document: bool = False
 
     @property
     def kept(self) -> re.Pattern[str]:
         """The pattern for the links and ticket references that stay active."""
+        if self.is_document:
+            return _ANY_REFERENCE
         own = rf"{re.escape(self.home)}(?:/(?!\.\.)[\w.+-]*[\w+-])*+/?(?:#[\w-]+)?" if self.home else "(?!)"
         return re.compile(
             rf"\[(?P<words>[^\[\]]{{1,200}})\]\((?P<target>{own})\)"
@@ -213,13 +228,14 @@ def _fitted(render: Callable[[str], str], text: str, limit: int) -> str:
 
 def _blocks(report: Report | None, text: str) -> str:
     """Sanitize multi-line Markdown: flatten headings, rebuild code blocks and tables, and escape the rest."""
-    text = _apply(_BEFORE_A_REFERENCE, text) if report else text
+    is_document = report is not None and report.is_document
+    text = _apply(_BEFORE_A_REFERENCE, text) if report and not is_document else text
     languages = _LANGUAGES | {"suggestion"} if report and report.suggests else _LANGUAGES
     rows = text.split("\n")
     fences = []
     for token in _MARKDOWN.parse(text):
         start, end = token.map or (0, 0)
-        if token.type == "heading_open":
+        if token.type == "heading_open" and not is_document:
             before, _, title = rows[start].partition(token.markup)
             rows[start] = before + title.lstrip()
         elif token.type == "fence":
@@ -231,12 +247,19 @@ def _blocks(report: Report | None, text: str) -> str:
     tables = (
         _tables(rows, {at for start, end, _ in fences for at in range(start, end)}, report) if report else []
     )
-    rows = [
-        _apply(_ANYWHERE + _COMMANDS, _inline(_shallow(_apply(_SECTION_MARKUP, row)), report)) for row in rows
-    ]
+    rows = [_row(row, report) for row in rows]
     for start, end, whole in sorted(fences + tables, reverse=True):
         rows[start:end] = [f"\n{whole}\n"]
     return "\n".join(rows).strip("\n")
+
+
+def _row(row: str, report: Report | None) -> str:
+    """Sanitize one line of Markdown that is not part of a code block or a table."""
+    if report and report.is_document:
+        shown = _ESCAPED_CHECK_BOX.sub(r"\1[", _inline(_shallow(row), report))
+    else:
+        shown = _inline(_shallow(_apply(_SECTION_MARKUP, row)), report)
+    return _apply(_ANYWHERE + _COMMANDS, shown)
 
 
 def _tables(rows: list[str], taken: set[int], report: Report) -> list[tuple[int, int, str]]:
@@ -277,24 +300,31 @@ def _shallow(row: str) -> str:
 
 def _inline(text: str, report: Report | None = None) -> str:
     """Sanitize one line: keep code spans, format URLs as code, and escape all other markup."""
+    tokens = _MARKDOWN.parseInline(text)[0].children or ()
+    spans = (token.content for token in tokens if token.type == "code_inline")
+    text = "".join(_CODE_SPAN if token.type == "code_inline" else token.content for token in tokens)
     shown = ""
-    for token in _MARKDOWN.parseInline(text)[0].children or ():
-        if token.type == "code_inline":
-            shown = _with_code(shown, token.content)
-            continue
-        at = 0
-        for found in report.kept.finditer(token.content) if report else ():
-            shown = _with_words(shown, token.content[at : found.start()])
-            shown = re.sub("!$", BANG, shown) + _reference(found)
-            at = found.end()
-        shown = _with_words(shown, token.content[at:])
-    return shown
+    at = 0
+    for found in report.kept.finditer(text) if report else ():
+        shown = _with_text(shown, text[at : found.start()], spans)
+        shown = re.sub("!$", BANG, shown) + _reference(found, spans)
+        at = found.end()
+    return _with_text(shown, text[at:], spans)
 
 
-def _reference(found: re.Match[str]) -> str:
+def _reference(found: re.Match[str], spans: Iterator[str]) -> str:
     if found["target"]:
-        return f"[{_with_words('', found['words'])}]({found['target']})"
+        return f"[{_with_text('', found['words'], spans)}]({found['target']})"
     return f"<{found['address']}>" if found["address"] else found[0]
+
+
+def _with_text(shown: str, text: str, spans: Iterator[str]) -> str:
+    """Append `text` to `shown`, with the next of `spans` in the place of each `_CODE_SPAN`."""
+    first, *others = text.split(_CODE_SPAN)
+    shown = _with_words(shown, first)
+    for words in others:
+        shown = _with_words(_with_code(shown, next(spans)), words)
+    return shown
 
 
 def _with_words(shown: str, text: str) -> str:

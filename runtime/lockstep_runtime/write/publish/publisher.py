@@ -103,6 +103,9 @@ class Publisher:
     def markdown(self, text: str, limit: int) -> str:
         return markdown_parts.report(self.job, text, limit)
 
+    def document(self, text: str, limit: int) -> str:
+        return markdown_parts.document(text, limit)
+
     def with_footer(self, body: str) -> str:
         return markdown_parts.paragraphs(body, markdown_parts.footer(self.record))
 
