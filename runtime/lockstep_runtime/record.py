@@ -163,6 +163,7 @@ class Record(Frozen, frozen=True, kw_only=True):
     question: str = ""  # what a parked run asks
     findings: tuple[Finding, ...] = ()
     url: str | None = None
+    inputs: dict[str, str] = field(default_factory=dict)  # the value of each of the entry's `inputs`
     campaign: str | None = None  # the `org run` that started it
     lockstep: str = ""  # the version that wrote it
     candidates: Candidates | None = None

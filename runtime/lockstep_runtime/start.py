@@ -27,6 +27,7 @@ from lockstep_runtime.triggers import BY_KIND, destination
 from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.triggers.command import is_acknowledged
 from lockstep_runtime.triggers.gate import approve
+from lockstep_runtime.triggers.instructions import recorded_inputs
 from lockstep_runtime.write import cancelled
 
 NO_RECORD = "the run left no record: it was cancelled, or its write job never ran"
@@ -196,6 +197,7 @@ def _reservation(job: Job, approval: Approval, allowance: Allowance) -> Reservat
         resumes=approval.parked.record.run if approval.parked else None,
         unmeasured_usd=allowance.usd,
         url=job.url,
+        inputs=recorded_inputs(job, approval),
         campaign=job.event.campaign,
         lockstep=__version__,
     )

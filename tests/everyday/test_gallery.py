@@ -159,7 +159,7 @@ def test_release_notes_example_drafts_notes_since_the_previous_tag(forge_repo):
     merged(team, "old", "An old change")
     team.tagged("v1.0")
     number = merged(team, "new", "A new change")
-    result = team.run(team.tagged("v1.1"), [answer(f"New: a change (#{number}), by @someone.")])
+    result = team.run(team.tagged("v1.1"), [answer(f"## New\n- [x] A change (#{number}), by @someone.")])
     assert (
         result.ending == ("succeeded", "")
         and "A new change" in result.first_prompt
@@ -168,6 +168,7 @@ def test_release_notes_example_drafts_notes_since_the_previous_tag(forge_repo):
     (release,) = forge_repo.api("maintainer", "GET", "/releases")
     assert (release["tag_name"], release["draft"]) == ("v1.1", True)
     assert f"(#{number})" in release["body"] and "@someone" not in release["body"]
+    assert "## New\n- [x] A change" in release["body"]
 
 
 @pytest.mark.slow
@@ -192,6 +193,7 @@ def test_migration_example_requires_its_inputs_and_passes_them_to_the_model(forg
         event, [call("write_file", path="log.py", content="import newlog\n"), answer("Use newlog")]
     )
     assert "from: oldlog\nto: ${{ newlog }}" in result.first_prompt and len(forgejo_repo.pulls()) == 1
+    assert result.record.inputs == {"from": "oldlog", "to": "${{ newlog }}"}
 
 
 @pytest.mark.slow

@@ -75,3 +75,6 @@ def test_a_resumed_run_still_has_its_inputs(tmp_path):
     parked = scripted(repo, [call("ask_person", question="All of them?")], "run", "migration", *inputs)
     resumed = scripted(repo, [answer("")], "resume", parked.record["run"], "--answer", "Yes.")
     assert "from: old\nto: new" in resumed.sent_to_model(0)
+    assert parked.record["inputs"] == resumed.record["inputs"] == {"from": "old", "to": "new"}
+    assert "from=old to=new" in lockstep(repo, "history").stdout
+    assert "input     to=new" in lockstep(repo, "history", "--explain", "migration").stdout

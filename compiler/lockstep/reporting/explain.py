@@ -15,12 +15,15 @@ from lockstep_runtime.text.truncate import pluralize
 
 def listing(records: Sequence[Record]) -> str:
     """Return a table with a line for each record."""
-    head = ("run", "started (UTC)", "strategy", "ticket", "status", "turns", "cost", "result")
+    has_inputs = any(record.inputs for record in records)
+    inputs_head = ("inputs",) if has_inputs else ()
+    head = ("run", "started (UTC)", "strategy", *inputs_head, "ticket", "status", "turns", "cost", "result")
     rows = [
         (
             sanitize_line(record.run),
             format_time(record.started),
             clipped(record.strategy, 30) + (" (shadow)" if record.mode == "shadow" else ""),
+            *([_inputs(record)] if has_inputs else []),
             "-" if record.ticket is None else f"#{record.ticket}",
             coloured(record.status),
             str(record.turns),
@@ -30,6 +33,10 @@ def listing(records: Sequence[Record]) -> str:
         for record in records
     ]
     return "\n".join(table(head, rows, right=("turns", "cost")))
+
+
+def _inputs(record: Record) -> str:
+    return clipped(" ".join(f"{name}={value}" for name, value in record.inputs.items()), 40) or "-"
 
 
 def audit_listing(runs: Sequence[tuple[str, Record]]) -> str:
@@ -99,6 +106,8 @@ def _facts(record: Record, resumed_by: str | None) -> Iterator[tuple[str, str | 
     yield "strategy", record.strategy + shadow
     yield "ticket", None if record.ticket is None else f"#{record.ticket}"
     yield "attempt", str(record.attempt or "")
+    for name, value in record.inputs.items():
+        yield "input", f"{name}={value}"
     yield "approved", record.approved or "by nobody"
     yield "started", f"{format_time(record.started)} UTC, took {duration(record.seconds)}"
     yield "resumes", record.resumes

@@ -16,7 +16,7 @@ from lockstep_runtime.text.limits import NAME, SENTENCE, SUMMARY
 from lockstep_runtime.triggers import due_tickets
 from lockstep_runtime.triggers.approval import Approval
 from lockstep_runtime.triggers.gate import is_trusted
-from lockstep_runtime.triggers.instructions import instructions_for
+from lockstep_runtime.triggers.instructions import instructions_for, recorded_inputs
 from lockstep_runtime.write.bounds import bounded_reason, bounded_text
 from lockstep_runtime.write.markdown_parts import NOT_KEPT
 from lockstep_runtime.write.verdict import Verdict, allows_model
@@ -116,6 +116,7 @@ def draft(job: Job, verdict: Verdict, provisional: Record | None) -> Record:
         question=bounded_text(pause.question, SUMMARY, job.secrets) if pause else "",
         findings=(*(own.findings if own else ()), *refusal),
         url=job.url,
+        inputs=recorded_inputs(job, approval),
         campaign=job.event.campaign,
         lockstep=__version__,
         candidates=trusted.candidates if trusted else None,
