@@ -196,3 +196,14 @@ def test_a_failure_that_has_its_proposal_already_is_not_reported_again(github_re
     result = team.run(team.failed("trunk"), FIXING_TURNS)
 
     assert (result.record.status, github_repo.tickets()) == ("blocked", [])
+
+
+@pytest.mark.slow
+def test_no_model_is_paid_to_review_or_mend_a_sync_pull_request(github_repo):
+    team = Team(github_repo, "mend:")
+    number = team.pull(FAILING_TEST, "lockstep/org-sync")
+    mend = team.run(team.failed("lockstep/org-sync"))
+    review = Team(github_repo, "review:").run(github_repo.event("maintainer", number, action="opened"))
+    for result in (mend, review):
+        assert result.requests == [] and "`lockstep org sync`" in result.record.reason
+    assert team.bot_comments(number) == []

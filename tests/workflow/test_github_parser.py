@@ -155,6 +155,18 @@ def test_other_labels_and_forks_start_nothing():
     )
 
 
+def test_a_sync_pull_request_is_not_reviewed_unless_someone_asks():
+    sync = {"pull_request.head.ref": "lockstep/org-sync"}
+    events = [
+        event("pull_request", "opened"),
+        event("pull_request", "opened", sync),
+        event("pull_request", "synchronize", sync),
+        event("pull_request", "labeled", sync | {"label.name": "look"}),
+    ]
+    plan = plan_of(f"{TOP}strategies:\n  review:\n    on: {{pull-request: true, label: look}}\n")
+    assert starts(plan, *events) == [True, False, False, True]
+
+
 def test_other_comments_results_and_branches_start_nothing():
     assert starts(shaped("github", "respond"), event("issue_comment", "created")) == [False]
     forks = {"workflow_run.conclusion": "failure", "workflow_run.head_repository.full_name": "stranger/app"}

@@ -11,6 +11,7 @@ from lockstep_runtime.forge.payloads import Repository, User
 from lockstep_runtime.forge.registry import FORGES
 from lockstep_runtime.formats import Frozen
 from lockstep_runtime.job.context import Event, Failure, Job
+from lockstep_runtime.job.sync import SYNC_BRANCH
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.triggers import outsiders, patterns
 from lockstep_runtime.triggers.approval import Ignored, Objection, from_event, is_by_insider
@@ -115,6 +116,8 @@ def _objection(delivery: Delivery, run: _Run, actor: User) -> str | None:
     is_fork = (source.full_name != here.full_name) if source else is_described
     if is_fork:
         return "that run belongs to a fork, and lockstep never runs a fork's code"
+    if run.head_branch == SYNC_BRANCH:
+        return "that run is on the branch of `lockstep org sync`, which holds only generated files"
     if not run.event.startswith(_CAUSES) or run.event == "pull_request_target":
         return f"that run was started by `{run.event}`, and not by a branch"
     if run.event.startswith("pull_request") and not (actor.is_bot or delivery.forge.can_write(actor.login)):

@@ -9,13 +9,21 @@ from msgspec.structs import replace
 
 from lockstep_runtime.forge.payloads import pull_from, ticket_from
 from lockstep_runtime.forge.registry import FORGES
-from lockstep_runtime.job.context import Event
+from lockstep_runtime.job.context import Event, Job
+from lockstep_runtime.job.sync import SYNC_BRANCH
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.triggers.approval import (
+    Ignored,
     by_anyone,
 )
-from lockstep_runtime.triggers.expressions import NOT_FROM_A_FORK, PULL_NUMBER
-from lockstep_runtime.triggers.trigger import Delivery, Listener, Trigger
+from lockstep_runtime.triggers.expressions import NOT_FROM_A_FORK, PULL_NUMBER, literal, on_event
+from lockstep_runtime.triggers.trigger import Authorization, Delivery, Listener, Trigger
+
+# A sync pull request holds generated files. A person can still ask for a run on it with the entry's label.
+_NOT_A_SYNC = on_event(
+    "pull_request",
+    f"github.event.pull_request.head.ref != {literal(SYNC_BRANCH)} ||\ngithub.event.label",
+)
 
 
 def _listeners(plan: Plan) -> Iterator[Listener]:
@@ -23,7 +31,7 @@ def _listeners(plan: Plan) -> Iterator[Listener]:
     yield Listener(
         "pull_request",
         {"types": ["opened", "reopened", "synchronize"]},
-        conditions=(NOT_FROM_A_FORK, has_secrets) if has_secrets else (NOT_FROM_A_FORK,),
+        conditions=(NOT_FROM_A_FORK, _NOT_A_SYNC, *filter(None, [has_secrets])),
         ticket=PULL_NUMBER,
         meets_pulls=True,
         by_author="github.event.label || contains({}, github.event.pull_request.user.login)",
@@ -37,6 +45,12 @@ def read(delivery: Delivery) -> Event | None:
     return replace(delivery.event, kind="pull-request", ticket=ticket_from(json), pull=pull_from(json))
 
 
+def _authorize(job: Job) -> Authorization:
+    if job.event.pull and job.event.pull.branch == SYNC_BRANCH and not job.event.pull.from_fork:
+        raise Ignored("this pull request comes from `lockstep org sync`", code="trigger-not-matched")
+    return by_anyone(job, "pull-request", job.plan.on.pull_request)
+
+
 TRIGGER = Trigger(
     key="pull-request",
     about="A run starts when anyone opens or updates a pull request.",
@@ -45,7 +59,7 @@ TRIGGER = Trigger(
     listeners=_listeners,
     kind="pull-request",
     read=read,
-    authorize=lambda job: by_anyone(job, "pull-request", job.plan.on.pull_request),
+    authorize=_authorize,
     way="pull-request",
     credit="on a pull request by {}",
 )

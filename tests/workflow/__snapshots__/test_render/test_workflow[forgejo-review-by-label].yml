@@ -34,7 +34,9 @@ jobs:
     if: >-
       (github.event.action != 'label_updated' || github.event.label.name == 'ai-review' ||
       contains(github.event.changes.added_labels.*.name, 'ai-review')) &&
-      (!github.event.pull_request || github.event.pull_request.head.repo.full_name == github.repository)
+      (!github.event.pull_request || github.event.pull_request.head.repo.full_name == github.repository) &&
+      (github.event_name != 'pull_request' || github.event.pull_request.head.ref != 'lockstep/org-sync' ||
+      github.event.label)
     runs-on: docker
     timeout-minutes: 15
     steps:

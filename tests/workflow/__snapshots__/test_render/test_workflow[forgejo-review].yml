@@ -31,7 +31,9 @@ jobs:
   start:
     name: start
     if: >-
-      (!github.event.pull_request || github.event.pull_request.head.repo.full_name == github.repository)
+      (!github.event.pull_request || github.event.pull_request.head.repo.full_name == github.repository) &&
+      (github.event_name != 'pull_request' || github.event.pull_request.head.ref != 'lockstep/org-sync' ||
+      github.event.label)
     runs-on: docker
     timeout-minutes: 15
     steps:
