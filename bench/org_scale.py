@@ -1,9 +1,10 @@
-"""`org status` and `org report` over 1,000 repositories on the tests' fake GitHub: at most 11 times as long
-as over 100, and within GitHub's hourly rate limit.
+"""`org status` and `org report` over 1,000 repositories on the tests' fake GitHub: at most 11 times the
+processor time of 100, and within GitHub's hourly rate limit.
 
 Each repository is compiled under a policy with teams and an exception, and has a ledger of 20 records,
-five of them with a pull request. Wall time of one run of each, the fake's own work included. `FILE` gets
-the page.
+five of them with a pull request. `status` runs a second time after a policy edit that concerns none of them.
+Each command runs once. Processor time is that of lockstep and its git processes, while wall time includes the
+fake's own work. `FILE` gets the page.
 
 Usage: bench/org_scale.py [FILE]
 """
@@ -37,6 +38,7 @@ teams:
 exceptions:
   - {repositories: [pay-0], limits: {turns: 90}, until: 2999-01-01, reason: Slow suite.}
 """
+OTHER_EXCEPTION = b"  - {repositories: [etl], limits: {turns: 90}, until: 2999-01-01, reason: Slow too.}\n"
 
 
 def lay_out(hub, shared):
@@ -63,20 +65,25 @@ def lay_out(hub, shared):
             fill_ledger(repo.folder, records)
 
 
-def timed(hub, count, *args):
+def timed(hub, title, count, *args):
+    """Run one `org` command, and return its processor time and its number of API calls."""
     env = os.environ | {"LOCKSTEP_TOKEN": hub.add_token("maintainer"), "GITHUB_API_URL": hub.url}
     where = ("--org", f"org{count}", "--forge", "github", "--url", hub.url, "--json")
+    command = [sys.executable, "-m", "lockstep", "org", *args, *where]
     hub.server.calls.clear()
     start = time.perf_counter()
-    done = subprocess.run(
-        [sys.executable, "-m", "lockstep", "org", *args, *where], env=env, capture_output=True
-    )
-    seconds, api = time.perf_counter() - start, sum(".git/" not in call.path for call in hub.server.calls)
-    if done.returncode or json.loads(done.stdout).get("counts", {"current": count}) != {"current": count}:
-        sys.exit(f"org {args[0]} failed: {done.stdout[:500]!r} {done.stderr[:500]!r}")
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE) as process:
+        output = process.stdout.read()
+        # The fake's git processes are our children too, so the usage of this one child is asked for.
+        _, status, usage = os.wait4(process.pid, 0)
+    wall, processor = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+    if status or json.loads(output).get("counts", {"current": count}) != {"current": count}:
+        sys.exit(f"org {args[0]} failed: {output[:500]!r}")
+    api = sum(".git/" not in call.path for call in hub.server.calls)
     git = len(hub.server.calls) - api
-    print(f"{args[0]}, {count:,}: {seconds:.1f} s; {api:,} API calls; {git / count:.1f} git requests each")
-    return seconds, api
+    times = f"{processor:.1f} s of processor time, {wall:.1f} s of wall time"
+    print(f"{title}, {count:,}: {times}; {api:,} API calls; {git / count:.1f} git requests each", flush=True)
+    return processor, api
 
 
 def main():
@@ -86,12 +93,18 @@ def main():
         for each in (shared.path, policy.parent):
             each.mkdir()
         shared.run("init", "--bare")
-        policy.write_bytes(POLICY)
         lay_out(hub, shared)
         met = True
-        for args in (("status",), ("report", *(("--html", sys.argv[1]) if sys.argv[1:] else ()))):
-            (few, _), (many, calls) = (timed(hub, count, *args, "--policy", str(policy)) for count in SIZES)
-            print(f"{args[0]}: {many / few:.1f} times as long (target: at most {MAX_GROWTH})")
+        page = ("--html", sys.argv[1]) if sys.argv[1:] else ()
+        for title, text, args in (
+            ("status", POLICY, ("status",)),
+            ("report", POLICY, ("report", *page)),
+            ("status after an edit", POLICY + OTHER_EXCEPTION, ("status",)),
+        ):
+            policy.write_bytes(text)
+            flags = (*args, "--policy", str(policy))
+            (few, _), (many, calls) = (timed(hub, title, count, *flags) for count in SIZES)
+            print(f"{title}: {many / few:.1f} times the processor time (target: at most {MAX_GROWTH})")
             met &= many / few <= MAX_GROWTH and calls <= CALLS_AN_HOUR
     return met
 
