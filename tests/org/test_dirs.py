@@ -174,3 +174,24 @@ def test_init_drafts_the_strategies_that_the_policy_requires(home):
     app = make_repo(home / "app", {"go.mod": "module a\n", "a.go": ""})
     run_org(home, *SYNC, "--init", "--policy", f"file://{home}/standards//policy.yml@trunk")
     assert sorted(plan.stem for plan in app.glob(".lockstep/plans/*")) == ["docs", "fix", "review"]
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        "require: [fix, triage]\n",
+        "strategies: {fix: , triage: }\n",
+        "require: [fix]\nstrategies: {triage: }\n",
+    ],
+)
+def test_a_repository_with_only_docs_gets_the_strategies_that_need_no_tests(home, more):
+    write_files(home, {"standards/policy.yml": policy(3, more)})
+    docs = make_repo(home / "docs", {"README.md": "Prose."})
+    assert states(run_org(home, *SYNC, "--init", "--policy", "standards/policy.yml"))["docs"] == "updated"
+    assert [plan.stem for plan in docs.glob(".lockstep/plans/*")] == ["triage"]
+    (note,) = run_org(home, *STATUS, "--check")["repositories"][0]["notes"]
+    assert "goes without `fix`" in note
+
+    # A spec that describes code cannot drop `fix` by leaving out its test command.
+    write_files(docs, {"lockstep.yml": (docs / "lockstep.yml").read_text() + "setup: make\n"})
+    assert lockstep(docs, "compile").exit_code == 2

@@ -93,6 +93,11 @@ def _best_spec(
     return name, spec, notes
 
 
+def draft_without_tests(git: Git, forge: str | None = None) -> str:
+    """Return a spec with no project and no entries, to which a policy can add its own."""
+    return f"{_HEADER}forge: {forge or _detect_forge(git, [])}\nstrategies:\n"
+
+
 def _spec(
     root: Checkout, here: str, forge: ForgeProfile, ci: list[JobWork], test: str | None, notes: Notes
 ) -> tuple[str | None, dict[str, Any]]:

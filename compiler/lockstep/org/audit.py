@@ -87,8 +87,12 @@ def audit_repository(files: Files, name: str, standard: OrgPolicy, renewal: PinU
     if state == "current" and (redirect := next(redirects, None)):
         state = "diverted"
         detail = f"{redirect}, which {standard.name} does not"
+    left_out = [each.cause for each in committed.diagnostics if each.code == "strategy-needs-tests"]
     return AuditResult(
-        state, detail, tuple(_expiry_notes(committed)), tuple(dict.fromkeys(key for key, _ in overrides))
+        state,
+        detail,
+        (*_expiry_notes(committed), *left_out),
+        tuple(dict.fromkeys(key for key, _ in overrides)),
     )
 
 

@@ -262,6 +262,10 @@ def sync(
             update = update_for(files, member.known_as(files), renewal, reference, draft, adopt=init)
         except Ungoverned as error:
             return Row(member.name, "ungoverned", str(error))
+        if draft and update.first and not update.first.plans:
+            return Row(
+                member.name, "absent", "no tests were found, and the policy has no strategy that needs none"
+            )
         changes = tuple(update.differences)
         if proposal:
             proposal.policy = renewal.standard.name if renewal.standard else ""
@@ -291,4 +295,10 @@ def _draft(member: Member, proposal: SyncPull | None, standard: OrgPolicy | None
         git = check_out_for_init(proposal.clone)
         forge = member.site.forge
     uses = required_uses(standard.layers).values() if standard else ()
-    return detect.draft(git, git.path, forge, uses=uses).text
+    try:
+        return detect.draft(git, git.path, forge, uses=uses).text
+    except BadInput as error:
+        if standard is None or error.code != "project-not-detected":
+            raise
+    # The update adds the policy, and each required strategy that works without tests.
+    return detect.draft_without_tests(git, forge)

@@ -21,7 +21,7 @@ from lockstep.org.renewal import (
     with_current_policy,
 )
 from lockstep.org.standard import Overlay, PinUpdater, required_uses
-from lockstep.spec import strategy
+from lockstep.spec import strategy, untested
 from lockstep.spec.remote import LOCK
 from lockstep.spec.resolve import requests_of
 from lockstep.spec.sources import (
@@ -129,6 +129,7 @@ def _with_required_entries(
             use
             for source, use in required_uses(layers).items()
             if not any(strategy.satisfies(each, source) for each in used.values())
+            and not untested.excuses(source, layers, sources)
         ]
         if not missing or sources.log.incomplete:
             raise

@@ -5,7 +5,8 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from lockstep import build
 from lockstep.changes import snapshots

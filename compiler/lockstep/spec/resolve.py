@@ -23,6 +23,7 @@ from lockstep.spec import (
     stages,
     strategy,
     triggers,
+    untested,
 )
 from lockstep.spec.answer import answer_of
 from lockstep.spec.outputs import outputs_of
@@ -69,7 +70,7 @@ def requests_of(layers: Sequence[Layer], sources: Sources) -> list[Request]:
             continue  # The value that could not be read may have been its `use` or `stages`.
         elif found := strategy.load(use.value if use else name, use.place if use else entry.key, sources):
             requests.append(request_of(name, entry, found, layers, log, entries))
-    return requests
+    return [request for request in requests if not untested.goes_without(request)]
 
 
 def _check_refines(name: str, origin: str, given: Node, entry: Node, log: Log) -> None:
@@ -149,7 +150,7 @@ def plans_of(requests: Sequence[Request], layers: Sequence[Layer], sources: Sour
     _check_labels(requests, plans, forge, log)
     triggers.check_commands(requests, plans)
     _check_setup(requests, plans)
-    _check_required(requests, layers, log)
+    _check_required(requests, layers, sources)
     _note_ineffective_ceilings(layers, log)
     return plans
 
@@ -365,14 +366,17 @@ def _check_setup(requests: Sequence[Request], plans: Mapping[str, Plan]) -> None
             request.log.missing(setup.key, cause, "remove it", "warning", code="setting-unused")
 
 
-def _check_required(requests: Sequence[Request], layers: Sequence[Layer], log: Log) -> None:
+def _check_required(requests: Sequence[Request], layers: Sequence[Layer], sources: Sources) -> None:
     """Report a strategy that a policy requires and that the spec omits or replaces."""
+    log = sources.log
     entries = layers[-1].node.get("strategies")
     place = entries.key if entries else Place(SPEC)
     for layer in layers:
         for source in sorted(layer.rules["require"].value) if "require" in layer.rules else ():
             users = [request for request in requests if strategy.satisfies(request.source, source)]
             cause = f"{layer.name} requires the strategy {quoted(source)}"
+            if not users and untested.excuses(source, layers, sources):
+                continue
             if not users:
                 ref = "@REF" if strategy.lacks_ref(source) else ""
                 log.missing(place, cause, f"add an entry with `use: {source}{ref}`", code="required-strategy")
