@@ -52,6 +52,11 @@ def test_a_short_strategy_from_another_repository_is_inspected_pinned_and_run(tm
     assert (result.changed(), result.proposed("docs/a.md")) == (["docs/a.md"], "the end, the start")
 
 
+def test_a_setup_that_other_strategies_need_is_not_called_unused(tmp_path):
+    write_files(tmp_path, {"lockstep.yml": f"{shop.TOP}setup: pip install -e .\nstrategies:\n  fix:\n"})
+    assert inspected(tmp_path, "review")["diagnostics"] == []
+
+
 @pytest.mark.parametrize("name", built_ins())
 def test_a_built_in_needs_no_repository(tmp_path, name):
     found = inspected(tmp_path, name)

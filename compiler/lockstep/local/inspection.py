@@ -69,8 +69,14 @@ def inspect(use: str, files: Files) -> Inspection:
         asked,
         tuple(layer.name for layer in (layers if has_spec else layers[:1])),
         tuple(_cuts(asked, granted, layers)),
-        tuple(found for found in log.diagnostics if found.severity != "note"),
+        tuple(filter(_is_worth_showing, log.diagnostics)),
     )
+
+
+def _is_worth_showing(found: Diagnostic) -> bool:
+    # The strategy is resolved alone, so a setting that the spec's other strategies need looks unused.
+    looks_unused = found.code == "setting-unused" and found.place.file == SPEC
+    return found.severity != "note" and not looks_unused
 
 
 def _settings(plan: Plan) -> dict[str, Any]:
