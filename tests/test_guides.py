@@ -52,6 +52,11 @@ def read(page):
     return page.read_text(encoding="utf-8")
 
 
+def first_column(page):
+    """Return the names, written as code, with which the rows of the page's tables start."""
+    return re.findall(r"(?m)^\| `([a-z-]+)` \|", read(ROOT / page))
+
+
 def test_the_pages_can_be_read_in_45_minutes():
     words = {page.name: len(read(page).split()) for page in PAGES}
     assert sum(words.values()) <= MOST_WORDS, f"Move some detail to the reference: {words}"
@@ -239,6 +244,22 @@ def test_a_monorepo(tmp_path):
 
 
 @pytest.mark.slow
+def test_adding_ready_made_jobs(github_repo, clone_of):
+    Team(github_repo, "fix:")
+    reader = Reader(clone_of(github_repo)).follow("docs/guides/ready-made-jobs.md")
+
+    assert reader.failures == []
+    for name in ("review", "backport"):
+        assert github_repo.read(f".github/workflows/lockstep-{name}.yml")
+
+
+def test_every_ready_made_job_in_the_guide_can_be_added(tmp_path):
+    make_repo(tmp_path, {"lockstep.yml": f"{shop.TOP}strategies:\n  fix:\n"})
+    names = first_column("docs/guides/ready-made-jobs.md")
+    assert names and [name for name in names if lockstep(tmp_path, "add", name).exit_code] == []
+
+
+@pytest.mark.slow
 def test_a_custom_job(tmp_path):
     files = {
         "Makefile": "docs:\n\t! grep -r teh docs\n.PHONY: docs\n",
@@ -323,7 +344,7 @@ def test_finding_out_why_a_run_was_blocked(github_repo, clone_of):
 
 
 def test_the_common_causes_of_a_blocked_run_are_real_codes(tmp_path):
-    codes = re.findall(r"(?m)^\| `([a-z-]+)` \|", read(ROOT / "docs/guides/blocked-run.md"))
+    codes = first_column("docs/guides/blocked-run.md")
     assert codes and [code for code in codes if lockstep(tmp_path, "explain", code).exit_code] == []
 
 
