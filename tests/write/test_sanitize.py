@@ -217,7 +217,7 @@ Breaking
 
 ### Fixed
 
-* [The `--all` flag](https://docs.example/cli?a=1&b=2#all) works again (#12).
+* [The `--all` flag](https://docs.example/cli?a=1&b=2#all) works again, which fixes #12.
 * See [the guide](docs/upgrade.md), [this](https://example.org/A_(b)) and <https://example.org/x>.
 
 - [ ] Run the migration

@@ -30,16 +30,20 @@ _NOT_PLAIN = re.compile(r"[^\n\t -~]")
 _LINE_BREAK = re.compile(r"\r\n?|[\x85\u2028\u2029]")
 
 _KEYWORD = r"(?i)((?:clos(?:e[sd]?)|fix(?:e[sd])?|resolve[sd]?|reopen(?:s|ed)?)[\s:]++)"
-# These patterns are replaced even inside code, since a body can become a commit message or a log line.
-_ANYWHERE = (
+_Rules = tuple[tuple[re.Pattern[str], str], ...]
+_CLOSING: _Rules = (
     (re.compile(_KEYWORD + r"([\w./-]{0,200})#(?=\d)"), rf"\1\2{HASH}"),
     (re.compile(_KEYWORD + r"([\w./-]{0,200})!(?=\d)"), rf"\1\2{BANG}"),
     (re.compile(_KEYWORD + r"(GH)-(?=\d)"), rf"\1\2{HYPHEN}"),
     (re.compile(_KEYWORD + r"(?=https?://)"), r"\1→ "),
+)
+_FORGED_MARKERS: _Rules = (
     (re.compile(r"##\["), "## ["),
     (re.compile(r"(?m)^([^\S\n]*):(?=:)"), r"\1: "),
     (re.compile(r"(?i)<!--(?=\s*lockstep)"), "<!- -"),
 )
+# These patterns are replaced even inside code, since a body can become a commit message or a log line.
+_ANYWHERE = _CLOSING + _FORGED_MARKERS
 # Bots read a post's raw lines, code blocks included, and obey one that starts with their command.
 _LINE_START = r"(?im)^((?:[^\S\n]|>|(?:[*+-]|\d{1,9}[.)])(?=[^\S\n]))*+)"
 _COMMAND_NAME = r"(?=[a-z][\w-]*+(?!/|\.\w))"  # not the start of a path
@@ -153,10 +157,15 @@ def visible(text: str) -> str:
     return _NOT_PLAIN.sub(shown, _LINE_BREAK.sub("\n", text))
 
 
-def _apply(rules: tuple[tuple[re.Pattern[str], str], ...], text: str) -> str:
+def _apply(rules: _Rules, text: str) -> str:
     for pattern, replacement in rules:
         text = pattern.sub(replacement, text)
     return text
+
+
+def _rules_for(report: Report | None) -> _Rules:
+    """Return the rules for all of a text. A document closes no ticket, so it may say "fixes #1"."""
+    return _FORGED_MARKERS if report and report.is_document else _ANYWHERE
 
 
 def _one_line(text: str) -> str:
@@ -208,10 +217,10 @@ def line(text: str, limit: int = 500) -> str:
 
 def prose(text: str, limit: int, report: Report | None = None) -> str:
     """Sanitize Markdown, keeping its paragraphs, lists, emphasis and code."""
-    return _fitted(partial(_blocks, report), visible(text).strip(), limit)
+    return _fitted(partial(_blocks, report), visible(text).strip(), limit, _rules_for(report))
 
 
-def _fitted(render: Callable[[str], str], text: str, limit: int) -> str:
+def _fitted(render: Callable[[str], str], text: str, limit: int, rules: _Rules = _ANYWHERE) -> str:
     """Render `text`, truncating the source until the result fits in `limit` characters.
 
     Escaping makes text longer, and truncating the result could split an escape and make the text active
@@ -219,7 +228,7 @@ def _fitted(render: Callable[[str], str], text: str, limit: int) -> str:
     """
     room = min(limit, len(text))
     step = 1
-    while len(result := render(_apply(_ANYWHERE, cut(text, room, CUT)))) > limit and room:
+    while len(result := render(_apply(rules, cut(text, room, CUT)))) > limit and room:
         # The step doubles, since cutting what is dropped anyway makes the result no shorter.
         room = max(min(room * limit // len(result), room - step), 0)
         step *= 2
@@ -259,7 +268,7 @@ def _row(row: str, report: Report | None) -> str:
         shown = _ESCAPED_CHECK_BOX.sub(r"\1[", _inline(_shallow(row), report))
     else:
         shown = _inline(_shallow(_apply(_SECTION_MARKUP, row)), report)
-    return _apply(_ANYWHERE + _COMMANDS, shown)
+    return _apply(_rules_for(report) + _COMMANDS, shown)
 
 
 def _tables(rows: list[str], taken: set[int], report: Report) -> list[tuple[int, int, str]]:
@@ -281,7 +290,7 @@ def _tables(rows: list[str], taken: set[int], report: Report) -> list[tuple[int,
                 (at for at in range(start + 2, len(rows)) if at in taken or "|" not in rows[at]), len(rows)
             )
             head, *body = (
-                [_apply(_ANYWHERE, _inline(cell.strip(), report)) for cell in cells(row)]
+                [_apply(_rules_for(report), _inline(cell.strip(), report)) for cell in cells(row)]
                 for row in (rows[start], *rows[start + 2 : end])
             )
             rule = [
