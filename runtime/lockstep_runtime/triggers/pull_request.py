@@ -19,11 +19,12 @@ from lockstep_runtime.triggers.approval import (
 from lockstep_runtime.triggers.expressions import NOT_FROM_A_FORK, PULL_NUMBER, literal, on_event
 from lockstep_runtime.triggers.trigger import Authorization, Delivery, Listener, Trigger
 
-# A sync pull request holds generated files. A person can still ask for a run on it with the entry's label.
-_NOT_A_SYNC = on_event(
-    "pull_request",
-    f"github.event.pull_request.head.ref != {literal(SYNC_BRANCH)} ||\ngithub.event.label",
-)
+
+def _not_a_sync(plan: Plan) -> str:
+    """Return a condition that skips the pull request of `org sync`, unless a person puts a label on it."""
+    is_other_branch = f"github.event.pull_request.head.ref != {literal(SYNC_BRANCH)}"
+    is_labelled = f"github.event.action == '{FORGES[plan.forge].workflow.label_action}'"
+    return on_event("pull_request", f"{is_other_branch} ||\n{is_labelled}")
 
 
 def _listeners(plan: Plan) -> Iterator[Listener]:
@@ -31,7 +32,7 @@ def _listeners(plan: Plan) -> Iterator[Listener]:
     yield Listener(
         "pull_request",
         {"types": ["opened", "reopened", "synchronize"]},
-        conditions=(NOT_FROM_A_FORK, _NOT_A_SYNC, *filter(None, [has_secrets])),
+        conditions=(NOT_FROM_A_FORK, _not_a_sync(plan), *filter(None, [has_secrets])),
         ticket=PULL_NUMBER,
         meets_pulls=True,
         by_author="github.event.label || contains({}, github.event.pull_request.user.login)",

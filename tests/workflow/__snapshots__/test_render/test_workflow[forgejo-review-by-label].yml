@@ -36,7 +36,7 @@ jobs:
       contains(github.event.changes.added_labels.*.name, 'ai-review')) &&
       (!github.event.pull_request || github.event.pull_request.head.repo.full_name == github.repository) &&
       (github.event_name != 'pull_request' || github.event.pull_request.head.ref != 'lockstep/org-sync' ||
-      github.event.label)
+      github.event.action == 'label_updated')
     runs-on: docker
     timeout-minutes: 15
     steps:

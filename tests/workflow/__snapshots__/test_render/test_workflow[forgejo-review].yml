@@ -33,7 +33,7 @@ jobs:
     if: >-
       (!github.event.pull_request || github.event.pull_request.head.repo.full_name == github.repository) &&
       (github.event_name != 'pull_request' || github.event.pull_request.head.ref != 'lockstep/org-sync' ||
-      github.event.label)
+      github.event.action == 'label_updated')
     runs-on: docker
     timeout-minutes: 15
     steps:

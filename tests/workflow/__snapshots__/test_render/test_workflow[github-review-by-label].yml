@@ -36,7 +36,7 @@ jobs:
       (github.event.action != 'labeled' || github.event.label.name == 'ai-review') &&
       (!github.event.pull_request || github.event.pull_request.head.repo.full_name == github.repository) &&
       (github.event_name != 'pull_request' || github.event.pull_request.head.ref != 'lockstep/org-sync' ||
-      github.event.label) &&
+      github.event.action == 'labeled') &&
       github.secret_source != 'Dependabot'
     runs-on: ubuntu-24.04
     timeout-minutes: 15

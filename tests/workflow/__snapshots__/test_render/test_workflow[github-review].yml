@@ -34,7 +34,7 @@ jobs:
     if: >-
       (!github.event.pull_request || github.event.pull_request.head.repo.full_name == github.repository) &&
       (github.event_name != 'pull_request' || github.event.pull_request.head.ref != 'lockstep/org-sync' ||
-      github.event.label) &&
+      github.event.action == 'labeled') &&
       github.secret_source != 'Dependabot'
     runs-on: ubuntu-24.04
     timeout-minutes: 15
