@@ -25,6 +25,7 @@ def exception(repository, until="2999-01-01"):
         ("", OTHER_TEAM, True),
         (OTHER_TEAM, OTHER_TEAM.replace("5", "9"), True),
         ("", exception("etl"), True),
+        ("", "action-mirrors: {actions/setup-go: mirrors/setup-go}\n", True),
         ("", "shared-monthly-usd: 100\n", True),
         ("", "defaults: {test: make test}\n", True),
         ("allow-secrets: [ANTHROPIC_API_KEY]\n", "allow-secrets: [ANTHROPIC_API_KEY, NPM]\n", True),

@@ -22,7 +22,7 @@ from lockstep.spec.remote import LOCK, offline
 from lockstep.spec.sources import NAME_FILE, is_copy
 
 # These keys bind a repository only through its list of layers, its exceptions or its plans, if at all.
-_INDIRECT_KEYS = ("name", "version", "extends", "teams", "exceptions", "shared-monthly-usd")
+_INDIRECT_KEYS = ("name", "version", "extends", "teams", "exceptions", "shared-monthly-usd", "action-mirrors")
 # These keys are compared as rules, or one entry at a time.
 _COMPARED_APART = (
     *("limits", "defaults", "strategies", "require", "deny-keys", "deny-tools", "protect", "ticket-labels"),

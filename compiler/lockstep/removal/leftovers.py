@@ -49,7 +49,10 @@ _WORDING: dict[Kind, tuple[str, str]] = {
         "It is the only copy of the runs' records, and `lockstep history` still reads it. "
         "Delete it only if you need none of them.",
     ),
-    "halt": ("The kill switch", "It would also stop a later set-up. `lockstep halt --clear` lifts it."),
+    "halt": (
+        "The kill switch",
+        "It would also stop a later set-up. Once the removal is merged, run `lockstep halt --clear`.",
+    ),
     "branches": ("Branches", "Delete those whose changes you do not want."),
     "labels": ("Labels", "They start nothing now. Deleting one also takes it off every ticket."),
     "secrets": (
