@@ -3,8 +3,9 @@ site_name: lockstep
 site_description: Run coding agents in CI, within limits that your organisation sets.
 docs_dir: sources
 site_dir: html
-# Pages are plain .html files, so the site also works from a folder or a CI artifact.
+# Pages are plain .html files, so any web server can serve the site, under any path.
 use_directory_urls: false
+extra_css: [site.css]
 
 theme:
   font: false # The default fonts come from another host.
