@@ -21,8 +21,8 @@ NEXT_STEPS = (
     "Put the label ai-generated on a bug report.",
 )
 BOT_STEP = (
-    "Proposals need a bot's token here: store one with write access as the secret LOCKSTEP_BOT_TOKEN, "
-    "and add `identity: {token-secret: LOCKSTEP_BOT_TOKEN}` to the spec."
+    "Proposals need a bot's token here: store one with the scope write:repository as the secret "
+    "LOCKSTEP_BOT_TOKEN, and add `identity: {token-secret: LOCKSTEP_BOT_TOKEN}` to the spec."
 )
 
 
