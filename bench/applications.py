@@ -249,6 +249,8 @@ def count(results):
             notes += [] if case["tree"] in failed_commands else ["CI: not run"]
         else:
             notes = [f"{case['status']} [{case['code']}] {case['reason'].splitlines()[0]}"]
+        if past_keys := case.get("past_keys"):
+            notes.append(f"had the values of its time for {', '.join(past_keys)}")
         for note in notes:
             print(f"{case['repository']} {case['commit'][:7]}  {note}")
     print_times(cases, read_outcomes(results))
