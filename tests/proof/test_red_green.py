@@ -374,3 +374,26 @@ def test_pytests_own_junit_file_does_not_count_its_tests_twice(tmp_path):
         tmp_path, CALC, project={"test": "python -m pytest --junitxml=r.xml", "reports": ("r.xml",)}
     ) as harness:
         assert harness.prover.try_tests(harness.workspace.base_tree).startswith("0 failed, 2 passed")
+
+
+def table_of_sums(*rows):
+    """Return a test file with a test for each row, whose name appears nowhere in the file."""
+    text = f"""\
+import calc
+
+for a, b, total in {list(rows)}:
+    def check(a=a, b=b, total=total):
+        assert calc.add(a, b) == total
+    globals()[f"test_sum_{{total}}"] = check
+"""
+    return {"tests/test_table.py": text}
+
+
+def test_a_row_that_the_test_stage_replaces_is_a_doubt_and_no_refusal_under_junit(tmp_path):
+    project = {"test": tiny.JUNIT_COMMAND, "reports": ("junit.xml",)}
+    with open_harness(tmp_path, TINY_CALC | table_of_sums((1, 2, 3), (2, 2, 4)), project=project) as harness:
+        harness.prover.baseline()
+        assert harness.finish(0, table_of_sums((1, 2, 3), (-1, 2, 1))) is None
+        assert harness.finish(1, FIX) is None
+        proof = harness.prover.proof()
+    assert (proof.level, proof.doubt_codes) == ("weak", ("test-dropped",))

@@ -65,14 +65,36 @@ def check_green(
         return replace(red, reason=f"with the tests as they are now and the source as it was, {red.reason}")
 
     final = runner.results("green", tree)
-    verdict = checker.green(red, final, tests_are_frozen=tests_are_frozen)
+
+    def green_after(red: ProofState) -> ProofState | CheckFailure:
+        required = _without_tests_replaced_before_the_fix(runner, red, final)
+        return checker.green(required, final, tests_are_frozen=tests_are_frozen)
+
+    verdict = green_after(red)
     if red.results.narrowed and isinstance(verdict, CheckFailure) and verdict.code in _DEPEND_ON_ASSUMPTIONS:
         whole = checker.red(reproduction.before, runner.results("red", red_tree), optional=True)
         if not isinstance(whole, CheckFailure) and whole.red.keys() >= red.red.keys():
-            verdict = checker.green(whole, final, tests_are_frozen=tests_are_frozen)
+            verdict = green_after(whole)
     if isinstance(verdict, CheckFailure) or red_tree == first.results.tree:
         return verdict
     return _with_edited_reproducers(checker, verdict, first, red)
+
+
+def _without_tests_replaced_before_the_fix(
+    runner: ProofRunner, red: ProofState, final: Results
+) -> ProofState:
+    """Return `red` without requiring the tests that neither the red run nor a clean `final` run lists.
+
+    A JUnit file does not say whether its run finished, so the red check cannot tell a test that was cut off
+    from a row of a table that the test stage renamed. `old_tests.account_for` raises a doubt about each.
+    """
+    report = red.results.report
+    if report is None or report.finished is not None or final.exit_code:
+        return red
+    if not any(edit.old for edit in runner.edits(runner.base_tree, red.results.tree)):
+        return red
+    listed = red.results.tests.keys() | final.tests.keys()
+    return replace(red, expected={each: test for each, test in red.expected.items() if each in listed})
 
 
 def _without_removed_tests(runner: ProofRunner, state: ProofState, final: Results) -> ProofState:
