@@ -52,6 +52,12 @@ def test_files_outside_the_manual_become_pages_and_code_is_left_alone(tmp_path):
     ]
 
 
+def test_a_bar_in_a_tables_code_loses_its_backslash(tmp_path):
+    write_files(tmp_path, {"docs/index.md": r"| `a \| b` | c \| d |"})
+    Sources(tmp_path, tmp_path / "site").write()
+    assert (tmp_path / "site/index.md").read_text() == r"| `a | b` | c \| d |"
+
+
 @pytest.mark.parametrize(
     ("html", "problem"),
     [

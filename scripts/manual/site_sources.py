@@ -15,8 +15,14 @@ from manual import contents
 
 # Code comes first in the pattern, so that text which only looks like a link is left alone.
 _CODE_OR_LINK = re.compile(r"(?ms)^ *```.*?^ *```|`[^`\n]*`|\]\((?!\w+:|#)(?P<path>[^)#\s]+)")
+_TABLE_ROW = re.compile(r"(?m)^\|.*\|$")
 _PICTURES = (".png", ".jpg", ".svg", ".gif")
 _NOT_SEARCHED = "---\nsearch:\n  exclude: true\n---\n\n"
+
+
+def _without_escaped_bars_in_code(row: re.Match[str]) -> str:
+    """In a table, a forge needs a backslash before a bar in code, but the site would show that backslash."""
+    return re.sub(r"`[^`]*`", lambda code: code[0].replace(r"\|", "|"), row[0])
 
 
 class Sources:
@@ -72,6 +78,7 @@ class Sources:
             code = f"``````{file.suffix.removeprefix('.')}\n{file.read_text(encoding='utf-8')}\n``````\n"
             target.write_text(self._heading(file) + code, encoding="utf-8")
             return
+        text = _TABLE_ROW.sub(_without_escaped_bars_in_code, text)
         target.write_text(_CODE_OR_LINK.sub(lambda found: self._relink(file, found), text), encoding="utf-8")
 
     def _heading(self, file: Path) -> str:
