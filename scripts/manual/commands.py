@@ -24,6 +24,7 @@ FURTHER_READING = {
     "run": "[Running on a laptop](runs.md#on-a-laptop)",
     "resume": "[Parked runs](outputs.md#parking)",
     "remove": "[Removing lockstep](removing.md)",
+    "after": "[Answers and your own jobs](answer-and-after.md)",
     "halt": "[Stopping runs](ledger.md#stopping-runs)",
     "history": "[Reading the ledger](ledger.md#lockstep-history)",
     "memory": "[Memory](better-fixes.md#memory)",
@@ -83,13 +84,19 @@ def _section(name: str, command: click.Command) -> Iterator[str]:
     yield f"```text\nlockstep {name} {' '.join(command.collect_usage_pieces(context))}\n```"
     yield from _paragraphs(command)
     options = (each for each in command.params if isinstance(each, click.Option))
-    if records := [record for each in options if (record := each.get_help_record(context))]:
-        yield markup.table(("flag", "meaning"), map(_flag_row, records))
+    if rows := [_flag_row(option, context) for option in options if not option.hidden]:
+        yield markup.table(("flag", "meaning"), rows)
     if name in FURTHER_READING:
         yield f"See also: {FURTHER_READING[name]}."
 
 
-def _flag_row(record: tuple[str, str]) -> tuple[str, str]:
-    flag, meaning = record
-    # In a table, a forge and the site disagree on how to escape a bar inside code.
-    return f"`{flag.replace('|', ', ')}`", meaning
+def _flag_row(option: click.Option, context: click.Context) -> tuple[str, str]:
+    flag, _ = option.get_help_record(context) or ("", "")
+    sentences = [option.help or ""]
+    # click's own notes, such as `[x>=1]`, are too terse for the manual.
+    extra = option.get_help_extra(context)
+    if "default" in extra:
+        sentences.append(f"The default is {extra['default']}.")
+    if option.required:
+        sentences.append("It is required.")
+    return f"`{flag}`", " ".join(sentences)

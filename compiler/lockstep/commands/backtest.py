@@ -42,7 +42,10 @@ DEFAULT_COUNT = 10
 
 @click.command("backtest")
 @click.option(
-    "--last", type=click.IntRange(1), metavar="N", help=f"How many commits; {DEFAULT_COUNT} by default."
+    "--last",
+    type=click.IntRange(1),
+    metavar="N",
+    help=f"Try this many commits. The default is {DEFAULT_COUNT}.",
 )
 @click.option("--commit", "revisions", multiple=True, metavar="REV", help="Try this commit. May be repeated.")
 @click.option(

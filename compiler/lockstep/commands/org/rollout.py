@@ -124,7 +124,12 @@ def doctor(scope: Scope, fix: bool, as_json: bool) -> None:
     help="The budget for all runs together, in US dollars.",
 )
 @click.option(
-    "--wave", default=10, type=click.IntRange(1), metavar="N", help="Start this many runs at a time."
+    "--wave",
+    default=10,
+    type=click.IntRange(1),
+    metavar="N",
+    show_default=True,
+    help="Start this many runs at a time.",
 )
 @click.option(
     "--id",
