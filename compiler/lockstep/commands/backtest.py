@@ -216,4 +216,6 @@ def _plan(root: Path, name: str | None) -> Plan:
 
 
 def _proves_a_change(plan: Plan) -> bool:
+    if outputs.merging_output(plan):  # it starts from a pull request, which a commit cannot stand in for
+        return False
     return outputs.opens_pull_requests(plan) and any(stage.goal.can_be_replayed for stage in plan.stages)
