@@ -39,7 +39,7 @@ def test_a_clean_pick_is_proven_and_proposed_with_no_model_call(forge_repo, tmp_
 @pytest.mark.e2e
 def test_the_gallery_entry_runs_under_act_against_gitea(forgejo_repo, tmp_path):
     (tmp_path / "lockstep.yml").write_text(f"{shop.TOP}strategies:\n")
-    entry, _ = gallery.add(tmp_path, "backport")
+    entry = gallery.add(tmp_path, "backport").entry
     assert len(entry.splitlines()) <= 20
     team = Team(forgejo_repo, entry.lstrip())
     team.under_act = True

@@ -139,6 +139,54 @@ def test_a_weakly_proven_merge_is_offered_and_not_pushed(github_repo):
     assert result.record.branch in team.bot_comments(number)[-1]
 
 
+def test_a_resolution_that_drops_the_fix_and_empties_its_test_is_weak(github_repo):
+    team = Team(github_repo, "resolve:\n", {"tests/test_bill.py": OLD_TESTS})
+    test = "\n\ndef test_sum():\n    assert sum(split(10, 3)) == 10\n"
+    number = team.pull(FIXED | {"tests/test_bill.py": OLD_TESTS + test})
+    github_repo.push(REWORDED | {"tests/test_bill.py": with_test("theirs")})
+    turns = [
+        call("write_file", path="bill.py", content=REWORDED["bill.py"]),
+        call("write_file", path="tests/test_bill.py", content=with_test("theirs") + test.replace("==", "<=")),
+        answer("Kept both."),
+        answer("It is fine."),
+    ]
+
+    result = resolve(team, number, turns)
+
+    assert [doubt.code for doubt in result.record.doubts] == ["merge-alters-test"]
+    assert result.record.branch != "feature"
+
+
+@pytest.mark.parametrize("bends_old_test", [False, True])
+def test_a_provisional_merge_that_does_not_load_neither_blocks_nor_excuses(github_repo, bends_old_test):
+    test = "import bill\nimport words\n\n\ndef test_a():\n    assert words.A == 1\n"
+    files = {"words.py": "A = 1\n", "tests/test_words.py": test}
+    team = Team(github_repo, "resolve:\n", files)
+    number = team.pull({"words.py": "A = 1\nB = 2\n", "bill.py": "from words import B\n" + BILL})
+    github_repo.push({"words.py": "A = 1\nC = 3\n"})
+    turns = [call("write_file", path="words.py", content="A = 1\nB = 2\nC = 3\n")]
+    if bends_old_test:
+        turns.append(call("edit_file", path="words.py", old="A = 1", new="A = 5"))
+        turns.append(call("edit_file", path="tests/test_words.py", old="== 1", new="== 5"))
+
+    result = resolve(team, number, [*turns, answer("Kept both."), answer("It is fine.")])
+
+    assert result.ending == ("succeeded", "")
+    assert result.record.proof == ("weak" if bends_old_test else "kept")
+
+
+def test_a_conflict_without_markers_goes_to_the_model_and_candidates_share_it(github_repo):
+    team = Team(github_repo, "resolve:\n  candidates: 2\n", {"NEWS": "0\n"})
+    number = team.pull({"NEWS": "ours\n"})
+    github_repo.push({"NEWS": None})
+
+    result = resolve(team, number, [answer("Kept the file.")] * 2)
+
+    assert all("CONFLICT (modify/delete)" in json.dumps(request) for request in result.requests)
+    assert (result.ending, len(result.requests)) == (("succeeded", ""), 2)
+    assert github_repo.read("NEWS", "feature") == b"ours\n"
+
+
 def test_each_request_that_cannot_be_met_gets_a_reply_and_costs_nothing(github_repo):
     team = Team(github_repo, "resolve:\n")
     clean = team.pull({"a.txt": "a\n"}, "clean")

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from lockstep_runtime import projects
 from lockstep_runtime.git.merge import Merge, edits_outside_conflicts
 from lockstep_runtime.languages.reports import Test
-from lockstep_runtime.proof import project_checks, verdicts
+from lockstep_runtime.proof import edit_analysis, old_tests, project_checks, verdicts
 from lockstep_runtime.proof.format_results import format_failures
 from lockstep_runtime.proof.problems import CheckFailure, Doubt
 from lockstep_runtime.proof.proof_runner import ProofRunner
@@ -46,7 +46,11 @@ class MergeParents:
         if failure:
             return failure
         # Nobody wrote the provisional merge, so a test that fails only there shows no fix.
-        doubts = (*green.doubts, *half_excused(parents, final, green.flaky))
+        doubts = (
+            *green.doubts,
+            *half_excused(parents, final, green.flaky),
+            *self._altered_tests(runner, final),
+        )
         return replace(green, red_to_green=(), seen_failing=(), doubts=doubts)
 
     def _results_on(self, runner: ProofRunner, commit: str) -> Results:
@@ -64,6 +68,45 @@ class MergeParents:
             reason = f"{join_names(lost)} passes on one side of the merge, and is now skipped or gone"
             return CheckFailure(reason, "Keep the tests of both sides.", code="merge-loses-test")
         return None
+
+    def _altered_tests(self, runner: ProofRunner, final: Results) -> list[Doubt]:
+        """Return a doubt if a test of either branch passes only as the resolution has rewritten it."""
+        if runner.joined(tests=self.merge.tree, source=final.tree) == final.tree:  # no test was edited
+            return []
+        ancestor = self._results_on(runner, self.merge.ancestor)
+        sides = (self.merge.ours, self.merge.theirs)
+        rewritten = [self._rewritten_by(runner, commit) for commit in sides]
+        failing: list[Test] = []
+        for commit, by_itself, by_other in zip(sides, rewritten, reversed(rewritten), strict=True):
+            wanted = [
+                test
+                for test in verdicts.passing(self._results_on(runner, commit)).values()
+                if test.id in by_itself
+                or not _cases(ancestor, test)
+                # The usual proof covers an older test, but only if the provisional merge passes it.
+                or (test.id not in by_other and runner.base.outcome(test.id) != "passed")
+            ]
+            if wanted:
+                with self.lend(commit) as tree:
+                    as_written = runner.joined(tests=tree, source=final.tree)
+                    failing += old_tests.fail_as_written(runner, as_written, wanted)
+        if not failing:
+            return []
+        names = join_names(dict.fromkeys(test.id for test in failing))
+        return [
+            Doubt(
+                "merge-alters-test",
+                f"{names} fails on the merged code as one of the two branches wrote it.",
+                "Keep the behaviour that it asserts, unless the other branch meant to change that.",
+            )
+        ]
+
+    def _rewritten_by(self, runner: ProofRunner, commit: str) -> set[str]:
+        """Return the ids of the tests whose text one branch has changed since the common ancestor."""
+        tests = self._results_on(runner, self.merge.ancestor).tests.values()
+        with self.lend(self.merge.ancestor) as before, self.lend(commit) as after:
+            edits = runner.edits(before, after)
+        return {test.id for test in edit_analysis.rewritten_tests(tests, edits, runner.project)}
 
     def _failing_checks(self, runner: ProofRunner, tree: str) -> CheckFailure | None:
         """Report the checks that fail on `tree` and on neither parent."""
