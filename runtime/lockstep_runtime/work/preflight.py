@@ -11,6 +11,7 @@ from lockstep_runtime.outputs import push
 from lockstep_runtime.text.truncate import pluralize
 from lockstep_runtime.triggers import destination
 from lockstep_runtime.triggers.approval import Approval
+from lockstep_runtime.work import existing_fix
 
 
 def check(job: Job, approval: Approval) -> None:
@@ -33,6 +34,7 @@ def check(job: Job, approval: Approval) -> None:
         raise Refused(
             "pull requests are turned off in the repository's settings", code="pull-requests-disabled"
         )
+    existing_fix.check(job, forge, approval)
     if existing_branch and plan.mode == "live" and not destination.is_asked_for(job):
         _check_author_can_be_notified(job, forge, approval)
     signed = job.signer is not None

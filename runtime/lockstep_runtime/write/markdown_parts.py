@@ -1,5 +1,6 @@
 """Markdown fragments shared by pull requests, tickets, comments and step summaries."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from lockstep_runtime.engines import DEFAULT_ENGINE
@@ -85,6 +86,8 @@ def outcome_text(record: Record) -> str:
         text = f"{headline}:** {sanitize.line(cause, 1_500)}\n\n{sanitize.block(output, REASON)}"
     else:
         text = f"{headline}:** {sentence(cause)}"
+    if record.code == "ticket-has-pull-request":  # sanitizing has disabled the link that the reader needs
+        text = re.sub(r"(?<=pull request )\N{FULLWIDTH NUMBER SIGN}(?=[0-9]+ )", "#", text, count=1)
     return paragraphs(text, explain_hint(record.code))
 
 

@@ -5,6 +5,7 @@ import re
 from lockstep_runtime.handoff import HandOff
 from lockstep_runtime.job.context import Job
 from lockstep_runtime.rules.paths import matches
+from lockstep_runtime.text.closing_words import CLOSING_WORD
 from lockstep_runtime.triggers.approval import Approval
 
 DOCUMENTATION = (
@@ -13,7 +14,6 @@ DOCUMENTATION = (
 )
 # With one of these doubts, no test is known to tell the old source from the new.
 _REFUTING_DOUBTS = {"reproducer-passes-without-fix", "reproducer-fails-alone", "reproducer-flaky"}
-_CLOSING_WORD = r"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)"
 
 
 def closes_ticket(job: Job, handoff: HandOff) -> bool:
@@ -47,4 +47,4 @@ def without_closing_word(title: str, ticket: int) -> str:
     A project's pattern for titles and commit subjects may say `Fixes #{ticket}`.
     """
     reference = rf"(?:[\w./-]*#|GH-|https?://\S*/issues/){ticket}\b"
-    return re.sub(rf"{_CLOSING_WORD}(?=[\s:]+{reference})", "Refs", title)
+    return re.sub(rf"{CLOSING_WORD}(?=[\s:]+{reference})", "Refs", title)
