@@ -207,3 +207,13 @@ def test_impossible_combinations_of_trigger_context_and_output_do_not_compile(sp
 )
 def test_a_rule_about_the_network_holds_for_a_branchs_setup(rule, runs):
     assert resolved(f"{TOP}{rule}\nstrategies:\n  mend:").plans["mend"].sandbox.branch_setup == runs
+
+
+@pytest.mark.slow
+def test_a_remark_on_a_deleted_file_goes_into_the_reviews_body(github_repo):
+    team = Team(github_repo, "review:", {"old é.py": "LIMIT = 2\n"})
+    number = team.pull({"old é.py": None})
+    turns = [remark(1, "bill.py still imports this.", "old é.py"), answer("One defect.")]
+    assert "-LIMIT = 2" in team.run(opened(team, number), turns).first_prompt
+    (review,) = github_repo.reviews(number)
+    assert "old é.py:1" in review["body"] and "bill.py still imports this." in review["body"]

@@ -76,6 +76,12 @@ def commentable_lines(diff: str) -> dict[str, set[int]]:
     return lines
 
 
+def deleted_paths(diff: str) -> set[str]:
+    """Return the paths of the files that the diff deletes."""
+    paths = (file.path for file in read_files(diff) if "\ndeleted file mode " in file.header)
+    return {_unquoted(f'"{path}"') if "\\" in path else path for path in paths}
+
+
 def numbered(diff: str) -> str:
     """Return the diff with each commentable line's number in the margin."""
     return "\n".join(f"{number or '':>5} {line}" for line, _, number in _lines(diff))

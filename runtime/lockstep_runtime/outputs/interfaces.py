@@ -61,6 +61,9 @@ class Staging(Protocol[Item]):
     def commentable_lines(self) -> dict[str, set[int]]:
         """Return the lines of the pull request's diff that can take a comment, by path."""
 
+    def deleted_paths(self) -> set[str]:
+        """Return the paths of the files that the pull request deletes."""
+
 
 class BadRequest(Exception):
     """An output's tool cannot do what the model asked. The model is told why, and the run goes on."""

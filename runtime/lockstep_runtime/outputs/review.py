@@ -35,8 +35,10 @@ class Review(StagedOutput[ReviewComment]):
             )
 
     def stage(self, staging: Staging[ReviewComment], path: str, line: int, body: str) -> str:
-        """Comment on one line of the pull request's diff. `line` is its number in the new file."""
-        if line not in staging.commentable_lines().get(path, ()):
+        """Comment on one line of the pull request's diff. `line` is its number in the new file, or in a
+        deleted file its number in the old one."""
+        is_on_deleted_file = line > 0 and path in staging.deleted_paths()
+        if line not in staging.commentable_lines().get(path, ()) and not is_on_deleted_file:
             raise BadRequest(f"The diff has no line {line} in {path}. Use a number that the diff shows.")
         if not body.strip():
             raise BadRequest("The comment is empty.")

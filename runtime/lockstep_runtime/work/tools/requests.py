@@ -5,7 +5,7 @@ from typing import Any
 
 from lockstep_runtime import outputs
 from lockstep_runtime.deadline import Ended
-from lockstep_runtime.forge.diffs import commentable_lines
+from lockstep_runtime.forge.diffs import commentable_lines, deleted_paths
 from lockstep_runtime.handoff import MAX_NOTE, MAX_NOTES, MAX_SUMMARY
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.work import scanner
@@ -37,6 +37,9 @@ class _Staging:
 
     def commentable_lines(self) -> dict[str, set[int]]:
         return commentable_lines(self.diff)
+
+    def deleted_paths(self) -> set[str]:
+        return deleted_paths(self.diff)
 
 
 def tools(
