@@ -78,7 +78,7 @@ def _acknowledge(job: Job) -> None:
     comment = job.event.comment_id
     if forge and comment and is_acknowledged(job.plan):
         with contextlib.suppress(LockstepError):
-            activity.react(forge, comment)
+            activity.react(forge, job.event.comment_place, comment)
 
 
 def _release_cancelled(job: Job) -> None:

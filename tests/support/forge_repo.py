@@ -69,11 +69,17 @@ class ForgeRepo:
         path.write_text(json.dumps(event))
         named = {"comment": "issue_comment", "workflow_run": "workflow_run", "after": "push"}
         named |= {"pull_request": "pull_request", "issue": "issues", "inputs": "workflow_dispatch"}
+        name = next((name for key, name in named.items() if key in event), "schedule")
+        if "review" in event:  # Gitea sends a review that only comments as the other event
+            is_comment = event["review"].get("type") == "pull_request_review_comment"
+            name = "pull_request_review_comment" if is_comment else "pull_request_review"
+        elif "comment" in event and "issue" not in event:
+            name = "pull_request_review_comment"
         values = {
             "ACTIONS": "true",
             "ACTOR": event["sender"]["login"],
             "API_URL": self.api_url,
-            "EVENT_NAME": next((name for key, name in named.items() if key in event), "schedule"),
+            "EVENT_NAME": name,
             "EVENT_PATH": str(path),
             "REF": event["ref"] if "after" in event else f"refs/heads/{self.default_branch}",
             "REF_NAME": self.default_branch,

@@ -141,6 +141,20 @@ def test_a_schedule_or_a_dispatch_with_no_ticket_starts_only_the_sweep():
     assert list(map(started, answers)) == [{"sweep": "success"}] * 2
 
 
+def test_a_command_in_a_review_starts_only_the_relay_and_never_for_a_fork():
+    def reviews(text, changes=None):
+        return [
+            event("pull_request_review", "submitted", {"review.body": text, **(changes or {})}, "1"),
+            event("pull_request_review_comment", "created", {"comment.body": text, **(changes or {})}, "2"),
+        ]
+
+    fork = {"pull_request.head.repo.full_name": "stranger/app"}
+    events = [*reviews("/lockstep why?"), *reviews("Fine."), *reviews(None), *reviews("/lockstep", fork)]
+    answers = evaluated(shaped("github", "respond"), *events)
+    assert list(map(started, answers)) == [{"relay": "success"}] * 2 + [{}] * 6
+    assert len({answer["group"] for answer in answers}) == 2
+
+
 def test_other_labels_and_forks_start_nothing():
     ours, fork = {"label.name": "ai-generated"}, {"pull_request.head.repo.full_name": "stranger/app"}
     events = [

@@ -130,6 +130,10 @@ def test_each_job_gets_exactly_the_permissions_and_secrets_that_it_needs(forge, 
     text, optional = re.subn(r"(?m)^ +LOCKSTEP_READ_TOKEN: .*\n", "", text_of(plan))
     assert optional == (0 if forge == "github" else 3)
     jobs = parsed(text)["jobs"]
+    relays = {}
+    if plan.on.command:
+        assert "secrets." not in str(jobs.pop("relay"))
+        relays = {"relay": {"contents": "read", "pull-requests": "read", "actions": "write"}}
     assert list(jobs) == ["start", "work", "write"]
     start = jobs.pop("start")
     assert "secrets." not in str(start)
@@ -148,7 +152,7 @@ def test_each_job_gets_exactly_the_permissions_and_secrets_that_it_needs(forge, 
     starts = tickets | {"contents": "write"}
     if forge != "github":
         starts["actions"] = "read"
-    assert access.permissions(plan) == {"start": starts} | expected
+    assert access.permissions(plan) == {"start": starts} | expected | relays
     if forge == "github":
         assert start["permissions"] == starts
         assert {name: job["permissions"] for name, job in jobs.items()} == expected

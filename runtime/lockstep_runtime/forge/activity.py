@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Any
 
-from lockstep_runtime.forge.interface import Comment, Forge, Pull, Ticket
+from lockstep_runtime.forge.interface import Comment, Forge, Place, Pull, Ticket
 from lockstep_runtime.forge.labels import has_label, normalize_label
 from lockstep_runtime.forge.payloads import comment_from, pull_from, ticket_from
 
@@ -98,7 +98,10 @@ def comment(forge: RestForge, number: int) -> Comment | None:
     return comment_from(json) if json else None
 
 
-def react(forge: RestForge, comment: int) -> None:
-    """Add the "eyes" reaction to a comment."""
-    path = f"{forge.path}/issues/comments/{comment}/reactions"
+def react(forge: RestForge, place: Place, comment: int) -> None:
+    """Add the "eyes" reaction to a comment. No forge's REST API has reactions for the body of a review."""
+    if place == "review":
+        return
+    comments = forge.profile.api.line_comments_path if place == "line" else "issues/comments"
+    path = f"{forge.path}/{comments}/{comment}/reactions"
     forge.api.send("POST", path, {"content": "eyes"}, repeatable=True)

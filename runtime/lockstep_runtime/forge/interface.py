@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Protocol
+from typing import Literal, Protocol
 
 from lockstep_runtime.errors import LockstepError
 from lockstep_runtime.formats import Frozen
@@ -43,6 +43,29 @@ class Comment(Frozen, frozen=True):
     line: int | None = None
     by_bot: bool = False  # as the forge says, never judged by the name
     is_marked: bool = False  # it began with lockstep's marker, which anyone can type
+    quoted: str = ""  # the lines of the diff that a review comment is on, each with its +, - or space
+    is_on_old_side: bool = False  # `line` counts in the file as it was before the pull request
+
+    @property
+    def place(self) -> str | None:
+        """Where in the code a review comment is, such as `app.py:12`."""
+        if self.path is None or self.line is None:
+            return self.path
+        return f"{self.path}:{self.line}{' of the old version' if self.is_on_old_side else ''}"
+
+
+# Where on a ticket something was written. Each place numbers its posts separately.
+Place = Literal["conversation", "review", "line"]
+
+
+class ReviewPost(Frozen, frozen=True):
+    """The body of a submitted review, or one of its comments on a line."""
+
+    place: Place
+    id: int
+    review: int  # the review's id
+    comment: Comment
+    at: datetime  # when others could first see it, and with it the rest of its review
 
 
 class Ticket(Frozen, frozen=True):

@@ -52,6 +52,7 @@ class Review(Post, frozen=True, kw_only=True):
     id: int
     state: str
     submitted_at: datetime | None = None
+    updated_at: datetime | None = None  # Forgejo only, where `submitted_at` is when the draft was begun
 
     @property
     def submitted(self) -> bool:
@@ -131,6 +132,10 @@ class _Comment(Post, frozen=True, kw_only=True):
     original_line: int | None = None
     position: int | None = None
     original_position: int | None = None
+    original_start_line: int | None = None
+    side: str | None = None
+    subject_type: str | None = None
+    diff_hunk: str | None = None
 
 
 class _Event(Post, frozen=True, kw_only=True):
@@ -236,16 +241,28 @@ def comment_from(json: object, *, position_is_line: bool = False) -> Comment:
         if position_is_line
         else (comment.line, comment.original_line)
     )
+    is_on_file = comment.subject_type == "file"
+    is_on_old_side = comment.side == "LEFT" or (position_is_line and not lines[0] and bool(lines[1]))
     return Comment(
         author=comment.author,
         body=without_marker(comment.body),
         created=comment.created_at,
         updated=comment.updated_at,
         path=comment.path,
-        line=next(filter(None, lines), None),
+        line=None if is_on_file else next(filter(None, lines), None),
+        quoted="" if is_on_file else _commented_lines(comment),
+        is_on_old_side=is_on_old_side,
         by_bot=comment.by_bot,
         is_marked=without_marker(comment.body) != (comment.body or ""),
     )
+
+
+def _commented_lines(comment: _Comment) -> str:
+    """Return the lines that a review comment is on. Both forges cut its hunk off after the last of them."""
+    rows = [row for row in (comment.diff_hunk or "").splitlines() if row.startswith(("+", "-", " "))]
+    first, last = comment.original_start_line, comment.original_line
+    count = max(last - first + 1, 1) if first and last else 1
+    return "\n".join(rows[-count:])
 
 
 def label_event_from(json: object) -> LabelEvent | None:

@@ -64,6 +64,9 @@ class WorkflowDialect(Frozen, frozen=True, kw_only=True):
     added_labels: str | None = None  # the expression for the labels' names, if one event can add several
     # A `workflow_run` event always names the run's repository and workflow.
     describes_workflow_runs: bool = False
+    # A review and each of its comments get their own event, with their text and id. Otherwise one event
+    # stands for the whole review, and holds only its body.
+    describes_reviews: bool = False
 
 
 class ApiDialect(Frozen, frozen=True, kw_only=True):
@@ -76,6 +79,7 @@ class ApiDialect(Frozen, frozen=True, kw_only=True):
     omits_page_links: bool = False  # a list may have more pages though it sends no `Link` header
     recently_updated_first: Params  # sorts pull requests
     only_issues: Params = field(default_factory=dict)  # leaves pull requests out of a list of issues
+    line_comments_path: str = "issues/comments"  # where a comment on a line is found by its id
     filters_pulls_by_head: bool = False
     runs_query: Params = field(default_factory=dict)  # added when workflow runs are listed
     actions_query: Params = field(default_factory=dict)  # added when runs, jobs or artifacts are listed

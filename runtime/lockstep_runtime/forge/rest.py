@@ -13,7 +13,15 @@ from lockstep_runtime.errors import Refused
 from lockstep_runtime.forge import marker, payloads
 from lockstep_runtime.forge.branch_rules import BranchRule
 from lockstep_runtime.forge.http import Api
-from lockstep_runtime.forge.interface import Comment, ForgeError, LabelEvent, Pull, PullCommit, Ticket
+from lockstep_runtime.forge.interface import (
+    Comment,
+    ForgeError,
+    LabelEvent,
+    Pull,
+    PullCommit,
+    ReviewPost,
+    Ticket,
+)
 from lockstep_runtime.forge.payloads import Label, Post, Release, Repository, Review, User, parse
 from lockstep_runtime.forge.profile import ForgeProfile
 from lockstep_runtime.git.repository import CommitSigner, Remote
@@ -25,6 +33,8 @@ RELEASES_SEARCHED = 300
 LABEL_COLOR = "c5def5"
 # How far back a search of the whole repository goes. GitHub lets a job be run again for 30 days.
 LOOK_BACK = timedelta(days=35)
+# The comments of one review may be stamped a little later than the review itself.
+SUBMITTING_TIME = timedelta(seconds=10)
 
 
 def segment(name: str) -> str:
@@ -109,6 +119,10 @@ class RestForge(ABC):
     @abstractmethod
     def _inline_comments(self, number: int, reviews: Sequence[Review]) -> Iterable[Comment]:
         """Return the reviews' comments on lines, oldest first, without those in resolved threads."""
+
+    @abstractmethod
+    def _all_inline_comments(self, number: int, reviews: Sequence[Review]) -> list[tuple[Comment, Any]]:
+        """Return each of the reviews' comments on lines with its JSON, oldest first, resolved or not."""
 
     @abstractmethod
     def _label_reference(self, label: Label) -> str | int: ...
@@ -202,6 +216,22 @@ class RestForge(ABC):
         ]
         # The sort is stable, so within one second the bodies come first, and each group is in order of id.
         return sorted([*bodies, *self._inline_comments(number, reviews)], key=lambda comment: comment.created)
+
+    def review_posts(self, number: int) -> list[ReviewPost]:
+        """Return the body and the inline comments of each submitted review, even those that are resolved."""
+        reviews = [review for review in self._reviews(number) if review.submitted]
+        inline = self._all_inline_comments(number, reviews)
+        posts = []
+        for review in reviews:
+            if (submitted := review.updated_at or review.submitted_at) is None:
+                continue
+            own = [(each, json["id"]) for each, json in inline if json["pull_request_review_id"] == review.id]
+            stamps = (each.updated for each, _ in own if each.updated <= submitted + SUBMITTING_TIME)
+            at = max([submitted, *stamps])
+            body = Comment(review.author, review.body or "", submitted, submitted, by_bot=review.by_bot)
+            posts.append(ReviewPost("review", review.id, review.id, body, at))
+            posts += [ReviewPost("line", key, review.id, each, max(at, each.created)) for each, key in own]
+        return posts
 
     @property
     def home(self) -> str:

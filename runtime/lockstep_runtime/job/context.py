@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from lockstep_runtime.forge.interface import Comment, Forge, Pull, Ticket
+from lockstep_runtime.forge.interface import Comment, Forge, Place, Pull, Ticket
 from lockstep_runtime.formats import Frozen
 from lockstep_runtime.plan import Plan
 
@@ -31,6 +31,14 @@ class Failure(Frozen, frozen=True):
     objection: str | None = None  # why lockstep must not respond to this failure
 
 
+class ReviewNotice(Frozen, frozen=True):
+    """What an event says of a review, or of one of its comments."""
+
+    place: Place
+    text: str
+    id: int | None = None  # Forgejo gives none
+
+
 class Event(Frozen, frozen=True):
     """The event that started the run, as the forge reported it at the time."""
 
@@ -45,6 +53,8 @@ class Event(Frozen, frozen=True):
     answer: str | None = None
     comment: Comment | None = None  # the comment that holds the command
     comment_id: int | None = None
+    comment_place: Place = "conversation"
+    review: ReviewNotice | None = None  # the event is a review, in which there may be commands
     failure: Failure | None = None
     inputs: dict[str, str] = msgspec.field(default_factory=dict)
     campaign: str | None = None  # the campaign's name, if `org run` started the run

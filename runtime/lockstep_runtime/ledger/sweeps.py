@@ -54,7 +54,7 @@ def visit_files(strategy: str, run: str, visit: Visit) -> dict[str, bytes]:
 
 def visits(ledgers: list[Ledger], strategy: str, mode: str) -> dict[int, list[Visit]]:
     """Return the visits of the strategy's runs in this mode, by ticket."""
-    files = {}
+    files: dict[str, bytes] = {}
     for ledger in ledgers:
         files |= ledger.under(f"visits/{safe_name(strategy)}/")
     by_ticket = defaultdict(list)

@@ -136,10 +136,18 @@ def comments_for(job: Job, approval: Approval, number: int) -> tuple[Comment, ..
 def _unchanged_since(job: Job, comments: Iterable[Comment], moment: datetime) -> tuple[Comment, ...]:
     """Return the comments that were neither written nor edited after `moment`.
 
-    A comment from the same second as `moment` is kept only if its author has write access.
+    A comment from the same second as `moment` is kept only if its author has write access. So is a comment on
+    a line that was updated later.
     """
-    touched = ((comment, max(comment.created, comment.updated)) for comment in comments)
-    return tuple(c for c, at in touched if at < moment or (at == moment and is_writer(job, c.author)))
+
+    def is_unchanged(comment: Comment) -> bool:
+        if max(comment.created, comment.updated) < moment:
+            return True
+        # A push that changes or deletes a line also updates the comments on it, which is no edit.
+        touched = comment.created if comment.path else max(comment.created, comment.updated)
+        return touched <= moment and is_writer(job, comment.author)
+
+    return tuple(filter(is_unchanged, comments))
 
 
 def context_comments(job: Job, approval: Approval, comments: Iterable[Comment]) -> tuple[Comment, ...]:

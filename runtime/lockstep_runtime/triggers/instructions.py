@@ -1,10 +1,13 @@
 """Collects the instructions that a person with write access gave for a run, which the model should follow."""
 
+import json
+
 from lockstep_runtime.job.context import Job
 from lockstep_runtime.text.truncate import cut
 from lockstep_runtime.triggers.approval import Approval
 
 RECORDED_INPUT = 2_000  # characters
+MAX_PLACE = 300  # characters
 
 
 def input_values(job: Job) -> dict[str, str]:
@@ -29,7 +32,10 @@ def instructions_for(job: Job, approval: Approval) -> dict[str, str]:
         given = (f"{name}: {value}" for name, value in values.items())
         instructions["inputs"] = "\n".join(["The run has these inputs:", *given])
     if event.comment:
-        instructions["command"] = f"{event.comment.author}, a maintainer, asks:\n{event.comment.body}"
+        # The pull request's author chose the file's name, so it is quoted.
+        place = event.comment.place
+        where = f", in a comment on {json.dumps(place[-MAX_PLACE:], ensure_ascii=False)}" if place else ""
+        instructions["command"] = f"{event.comment.author}, a maintainer, asks{where}:\n{event.comment.body}"
     earlier = approval.parked.asked if approval.parked else {}
     if "command" in earlier and "command" in instructions:
         return earlier | {"command": f"{earlier['command']}\n\n{instructions['command']}"}

@@ -36,6 +36,15 @@ def react(request):
     return Reply(201, _reaction(request, *reaction))
 
 
+@route("POST", REPO + "/pulls/comments/{comment_id}/reactions", "pull-requests")
+def react_on_line(request):
+    pulls = (issue.pull for issue in request.repo.issues.values() if issue.pull)
+    posts = {post.id: post for pull in pulls for post in pull.comments}
+    reaction = found(posts.get(int(request.args["comment_id"]))).id, request.login, request.json["content"]
+    request.repo.reactions.append(reaction)
+    return Reply(201, _reaction(request, *reaction))
+
+
 @route("GET", COMMENT + "/reactions", EITHER)
 def list_reactions(request):
     held = [each for each in request.repo.reactions if each[0] == _comment(request)[1].id]

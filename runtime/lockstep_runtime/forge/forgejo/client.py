@@ -162,13 +162,16 @@ class Forgejo(RestForge):
         path = f"{self.path}/issues/{number}/timeline"
         return [*parse(self.api.get(path) or [], list[Any]), *self.api.pages(path)]
 
-    def _inline_comments(self, number: int, reviews: Sequence[Review]) -> Iterator[Comment]:
+    def _all_inline_comments(self, number: int, reviews: Sequence[Review]) -> list[tuple[Comment, Any]]:
         path = f"{self.path}/pulls/{number}/reviews"
         listed = [json for review in reviews for json in self.api.get(f"{path}/{review.id}/comments") or ()]
-        found = [(comment_from(json, position_is_line=True), json) for json in oldest_first(listed)]
+        return [(comment_from(json, position_is_line=True), json) for json in oldest_first(listed)]
+
+    def _inline_comments(self, number: int, reviews: Sequence[Review]) -> Iterator[Comment]:
+        found = self._all_inline_comments(number, reviews)
         # A thread is all the comments on one line, and only its first comment names who resolved it.
-        resolved = {(comment.path, comment.line) for comment, json in found if json.get("resolver")}
-        return (comment for comment, _ in found if (comment.path, comment.line) not in resolved)
+        resolved = {comment.place for comment, json in found if json.get("resolver")}
+        return (comment for comment, _ in found if comment.place not in resolved)
 
     def _label_reference(self, label: Label) -> int:
         return label.id

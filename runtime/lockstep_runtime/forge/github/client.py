@@ -156,16 +156,21 @@ class GitHub(RestForge):
     def _history(self, number: int) -> Iterable[Any]:
         return self.api.pages(f"{self.path}/issues/{number}/events")
 
-    def _inline_comments(self, number: int, reviews: Sequence[Review]) -> Iterable[Comment]:
+    def _all_inline_comments(self, number: int, reviews: Sequence[Review]) -> list[tuple[Comment, Any]]:
         submitted = {review.id for review in reviews}
-        comments = oldest_first(self.api.pages(f"{self.path}/pulls/{number}/comments"))
-        resolved_node_ids = set(self._resolved_threads(number)) if comments else set()
-        resolved_ids = {json["id"] for json in comments if json.get("node_id") in resolved_node_ids}
+        listed = oldest_first(self.api.pages(f"{self.path}/pulls/{number}/comments"))
         return [
-            comment_from(json)
-            for json in comments
-            if json.get("pull_request_review_id") in submitted
-            and resolved_ids.isdisjoint((json["id"], json.get("in_reply_to_id")))
+            (comment_from(json), json) for json in listed if json.get("pull_request_review_id") in submitted
+        ]
+
+    def _inline_comments(self, number: int, reviews: Sequence[Review]) -> Iterable[Comment]:
+        found = self._all_inline_comments(number, reviews)
+        resolved_node_ids = set(self._resolved_threads(number)) if found else set()
+        resolved_ids = {json["id"] for _, json in found if json.get("node_id") in resolved_node_ids}
+        return [
+            comment
+            for comment, json in found
+            if resolved_ids.isdisjoint((json["id"], json.get("in_reply_to_id")))
         ]
 
     def _resolved_threads(self, number: int) -> Iterator[str]:

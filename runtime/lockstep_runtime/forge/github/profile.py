@@ -51,6 +51,7 @@ GITHUB = ForgeProfile(
         # Like a fork, Dependabot gets no secrets.
         pull_has_secrets="github.secret_source != 'Dependabot'",
         describes_workflow_runs=True,
+        describes_reviews=True,
     ),
     api=ApiDialect(
         url_for=_api_url,
@@ -58,6 +59,7 @@ GITHUB = ForgeProfile(
         headers={"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"},
         page_size={"per_page": 100},
         recently_updated_first={"sort": "updated", "direction": "desc"},
+        line_comments_path="pulls/comments",
         filters_pulls_by_head=True,
         actions_query={"per_page": 100},
     ),

@@ -54,6 +54,8 @@ def build_briefing(job: Job, approval: Approval, screen: Screen, paths: Sequence
         briefing.diff = diff_of(job, approval.pull)
         briefing.whole["diff"] = job.secrets.redact(diffs.format_whole(briefing.diff))
     needed = _required_texts(approval, briefing.diff)
+    if job.event.comment and (lines := sources.commented_lines(job.event.comment)):
+        needed["commented-lines"] = lines
     asked = instructions_for(job, approval)
     if "command" in asked:  # a reply that quotes a stranger also quotes the stranger's hidden text
         asked["command"] = visible_text(asked["command"])

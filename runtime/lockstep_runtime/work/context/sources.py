@@ -13,6 +13,7 @@ from lockstep_runtime.forge import activity, ci_logs
 from lockstep_runtime.forge.interface import Comment, ForgeError, Ticket
 from lockstep_runtime.forge.rest import RestForge
 from lockstep_runtime.job.context import Job
+from lockstep_runtime.rules.key_files import is_key_file
 from lockstep_runtime.text.hidden_text import visible_text
 from lockstep_runtime.text.truncate import cut
 from lockstep_runtime.triggers import outsiders
@@ -22,6 +23,7 @@ SEARCHED_ISSUES = 1_000
 SIMILAR_ISSUES = 10
 WEIGHED_ISSUES = 50  # each new author among them costs a call to the forge
 MAX_ALERTS = 100
+MAX_QUOTED = 1_000
 _OUR_FOOTER = re.compile(r"(?m)^<sub>lockstep .*</sub>$")
 
 
@@ -47,10 +49,18 @@ def ticket_filter(job: Job) -> Callable[[Ticket], bool]:
 def format_comments(comments: Iterable[Comment]) -> str:
     """Format comments with their authors, without hidden text or lockstep's footer."""
     return "\n\n".join(
-        f"{each.author} wrote{f' on {each.path}:{each.line}' if each.path else ''}:\n"
+        f"{each.author} wrote{f' on {each.place}' if each.place else ''}:\n"
         + _OUR_FOOTER.sub("", visible_text(each.body)).rstrip()
+        + (f"\n{lines}" if (lines := commented_lines(each)) else "")
         for each in comments
     )
+
+
+def commented_lines(comment: Comment) -> str:
+    """Return the code that a review comment is on, which the checkout may no longer have."""
+    if not (comment.path and comment.quoted) or is_key_file(comment.path):
+        return ""
+    return f"The comment is on this part of the diff:\n{cut(comment.quoted, MAX_QUOTED)}"
 
 
 def format_labels(labels: Iterable[str]) -> str:

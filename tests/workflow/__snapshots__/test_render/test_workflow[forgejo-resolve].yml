@@ -15,9 +15,17 @@ name: lockstep resolve
 on: # zizmor: ignore[dangerous-triggers]
   issue_comment:
     types: [created]
+  pull_request_review:
+    types: [submitted]
+  pull_request_review_comment:
+    types: [created]
+  workflow_dispatch: # `relay` starts the run for a command in a review this way
+    inputs:
+      ticket: {description: "The ticket's number", type: string, required: false}
+      lockstep-request: {description: "Leave empty; lockstep sets it", type: string, required: false}
 
 concurrency:
-  group: ${{ github.workflow }}-${{ github.event.issue.number }}
+  group: ${{ github.workflow }}-${{ github.event.issue.number || inputs.ticket }}
   cancel-in-progress: false
 
 env:
@@ -29,10 +37,39 @@ env:
   IN_LOCKSTEP_DISABLE: ${{ vars.IN_LOCKSTEP_DISABLE }}
 
 jobs:
+  relay: # passes a command in a review on to the default branch's workflow
+    name: relay
+    if: >-
+      startsWith(github.event_name, 'pull_request_review') &&
+      github.event.pull_request.head.repo.full_name == github.repository
+    runs-on: docker
+    timeout-minutes: 15
+    steps:
+      - uses: https://data.forgejo.org/actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+          ref: ${{ github.sha }}
+          sparse-checkout: /.lockstep/ # what this file pins, and none of the pull request's code
+          sparse-checkout-cone-mode: false
+      - uses: https://github.com/astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
+        with:
+          version: "0.12.4" # one whose checksum this action holds
+          enable-cache: false
+          github-token: "" # or this forge's token would go to github.com
+      - name: Install lockstep, with every file checked by its hash
+        run: |
+          echo "$LOCKSTEP_WHEEL_SHA256  $LOCKSTEP_WHEEL" | sha256sum --check
+          uv run --no-config --no-project --python '>=3.11,<3.15' python -I "$LOCKSTEP_WHEEL/lockstep/install" write
+      - name: Relay
+        run: exec "$RUNNER_TEMP/lockstep/bin/python" -I -m lockstep_runtime relay "$RUNNER_TEMP"
+        env:
+          LOCKSTEP_TOKEN: ${{ github.token }}
+
   start:
     name: start
     if: >-
-      (github.event_name != 'issue_comment' || startsWith(github.event.comment.body, '/resolve'))
+      (github.event_name != 'issue_comment' || startsWith(github.event.comment.body, '/resolve')) &&
+      !startsWith(github.event_name, 'pull_request_review')
     runs-on: docker
     timeout-minutes: 75
     steps:

@@ -14,11 +14,19 @@ name: lockstep respond
 on: # zizmor: ignore[dangerous-triggers]
   issue_comment:
     types: [created]
+  pull_request_review:
+    types: [submitted]
+  pull_request_review_comment:
+    types: [created]
+  workflow_dispatch: # `relay` starts the run for a command in a review this way
+    inputs:
+      ticket: {description: "The ticket's number", type: string, required: false}
+      lockstep-request: {description: "Leave empty; lockstep sets it", type: string, required: false}
 
 permissions: {}
 
 concurrency:
-  group: ${{ github.workflow }}-${{ github.event.issue.number }}-${{ github.event.comment.id }}
+  group: ${{ github.workflow }}-${{ github.event.issue.number || inputs.ticket }}-${{ github.event.comment.id }}-${{ startsWith(github.event_name, 'pull_request_review') && github.run_id || '' }}-${{ github.event_name == 'workflow_dispatch' && github.run_id || '' }}
   cancel-in-progress: false
 
 env:
@@ -30,10 +38,44 @@ env:
   IN_LOCKSTEP_DISABLE: ${{ vars.IN_LOCKSTEP_DISABLE }}
 
 jobs:
+  relay: # passes a command in a review on to the default branch's workflow
+    name: relay
+    if: >-
+      startsWith(github.event_name, 'pull_request_review') &&
+      github.event.pull_request.head.repo.full_name == github.repository &&
+      startsWith(github.event.comment.body || github.event.review.body, '/lockstep')
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    permissions:
+      contents: read # install lockstep
+      pull-requests: read # find the command
+      actions: write # start its run
+
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+          ref: ${{ github.sha }}
+          sparse-checkout: /.lockstep/ # what this file pins, and none of the pull request's code
+          sparse-checkout-cone-mode: false
+      - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
+        with:
+          version: "0.12.4" # one whose checksum this action holds
+          enable-cache: false
+      - name: Install lockstep, with every file checked by its hash
+        run: |
+          echo "$LOCKSTEP_WHEEL_SHA256  $LOCKSTEP_WHEEL" | sha256sum --check
+          uv run --no-config --no-project --python '>=3.11,<3.15' python -I "$LOCKSTEP_WHEEL/lockstep/install" write
+      - name: Relay
+        run: exec "$RUNNER_TEMP/lockstep/bin/python" -I -m lockstep_runtime relay "$RUNNER_TEMP"
+        env:
+          LOCKSTEP_TOKEN: ${{ github.token }}
+
   start:
     name: start
     if: >-
-      (github.event_name != 'issue_comment' || startsWith(github.event.comment.body, '/lockstep'))
+      (github.event_name != 'issue_comment' || startsWith(github.event.comment.body, '/lockstep')) &&
+      !startsWith(github.event_name, 'pull_request_review')
     runs-on: ubuntu-24.04
     timeout-minutes: 75
     permissions:
