@@ -75,6 +75,18 @@ def test_the_model_resolves_a_conflict_and_a_branch_that_moves_loses_nothing(git
     assert (again.record.code, again.requests) == ("backport-already-open", [])
 
 
+def test_workflows_that_change_meanwhile_come_from_the_named_branch_and_not_the_default(github_repo):
+    team = Team(github_repo, "backport:\n")
+    workflow = ".github/workflows/ci.yml"
+    number = merged_fix(team, on_release={workflow: "on: push\n"})
+
+    result = backport(team, number, meanwhile=lambda: github_repo.push({workflow: "on: fork\n"}, RELEASE))
+
+    assert result.ending == ("succeeded", "")
+    assert github_repo.read(workflow, result.record.branch) == b"on: fork\n"
+    assert github_repo.read("after.txt", result.record.branch) is None
+
+
 def test_the_model_is_asked_about_a_clean_pick_that_fails_a_test(github_repo):
     team = Team(github_repo, "backport:\n")
     old_test = "from bill import split\n\n\ndef test_drops():\n    assert split(10, 3) == [3, 3, 3]\n"
