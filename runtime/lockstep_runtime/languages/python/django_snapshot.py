@@ -74,7 +74,7 @@ class _Snapshot:
                 yield file
 
 
-def _subclasses(parent: type) -> Iterator[type]:
+def _subclasses(parent: type[object]) -> Iterator[type[object]]:
     for child in parent.__subclasses__():
         yield child
         yield from _subclasses(child)
