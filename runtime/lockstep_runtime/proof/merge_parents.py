@@ -95,9 +95,9 @@ class MergeParents:
         names = join_names(dict.fromkeys(test.id for test in failing))
         return [
             Doubt(
-                "merge-alters-test",
-                f"{names} fails on the merged code as one of the two branches wrote it.",
-                "Keep the behaviour that it asserts, unless the other branch meant to change that.",
+                code="merge-alters-test",
+                text=f"{names} fails on the merged code as one of the two branches wrote it.",
+                remedy="Keep the behaviour that it asserts, unless the other branch meant to change that.",
             )
         ]
 
@@ -155,7 +155,7 @@ def half_excused(parents: Sequence[Results], final: Results, flaky: Iterable[str
     if not tests:
         return []
     text = f"{join_names(tests)} fails on the merge and on one of the two branches, but passes on the other."
-    return [Doubt("merge-keeps-failure", text)]
+    return [Doubt(code="merge-keeps-failure", text=text)]
 
 
 def lost_tests(parents: Sequence[Results], final: Results, ancestor: Results | None) -> list[str]:
