@@ -52,6 +52,13 @@ def test_the_pinned_spec_compiles_to_plans_that_keep_every_stored_value(clone):
         assert_contains(json.loads((clone / plan_path(name)).read_text()), held, name)
 
 
+def test_the_stored_policy_limits_the_network_and_so_refuses_an_after_job(clone):
+    spec = clone / "lockstep.yml"
+    spec.write_text(spec.read_text() + "    after: {page: {run: ci/page.sh}}\n")
+    refused = lockstep(clone, "compile")
+    assert refused.exit_code == 2 and "acme limits the network" in refused.stderr
+
+
 def test_a_stored_plan_is_billed_at_its_stored_prices_until_it_is_compiled_again(clone):
     plans = (decode((clone / plan_path(name)).read_bytes(), Plan, "it") for name in STRATEGIES)
     models = {name: model for plan in plans for name, model in plan.models.items()}

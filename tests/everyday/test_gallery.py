@@ -9,7 +9,7 @@ from lockstep.local import gallery
 from support import shop
 from support.bug import answer, call
 from support.everyday import CI, FAILING_TEST, FIX_EDIT, Team, example
-from support.repos import lockstep, make_repo
+from support.repos import lockstep, make_repo, write_files
 from support.workflows import parsed
 
 EXAMPLES = sorted(file.stem for file in gallery.FOLDER.glob("*.yml"))
@@ -268,3 +268,22 @@ def test_add_writes_nothing_that_would_not_compile(tmp_path, more, name, expecte
     result = lockstep(repo, "add", name)
     assert result.exit_code == 2 and expected in result.stderr
     assert (repo / "lockstep.yml").read_text() == shop.TOP + more
+
+
+def test_add_prints_only_the_notes_that_the_new_entry_causes(tmp_path):
+    spec = f"{shop.TOP}limits: {{turns: 15}}\nstrategies:\n  fix:\n"
+    (tmp_path / "lockstep.yml").write_text(spec)
+    assert "fix asks for limits.turns" in lockstep(tmp_path, "ls", "--json").stdout
+    notes = lockstep(tmp_path, "add", "comment-bot").stderr
+    assert "comment-bot asks for limits.turns 20" in notes and "fix asks" not in notes
+
+
+def test_add_writes_an_entrys_script_and_never_replaces_another_file(tmp_path):
+    spec = f"{shop.TOP}strategies:\n  fix:\n"
+    write_files(tmp_path, {"lockstep.yml": spec, "ci/auto_merge.py": "ours\n"})
+    assert "exists already" in lockstep(tmp_path, "add", "auto-merge").stderr
+    assert (tmp_path / "lockstep.yml").read_text() == spec
+    (tmp_path / "ci/auto_merge.py").unlink()
+    assert "Wrote ci/auto_merge.py" in lockstep(tmp_path, "add", "auto-merge").stdout
+    assert (tmp_path / "ci/auto_merge.py").read_bytes() == gallery.files_of("auto-merge")["ci/auto_merge.py"]
+    assert "the Actions secret CHAT_WEBHOOK_URL" in lockstep(tmp_path, "add", "tell-chat").stdout

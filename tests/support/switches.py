@@ -110,6 +110,11 @@ SWITCHES = {
     "write.publish.ticket_references.closes_ticket": "return True",
     "workspace.keys.past_versions": "return {}",
     "work.context.diffs._without_keys": "return file.text",
+    "after.why_none_runs": "return None",
+    "write.after_jobs.start": ("stopped or after", "after"),
+    "lockstep.spec.after.check": "return None",
+    "write.admit.rules._answer_problems": "return []",
+    "write.admit.parse_handoff._answer": "return answer",
 }
 # The self-test would refuse a back end that confines nothing, and then no command would run to show the
 # escape.

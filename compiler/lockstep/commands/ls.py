@@ -107,7 +107,7 @@ def _project_values(plan: Plan) -> dict[str, str]:
 
 def _after_values(plan: Plan) -> dict[str, str]:
     """Return what each `after` job runs, when it runs, and what it is given."""
-    values = {}
+    values: dict[str, str] = {}
     for job in plan.after:
         first, *others = job.run.splitlines()
         own = {

@@ -11,6 +11,9 @@ from lockstep.diagnostics import Diagnostic, Log, SpecError, quoted, suggest
 from lockstep.files import SPEC, Folder
 from lockstep.local import generated
 from lockstep.spec import grammar, strategy
+from lockstep.spec.remote import GitFetcher
+from lockstep.spec.resolve import named_forge
+from lockstep.spec.sources import Sources
 from lockstep_runtime.errors import BadInput
 
 FOLDER = DATA / "specs/examples"
@@ -78,7 +81,7 @@ def add(root: Path, name: str) -> Addition:
             code="spec-not-editable",
         )
     step = next(iter(re.findall(r"(?m)^( +)[^ #\n]", found[1])), "  ")
-    body = "" if name in strategy.built_ins() else (FOLDER / f"{name}.yml").read_text("utf-8")
+    body = "" if name in strategy.built_ins() else _entry_file(root, name).read_text("utf-8")
     entry = textwrap.indent(f"{name}:\n{textwrap.indent(body, step)}", step)
     head = re.sub(r"(?m)^(strategies *:) *\{ *\}", r"\1", text[: found.end()])
     new = (head + entry + text[found.end() :]).replace("\n", "\r\n" if b"\r\n" in old else "\n").encode()
@@ -93,6 +96,17 @@ def add(root: Path, name: str) -> Addition:
         tuple(sorted({secret for job in resolution.plans[name].after for secret in job.secrets})),
         tuple(found for found in resolution.diagnostics if (found.code, found.cause) not in earlier),
     )
+
+
+def _entry_file(root: Path, name: str) -> Path:
+    """Return the entry's file. An entry that differs on some forge has a file for it, as NAME/FORGE.yml."""
+    usual = FOLDER / f"{name}.yml"
+    if not (FOLDER / name).is_dir():
+        return usual
+    # Any error is reported when the edited spec is resolved.
+    files, log = Folder(root), Log()
+    forge = named_forge(build.layers_of(files, Sources(files, GitFetcher(), log)), log)
+    return own if (own := FOLDER / name / f"{forge}.yml").is_file() else usual
 
 
 def files_of(name: str) -> dict[str, bytes]:

@@ -12,7 +12,7 @@ def answer_of(request: Request) -> dict[str, FieldType]:
     if len(node.value) > MAX_FIELDS:
         cause = f"this answer has {len(node.value)} fields"
         request.error(node, cause, f"keep {MAX_FIELDS} at most", code="too-many")
+    fields: dict[str, FieldType] = node.data
     return {
-        name: kind if isinstance(kind, str) else tuple(dict.fromkeys(kind))
-        for name, kind in node.data.items()
+        name: kind if isinstance(kind, str) else tuple(dict.fromkeys(kind)) for name, kind in fields.items()
     }

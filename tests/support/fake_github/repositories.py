@@ -19,6 +19,8 @@ def graphql(request):
     if request.json["query"] == "{viewer{login}}":
         return {"data": {"viewer": {"login": request.login}}}
     query, asked = request.json["query"], request.json["variables"]
+    if "enablePullRequestAutoMerge" in query:
+        return _enable_auto_merge(request, asked)
     repo = request.hub.repo_named(f"{asked['owner']}/{asked['name']}")
     if "refUpdateRule" in query:
         return classic_protection.visible_rules(request, repo, asked)
@@ -40,6 +42,17 @@ def graphql(request):
         "pageInfo": {"hasNextPage": end < len(threads), "endCursor": str(end)},
     }
     return {"data": {"repository": {"pullRequest": {"reviewThreads": page}}}}
+
+
+def _enable_auto_merge(request, asked):
+    items = (item for repo in request.hub.repos for item in repo.issues.values())
+    pull = next(item.pull for item in items if f"node{item.id}" == asked["id"])
+    if not all(request.token.allows(scope, "write") for scope in ("contents", "pull-requests")):
+        return {"errors": [{"type": "FORBIDDEN", "message": "Resource not accessible by integration"}]}
+    if asked["commit"] != pull.head:
+        return {"errors": [{"type": "UNPROCESSABLE", "message": "The head is not the expected commit"}]}
+    pull.auto_merge = asked["method"], asked["commit"]
+    return {"data": {"enablePullRequestAutoMerge": {"clientMutationId": None}}}
 
 
 @route("GET", "/orgs/{org}/repos")

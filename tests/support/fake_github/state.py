@@ -60,6 +60,7 @@ class Proposal:
     base_commit: str = ""
     merged_at: str | None = None
     merge_commit: str | None = None
+    auto_merge: tuple[str, str] | None = None  # the method, and the commit that it was turned on at
     resolved: set = field(default_factory=set)  # the ids of comments that open a resolved thread
     reviewers: list = field(default_factory=list)
     reviews: list = field(default_factory=list)
