@@ -6,6 +6,7 @@ from lockstep_runtime.formats import encode
 from lockstep_runtime.write.admit import admit
 from support.bug import answer, call
 from support.everyday import Team
+from support.http_server import Reply
 from support.specs import TOP, assert_refused
 from support.write_jobs import answering_plan, local_job, make_handoff
 
@@ -51,6 +52,25 @@ def test_a_ticket_that_changes_while_the_run_waits_for_a_runner_stays_open(githu
         github_repo.edit(number, body="Here is the log.")
     result = team.run(event, CLOSING)
     assert "Here is the log." not in result.first_prompt and github_repo.ticket(number).is_open
+
+
+@pytest.mark.slow
+def test_a_write_job_that_closed_the_ticket_and_then_failed_posts_the_reason_when_run_again(
+    github_repo, monkeypatch
+):
+    team, number = Team(github_repo, entry(on="issue")), github_repo.open_ticket()
+    run_job = team._job
+
+    def with_a_failed_try(job, *arguments):
+        if job == "write":
+            github_repo.fail(Reply(401, {"message": "Bad credentials"}), "POST .*/comments$")
+            run_job(job, *arguments)
+            assert not github_repo.ticket(number).is_open and team.bot_comments(number) == []
+        run_job(job, *arguments)
+
+    monkeypatch.setattr(team, "_job", with_a_failed_try)
+    result = team.run(github_repo.event("reporter", number, action="opened"), CLOSING)
+    assert result.ending == ("succeeded", "") and team.bot_comments(number)[0].startswith("**Closed:**")
 
 
 @pytest.mark.parametrize(
