@@ -1,5 +1,6 @@
 """Decides which of a team's own `after` jobs a run starts, and builds the file that they read."""
 
+from lockstep_runtime import answers
 from lockstep_runtime.forge.interface import Forge, Ticket
 from lockstep_runtime.forge.rest import RestForge
 from lockstep_runtime.formats import VERSION, Frozen
@@ -53,6 +54,8 @@ def why_skipped(plan: Plan, job: AfterJob, record: Record) -> str | None:
         return f"the run's status is {record.status}, and `when` lists {', '.join(job.when)}"
     if job.proof and record.proof not in job.proof:
         return f"the run's proof is {record.proof}, and `proof` lists {', '.join(job.proof)}"
+    if unmet := answers.unmet(job.if_answer, record.answer):
+        return f"`if-answer` starts it only if {answers.condition_in_words(unmet)}"
     return None
 
 

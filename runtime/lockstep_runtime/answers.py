@@ -10,6 +10,8 @@ from typing import Literal
 # The name of a type, or the only texts that are allowed.
 FieldType = Literal["text", "number", "boolean"] | tuple[str, ...]
 Answer = dict[str, str | bool | int | float]
+# An answer meets a condition if each of these fields has one of the values that are listed for it.
+Condition = dict[str, tuple[str | bool, ...]]
 
 MAX_FIELDS = 20
 MAX_TEXT = 4_000  # characters
@@ -47,6 +49,19 @@ def _fits(kind: FieldType, value: object) -> bool:
         # The comparison is false for NaN too.
         return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= MAX_NUMBER
     return isinstance(value, str) and (kind == "text" or value in kind)
+
+
+def unmet(condition: Condition, answer: Answer) -> Condition:
+    """Return the part of the condition that the answer does not meet. A missing field meets nothing."""
+    return {name: values for name, values in condition.items() if answer.get(name) not in values}
+
+
+def condition_in_words(condition: Condition) -> str:
+    """Describe a condition, as in `severity is "high" or "urgent" and outage is true`."""
+    return " and ".join(
+        f"{name} is {' or '.join(json.dumps(value, ensure_ascii=False) for value in values)}"
+        for name, values in condition.items()
+    )
 
 
 def as_lines(answer: Answer) -> list[str]:

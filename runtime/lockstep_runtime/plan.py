@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
-from lockstep_runtime.answers import FieldType
+from lockstep_runtime.answers import Condition, FieldType
 from lockstep_runtime.engines import DEFAULT_ENGINE, ENGINES
 from lockstep_runtime.engines.kind import EngineKind
 from lockstep_runtime.formats import VERSION, Frozen
@@ -378,6 +378,7 @@ class AfterJob(_Part, frozen=True):
     shell: Literal["bash", "python"] = "bash"
     when: tuple[Status, ...] = ("succeeded",)
     proof: tuple[ProofLevel, ...] = ()  # if empty, any level will do
+    if_answer: Condition = msgspec.field(default_factory=dict)
     secrets: tuple[str, ...] = ()
     permissions: dict[str, Literal["read", "write"]] = msgspec.field(default_factory=dict)
     env: dict[str, str] = msgspec.field(default_factory=dict)

@@ -6,6 +6,7 @@ answer: {urgent: boolean, reason: text}
 outputs: []
 after:
   chat:
+    if-answer: {urgent: true}
     secrets: [CHAT_WEBHOOK_URL]  # an incoming webhook of Slack, Mattermost or Google Chat
     shell: python
     run: |
@@ -15,5 +16,4 @@ after:
       # A stranger may have steered the reason, so it must mention nobody and hide no link.
       reason = html.escape(answer["reason"], quote=False).replace("@", "@\u200b").replace("](", "] (")
       body = json.dumps({"text": f"Urgent: {link}\n{reason}"}).encode()
-      if answer["urgent"]:
-          http.urlopen(http.Request(os.environ["CHAT_WEBHOOK_URL"], body, {"Content-Type": "application/json"}))
+      http.urlopen(http.Request(os.environ["CHAT_WEBHOOK_URL"], body, {"Content-Type": "application/json"}))

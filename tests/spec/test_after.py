@@ -181,7 +181,7 @@ def test_a_policys_own_job_runs_and_no_repository_changes_or_drops_it():
     top = "forge: github\npolicy: policy.yml\nstrategies:\n  classify:\n"
     assert plan_of(top, files).after[0].permissions == {"contents": "write"}
     assert plan_of(f"{top}    after: {{}}\n", files).after
-    for change in ("false", "{run: b}", "{when: [failed]}"):
+    for change in ("false", "{run: b}", "{when: [failed]}", "{if-answer: {}}"):
         assert "key-denied" in codes(f"{top}    after: {{page: {change}}}\n", files)
 
 

@@ -98,3 +98,24 @@ def test_a_halt_or_shadow_mode_starts_no_job_even_for_a_run_that_has_its_record(
 def test_a_smoke_run_needs_no_answer_and_starts_no_job():
     plan = smoke.plan_for(make_plan(answer=FIELDS, after=JOBS))
     assert (plan.answer, plan.after) == ({}, ())
+
+
+@pytest.mark.parametrize(
+    ("answer", "due"),
+    [
+        ({"severity": "high", "outage": True}, ["after-page"]),
+        ({"severity": "critical", "outage": True}, ["after-page"]),
+        ({"severity": "high", "outage": False}, ["after-queue"]),
+        ({"severity": "low", "outage": True}, []),
+        ({"severity": "high"}, []),  # The hand-off is refused, so the record has no answer.
+    ],
+)
+def test_a_job_follows_only_the_answers_that_it_lists(tmp_path, answer, due):
+    jobs = (
+        AfterJob("page", "a", if_answer={"severity": ("critical", "high"), "outage": (True,)}),
+        AfterJob("queue", "b", if_answer={"outage": (False,)}),
+    )
+    fields = {"severity": ("low", "high", "critical"), "outage": "boolean"}
+    job = local_job(tmp_path, make_plan(answer=fields, after=jobs))
+    assert started(job, finish(job, answer=answer), tmp_path / "result") == due
+    assert (tmp_path / "result").exists() == bool(due)

@@ -122,6 +122,11 @@ def _watch(old: Any, new: Any) -> Direction | None:
     return "looser" if any(glob.startswith("!") for glob in (*old, *new)) else _guards(old, new)
 
 
+def _condition(old: Any, new: Any) -> Direction:
+    """Compare two values of a job's `if-answer`. One that lets any further answer through is looser."""
+    return _looser_if(any(_allow_list(values, new.get(name)) == "looser" for name, values in old.items()))
+
+
 def _each(judge: Judge, prefix: str, names: str) -> dict[str, Judge]:
     """Map each of the space-separated `names`, with `prefix` before it, to `judge`."""
     return {f"{prefix}{name}": judge for name in names.split()}
@@ -210,6 +215,7 @@ JUDGES: dict[str, Judge] = {
     **_each(_assume_looser, "after.*.", "run shell env runs-on"),
     "after.*.when": _grants,
     "after.*.proof": lambda old, new: _allow_list(old or None, new or None),
+    "after.*.if-answer": _condition,
     "after.*.minutes": _looser_if_higher,
     # The last two are reported with every other job's secrets and permissions.
     **_each(_ignored, "after.*.", "name secrets permissions"),

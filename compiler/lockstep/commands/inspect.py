@@ -15,6 +15,7 @@ from lockstep.local import inspection
 from lockstep.local.inspection import Inspection
 from lockstep.spec.request import format_setting
 from lockstep.spec.standalone import as_use
+from lockstep_runtime.answers import condition_in_words
 from lockstep_runtime.engines import DEFAULT_ENGINE
 from lockstep_runtime.plan import Triggers
 from lockstep_runtime.triggers import enabled_triggers
@@ -128,6 +129,7 @@ def _after_job(job: dict[str, Any]) -> list[str]:
     return [
         _listing("when the run's status is", job["when"]),
         _listing("and its proof is", job["proof"]),
+        _listing("and in its answer", condition_in_words(job["if-answer"])),
         _listing("secrets", job["secrets"]),
         _listing("permissions", [f"{scope}: {level}" for scope, level in job["permissions"].items()]),
         _listing("variables", [f"{name}={value}" for name, value in job["env"].items()]),

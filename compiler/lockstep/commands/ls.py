@@ -15,6 +15,7 @@ from lockstep.diagnostics.excerpts import as_data, spaced_line
 from lockstep.files import Folder, find_root
 from lockstep.spec.policy import ALLOW_LISTS, Rules
 from lockstep.spec.request import format_setting
+from lockstep_runtime.answers import condition_in_words
 from lockstep_runtime.plan import McpServer, Plan, Proposals
 from lockstep_runtime.triggers import enabled_triggers
 
@@ -114,6 +115,7 @@ def _after_values(plan: Plan) -> dict[str, str]:
             "run": f"{len(others) + 1} lines of {job.shell} (see --json)" if others else first,
             "when": _words(job.when) if plan.mode == "live" else "never, in shadow mode",
             "proof": ", ".join(job.proof),
+            "if-answer": condition_in_words(job.if_answer),
             "secrets": ", ".join(job.secrets),
             "permissions": ", ".join(f"{scope}: {level}" for scope, level in job.permissions.items()),
             "runs-on": ", ".join(job.runs_on),

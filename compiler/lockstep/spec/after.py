@@ -9,6 +9,8 @@ from collections.abc import Iterator, Mapping
 
 from lockstep.diagnostics import listed
 from lockstep.spec import deny_keys
+from lockstep.spec.answer import answer_of
+from lockstep.spec.answer_conditions import condition_of
 from lockstep.spec.outputs import STRANGERS, USE_A_LABEL
 from lockstep.spec.policy import Layer
 from lockstep.spec.request import Request
@@ -32,12 +34,14 @@ _SCRIPTS = (
 def jobs_of(request: Request) -> tuple[AfterJob, ...]:
     """Return the entry's `after` jobs, in the order of their names."""
     jobs = []
+    fields = answer_of(request.silenced())
     for name, node in sorted(request.after_jobs.items()):
         if not node.get("run"):
             fix = "add `run` with a script, such as `run: ci/notify.sh`"
             request.log.missing(node.key, f"the job `{name}` runs nothing", fix, code="missing-key")
         given = {key.replace("-", "_"): value for key, value in node.data.items()}
         given["secrets"] = tuple(sorted(set(node.of("secrets", ()))))
+        given["if_answer"] = condition_of(request, node, fields)
         jobs.append(AfterJob(**{"name": name, "run": "", **given}))
     return tuple(jobs)
 

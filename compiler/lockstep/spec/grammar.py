@@ -315,6 +315,10 @@ _AFTER_JOB = Table(
             Many(Choice("a level of proof", *get_args(ProofLevel)), empty=False),
             "The job follows only a run whose proof has one of these levels.",
         ),
+        "if-answer": (
+            Named(w.ANSWER_FIELD, Many(w.ANSWER_CHOICE, empty=False)),
+            "The job follows only a run whose answer has one of these values in each of these fields.",
+        ),
         "secrets": (Many(w.SECRET), "The script gets these secrets as variables, and no others."),
         "permissions": (_PERMISSIONS, "The script gets a token with these permissions, as `GITHUB_TOKEN`."),
         "env": (Named(w.VARIABLE, w.AFTER_VARIABLE), "The script gets these plain variables."),
@@ -322,7 +326,9 @@ _AFTER_JOB = Table(
         "minutes": (Number(whole=True, most=60), "The job may take this many minutes."),
     },
     misplaced=dict.fromkeys(["steps", "uses", "with"], "write one script under `run`; it can use no action")
-    | {"if": "use `when` and `proof`, or let the script decide"},
+    | dict.fromkeys(
+        ["if", "answer"], "use `when`, `proof` or `if-answer`, as in `if-answer: {urgent: true}`"
+    ),
 )
 _RUNTIME: Keys = {
     "url": (w.URL, "The jobs download lockstep's archive from this address."),
