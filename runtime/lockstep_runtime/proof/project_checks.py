@@ -6,6 +6,7 @@ from lockstep_runtime.projects import Command
 from lockstep_runtime.proof.problems import CheckFailure
 from lockstep_runtime.proof.proof_runner import ProofRunner
 from lockstep_runtime.proof.reading import check_output
+from lockstep_runtime.proof.suite import FailedBuild
 from lockstep_runtime.sandbox import Result
 from lockstep_runtime.text.truncate import cut, join_names, tail
 
@@ -17,10 +18,7 @@ def failure_of(failed: Sequence[tuple[Command, Result]]) -> CheckFailure | None:
     """Describe every failed check at once, so that the model needs only one more try for all of them."""
     if not failed:
         return None
-    reason = "; ".join(
-        f"the check `{join_names([command.name])}` exited with {result.exit_code}"
-        for command, result in failed
-    )
+    reason = "; ".join(_why_failed(command, result) for command, result in failed)
     if len(failed) == 1:
         output = tail(failed[0][1].output, SHOWN_LINES)
     else:
@@ -28,6 +26,14 @@ def failure_of(failed: Sequence[tuple[Command, Result]]) -> CheckFailure | None:
             f"--- {command.name}\n{tail(result.output, SHOWN_LINES)}" for command, result in failed
         )
     return CheckFailure(reason, output, code="check-command-fails")
+
+
+def _why_failed(command: Command, result: Result) -> str:
+    check = f"the check `{join_names([command.name])}`"
+    if isinstance(result, FailedBuild):
+        build = f"the build `{join_names([result.build])}`"
+        return f"{check} could not run, because {build} exited with {result.exit_code}"
+    return f"{check} exited with {result.exit_code}"
 
 
 def new_failure(runner: ProofRunner, checks: Sequence[Command], tree: str) -> CheckFailure | None:

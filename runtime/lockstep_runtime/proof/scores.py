@@ -10,6 +10,7 @@ from lockstep_runtime.errors import Refused
 from lockstep_runtime.proof import error_rates
 from lockstep_runtime.proof.problems import CheckFailure
 from lockstep_runtime.proof.proof_runner import ProofRunner
+from lockstep_runtime.proof.suite import FailedBuild
 from lockstep_runtime.record import Receipt
 from lockstep_runtime.sandbox import Result
 from lockstep_runtime.text.truncate import tail
@@ -120,6 +121,8 @@ def _score_or_failure(result: Result) -> float | CheckFailure:
     if (score := score_of(result)) is not None:
         return score
     reason = "the last line that the score command printed is not a finite number"
-    if result.exit_code:
+    if isinstance(result, FailedBuild):
+        reason = f"the score command could not run, because the build exited with {result.exit_code}"
+    elif result.exit_code:
         reason = f"the score command exited with {result.exit_code}"
     return CheckFailure(reason, tail(result.output), code="no-score")

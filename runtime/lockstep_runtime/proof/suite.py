@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
 from lockstep_runtime import projects
@@ -45,6 +46,13 @@ class SuiteHung(Exception):
                 "A test that shows a hang has to fail by a time limit of its own"
             )
             self.failure = CheckFailure(reason, output, code="suite-hung")
+
+
+@dataclass(frozen=True)
+class FailedBuild(Result):
+    """The result of a command that never ran, because the `build` before it failed."""
+
+    build: str = ""
 
 
 class Suite:
@@ -218,7 +226,7 @@ class Suite:
         tests = by_id(report.tests if report else ())
         return Results(tree, result.exit_code, output, result.seconds, report, tests)
 
-    def _failed_build(self, command: str) -> Result | None:
+    def _failed_build(self, command: str) -> FailedBuild | None:
         """Run the build that `command` needs, and return its result only if it failed.
 
         Nothing may run after a failed build, because it would test what an earlier build left.
@@ -233,7 +241,8 @@ class Suite:
                 "The build failed, so nothing else ran: "
                 f"`{join_names([project.build or ''])}` exited with {result.exit_code}."
             )
-            return Result(result.exit_code, f"{result.output.rstrip()}\n{message}".lstrip(), result.seconds)
+            output = f"{result.output.rstrip()}\n{message}".lstrip()
+            return FailedBuild(result.exit_code, output, result.seconds, build=project.build or "")
         return None
 
     def _hang_limit_seconds(self) -> float:

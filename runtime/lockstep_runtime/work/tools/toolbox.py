@@ -72,11 +72,17 @@ class Toolbox:
                     room -= len(text)
         return "\n\n".join(["What has been read so far, as it is now:", *parts]) if parts else ""
 
+    def _main_argument(self, name: str, arguments: Json) -> object:
+        """Return the argument that the tool's schema lists first. A call may give them in any order."""
+        listed = self.tools[name].schema.get("properties") if name in self.tools else None
+        keys = [*(listed if isinstance(listed, dict) else ()), *arguments]
+        return next((arguments[key] for key in keys if key in arguments), "")
+
     def _dispatch(self, stage: Stage, name: str, given: object) -> tuple[str, bool]:
         if not isinstance(given, dict):
             return "The input must be a JSON object, with the tool's arguments as its keys.", True
         arguments = dict(given)
-        action = f"{name} {next(iter(arguments.values()), '')}".strip()
+        action = f"{name} {self._main_argument(name, arguments)}".strip()
         self.state.history.record_action(self.screen.secrets.redact(action)[:200])
         self.announce(action)
         if name not in self._offered(stage):
