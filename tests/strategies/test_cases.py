@@ -87,6 +87,33 @@ def test_a_script_that_ran_out_names_the_call_that_was_refused(tmp_path):
     assert found["problems"][-1] == "a call failed: Refused: ../a is outside the repository."
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("build", "reason", "output"),
+    [
+        ("true", "the check `cat missing` exited with 1", "| cat: missing: No such file"),
+        ("echo oops; exit 3", "could not run, because the build `echo oops; exit 3` exited with 3", "| oops"),
+    ],
+)
+def test_a_script_that_ran_out_names_the_command_that_failed(tmp_path, build, reason, output):
+    strategy = "on: manual\nstages: [{prompt: Answer., checks: [cat missing]}]\noutputs: [comment]\n"
+    write_files(tmp_path, carrying(f"entry: {{build: '{build}'}}\n{CASE}", strategy))
+    shown = lockstep(tmp_path, "test", "s").stdout
+    assert reason in shown and output in shown and "provider" not in shown, shown
+
+
+def test_progress_names_the_file_whatever_the_order_of_the_arguments(tmp_path):
+    turns = "turns: [{tool: read_file, input: {end_line: 1, path: a.md}}, {summary: Done.}]\n"
+    write_files(tmp_path, carrying("files: {a.md: text}\n" + turns + EXPECT))
+    assert "read_file a.md" in lockstep(tmp_path, "test", "s", "-v").stderr
+
+
+def test_an_empty_folder_of_cases_is_not_an_error(tmp_path):
+    write_files(tmp_path, {"lockstep.yml": "forge: github\nstrategies:\n  s: {use: ./s}\n", **carrying(CASE)})
+    (tmp_path / "lockstep-cases").mkdir()
+    assert len(replayed(tmp_path)["cases"]) == 1
+
+
 def test_the_manuals_strategy_passes_the_manuals_case(tmp_path):
     page = (shop.DATA / "docs/reference/strategies.md").read_text()
     write_files(tmp_path, dict(re.findall(r"```yaml\n# (\S+)\n(.*?)```", page, re.DOTALL)))

@@ -62,7 +62,7 @@ class CaseFinder:
         without_cases = []
         if not arguments:
             defaults = list(self._spec.plans)
-            if (self._root / REPO_CASES_FOLDER).is_dir():
+            if self._cases_in(SourceAddress(REPO_CASES_FOLDER)):
                 defaults.append(str(self._root / REPO_CASES_FOLDER))
             arguments = defaults
         for argument in arguments:
@@ -175,8 +175,8 @@ class CaseFinder:
             return plan if commit else _restricted(plan)
         if found.strategy is None:
             fix = (
-                f"move it into `{STRATEGY_CASES_FOLDER}/` beside a {strategy.FILE}, "
-                "or name an entry with `strategy`"
+                f"add `strategy: NAME` to test a strategy in {SPEC}, and `commit: HASH` to use your files; "
+                f"or move the case into `{STRATEGY_CASES_FOLDER}/` beside a {strategy.FILE}"
             )
             log.error(case.place, "this case belongs to no strategy", fix, code="case-without-strategy")
             return None

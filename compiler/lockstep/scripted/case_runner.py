@@ -30,6 +30,8 @@ from lockstep_runtime.temporary import temporary_folder
 from lockstep_runtime.work.state import Progress
 from lockstep_runtime.workspace.export import copy_objects
 
+NO_MORE_TURNS = "the script has no more turns"
+_SHOWN_LINES = 5
 _NUMBER = 1
 _BRANCH = "proposal"
 
@@ -77,15 +79,21 @@ def run_case(
     turns = cases.turns_of(trial.case)
     transcript = Transcript()
     overruns = []
+    rejections = []
 
     def run_out(request: Json) -> Json:
         overruns.append(request)
-        return {"status": 400, "error": {"message": "the script has no more turns"}}
+        return {"status": 400, "error": {"message": NO_MORE_TURNS}}
+
+    def watch(progress: Progress) -> None:
+        if progress.code and progress.turn == len(turns):
+            rejections.append(progress.doing)
+        show(progress)
 
     with temporary_folder("case") as folder:
         job = _job(trial, root, folder)
         record = replay(
-            job, [*turns, run_out], show, no_sandbox, transcript, our_python=not trial.case.get("commit")
+            job, [*turns, run_out], watch, no_sandbox, transcript, our_python=not trial.case.get("commit")
         )
     problems = list(_unmet_expectations(trial.case.of("expect"), trial.plan, record, transcript))
     for name, wanted in cases.answer_in(trial.case.value["expect"]).items():
@@ -98,6 +106,9 @@ def run_case(
     if overruns and not (declined and record.status == "succeeded"):
         problems.append(f"the script ran out: the run went on after turn {len(turns)}")
         problems += [f"a call failed: {text}" for text in _tool_errors(overruns[0])]
+        if rejections and transcript.handoff:
+            problems.append(f"the last turn was rejected: {rejections[-1].removeprefix('not met: ')}")
+            problems += [f"| {line}" for line in transcript.handoff.failure.splitlines()[-_SHOWN_LINES:]]
     elif len(transcript.replies) < len(turns):
         problems.append(
             f"the script is not used up: the run took {len(transcript.replies)} of {len(turns)} turns"
