@@ -18,7 +18,7 @@ from support.campaigns import RENAME, renaming, runners, sync_and_merge
 from support.everyday import Team
 from support.orgs import Org, in_parallel, policy, spec, states
 from support.records import make_record
-from support.repos import lockstep
+from support.repos import lockstep, make_repo
 
 NOW = datetime.now(UTC)
 TEAMS = """\
@@ -222,6 +222,16 @@ def test_org_doctor_finds_and_fixes_problems_across_the_organisation(github_site
             *more,
         }
     assert app.labels() == ["ai-generated"]
+
+
+def test_org_doctor_gives_the_same_advice_once(tmp_path):
+    app = make_repo(
+        tmp_path / "app", {"lockstep.yml": "forge: github\ntest: 'true'\nstrategies:\n  review:\n"}
+    )
+    assert lockstep(app, "compile").exit_code == 0
+    shown = lockstep(tmp_path, "org", "doctor", "--dirs", ".").stdout
+    (advice,) = (line for line in shown.splitlines() if "LOCKSTEP_TOKEN" in line)
+    assert advice.startswith("actions, secrets, labels")
 
 
 @pytest.mark.slow

@@ -141,7 +141,8 @@ def _choose_commits(git: Git, plan: Plan, revisions: tuple[str, ...], count: int
     fixes = history.named(git, revisions, plan) if revisions else history.latest(git, count, plan)
     if not fixes:
         found = f"no commit of the last {history.YEARS} years changes both tests and source"
-        show_note(f"{found}; `test-files` says which files are tests")
+        show_note(f"there is no fix to replay, because {found}")
+        show_note("if lockstep does not recognise your tests, list them under `test-files` in the spec")
     if git.is_shallow() and (not all(fix.parent for fix in fixes) if revisions else len(fixes) < count):
         show_note("this clone is shallow; `git fetch --unshallow` brings the rest of its history")
     return fixes

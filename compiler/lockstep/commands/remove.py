@@ -41,7 +41,8 @@ def command(dry_run: bool, local: bool, as_json: bool) -> None:
         say("\nThis was a dry run: nothing was changed.")
     elif deletions.edits:
         say(
-            "\nCommit this. Runs can start until it is on the default branch; `lockstep halt` stops them now."
+            "\nCommit this. Until the commit is on the default branch, runs can still start, "
+            "unless you have run `lockstep halt`."
         )
 
 

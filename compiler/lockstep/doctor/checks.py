@@ -168,7 +168,7 @@ def _failure(error: BadInput) -> Diagnosis:
 def _remedy(error: LockstepError) -> str:
     """Return advice for an error that prevented a check from reading the forge."""
     if isinstance(error, BadInput):
-        return "give the checkout an origin on the forge, and this shell an administrator's token"
+        return "point the remote `origin` at the forge, and set LOCKSTEP_TOKEN to an administrator's token"
     if isinstance(error, RateLimited):
         return "try again when the rate limit has lifted"
     if isinstance(error, Unanswered | GitError):

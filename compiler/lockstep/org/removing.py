@@ -27,7 +27,7 @@ def _from_checkout(member: Checkout, dry_run: bool) -> Row:
     git = member.git() if (member.path / ".git").exists() else None
     # The checkouts may come from several forges, and one forge's token must not be sent to another.
     deletions, left = remove_from_checkout(member.path, git, None, dry_run=dry_run)
-    notes = (f"uncommitted files go to {SAVED_REF}",) if deletions.saved else ()
+    notes = (f"lockstep's uncommitted files are saved in {SAVED_REF}",) if deletions.saved else ()
     return Row(member.name, "removed" if deletions.edits else "unchanged", notes=notes, left=tuple(left))
 
 

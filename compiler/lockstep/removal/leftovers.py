@@ -50,7 +50,7 @@ _WORDING: dict[Kind, tuple[str, str]] = {
         "Delete it only if you need none of them.",
     ),
     "halt": (
-        "The kill switch",
+        "The halt",
         "It would also stop a later set-up. Once the removal is merged, run `lockstep halt --clear`.",
     ),
     "branches": ("Branches", "Delete those whose changes you do not want."),

@@ -108,8 +108,11 @@ def doctor(scope: Scope, fix: bool, as_json: bool) -> None:
     finish(rows, as_json, ok)
     if not as_json:
         findings = [finding for row in rows for finding in row.findings if finding.status != "ok"]
-        for hint in dict.fromkeys(f"{with_code(each.check, each.code)}: {each.mend}" for each in findings):
-            say(sanitize_line(hint))
+        for code, advice in dict.fromkeys((each.code, each.mend) for each in findings):
+            checks = dict.fromkeys(
+                each.check for each in findings if (each.code, each.mend) == (code, advice)
+            )
+            say(sanitize_line(f"{with_code(', '.join(checks), code)}: {advice}"))
     sys.exit(int(not ok))
 
 

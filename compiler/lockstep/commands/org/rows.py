@@ -37,7 +37,7 @@ def finish(rows: Sequence[Row], as_json: bool, ok: bool, **facts: object) -> Non
 
 
 def _details(row: Row) -> str:
-    sets = f"sets {', '.join(row.sets)}" if row.sets else ""
+    sets = f"sets its own {', '.join(row.sets)}" if row.sets else ""
     return "; ".join(filter(None, (row.detail or changes_tally(row.changes), *row.notes, sets)))
 
 
