@@ -268,7 +268,8 @@ def test_a_custom_job(tmp_path):
     folder = make_repo(tmp_path / "app", files)
     turns = [bug.call("edit_file", path="docs/install.md", old="teh", new="the"), bug.answer("Corrected.")]
     with ScriptedModel(turns) as model:
-        reader = Reader(folder, {"ANTHROPIC_BASE_URL": model.url}, {"YOUR_KEY": act.KEY})
+        values = {"YOUR_KEY": act.KEY, "YOUR_COMMIT": git(folder, "rev-parse", "HEAD")}
+        reader = Reader(folder, {"ANTHROPIC_BASE_URL": model.url}, values)
         reader.follow("docs/guides/custom-job.md")
 
     assert reader.failures == []
