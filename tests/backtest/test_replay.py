@@ -110,7 +110,7 @@ def test_commits_from_long_before_head_are_tried_only_by_name(repo, commits, mon
     monkeypatch.setenv("GIT_COMMITTER_DATE", "2099-01-01T00:00:00Z")
     commit(repo, {"README.md": "Much later.\n"})
     printed, result = backtest(repo)
-    assert (printed["cases"], "no commit of the last 5 years" in result.stderr) == ([], True)
+    assert (printed["cases"], "there is no fix to replay" in result.stderr) == ([], True)
     assert backtest(repo, "--commit", commits["add"])[0]["summary"]["proposed"] == 1
 
 

@@ -234,6 +234,18 @@ def test_org_doctor_gives_the_same_advice_once(tmp_path):
     assert advice.startswith("actions, secrets, labels")
 
 
+def test_status_and_removal_say_whose_settings_and_files_they_mean(tmp_path):
+    text = "forge: github\nsetup: make\nstrategies:\n  review:\n"
+    app = make_repo(tmp_path / "app", {"lockstep.yml": text})
+    (tmp_path / "policy.yml").write_text("name: acme\n")
+    assert lockstep(app, "compile").exit_code == 0
+    status = lockstep(tmp_path, "org", "status", "--dirs", ".", "--policy", "policy.yml")
+    assert "sets its own setup" in status.stdout
+    preview = lockstep(tmp_path, "org", "sync", "--dirs", ".", "--remove", "--dry-run")
+    assert "lockstep's uncommitted files are saved" in preview.stdout
+    assert "unless you have run `lockstep halt`" in lockstep(app, "remove", "--local").stdout
+
+
 @pytest.mark.slow
 def test_only_the_first_pull_request_introduces_lockstep(github_site):
     org = Org(github_site)

@@ -8,6 +8,8 @@ import pytest
 from lockstep.diagnostics import Log
 from lockstep.scripted import cases
 from lockstep.spec.strategy import built_ins
+from lockstep_runtime.proof import scores
+from lockstep_runtime.proof.suite import FailedBuild
 from support import shop
 from support.repos import commit, git, lockstep, make_repo, write_files
 
@@ -100,6 +102,11 @@ def test_a_script_that_ran_out_names_the_command_that_failed(tmp_path, build, re
     write_files(tmp_path, carrying(f"entry: {{build: '{build}'}}\n{CASE}", strategy))
     shown = lockstep(tmp_path, "test", "s").stdout
     assert reason in shown and output in shown and "provider" not in shown, shown
+
+
+def test_a_score_is_not_blamed_for_a_failed_build():
+    failure = scores._score_or_failure(FailedBuild(3, "oops", 0.1, build="make"))
+    assert failure.reason == "the score command could not run, because the build exited with 3"
 
 
 def test_progress_names_the_file_whatever_the_order_of_the_arguments(tmp_path):
