@@ -20,7 +20,7 @@ REGISTRATION = [
         "    manual,\n    pull_request,\n",
         "    manual,\n    milestone,\n    pull_request,\n",
     ),
-    ("triggers/__init__.py", "tag, push)", "tag, push, milestone)"),
+    ("triggers/__init__.py", "tag, push,", "tag, push, milestone,"),
     ("plan.py", "    manual: bool = False\n", "    manual: bool = False\n    milestone: bool = False\n"),
 ]
 WORKFLOW = ".github/workflows/lockstep-recap.yml"
