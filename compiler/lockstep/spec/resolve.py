@@ -64,9 +64,9 @@ def requests_of(layers: Sequence[Layer], sources: Sources) -> list[Request]:
             entry = refining.holding(entry.value | refining.value)
         _check_not_preempted(name, layers, sources)
         use = first.get("use")
-        if use is None and name not in strategy.built_ins() and entry.get("stages"):
+        if use is None and name not in strategy.RESERVED_NAMES and entry.get("stages"):
             requests.append(request_of(name, entry, None, layers, log, entries))
-        elif use is None and name not in strategy.built_ins() and _may_lack_keys(entry, log):
+        elif use is None and name not in strategy.RESERVED_NAMES and _may_lack_keys(entry, log):
             continue  # The value that could not be read may have been its `use` or `stages`.
         elif found := strategy.load(use.value if use else name, use.place if use else entry.key, sources):
             requests.append(request_of(name, entry, found, layers, log, entries))
@@ -95,7 +95,7 @@ def _check_not_preempted(name: str, layers: Sequence[Layer], sources: Sources) -
     ]
     for layer, entry in entries[1:]:
         first_layer, first = entries[0]
-        is_refinement = name not in strategy.built_ins() and not entry.get("use")
+        is_refinement = name not in strategy.RESERVED_NAMES and not entry.get("use")
         if is_refinement or str(first_layer.address) in deny_keys.files_of(layer, layers):
             continue
         if replacing := _replacing_key(name, first, entry, sources):

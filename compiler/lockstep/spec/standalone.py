@@ -29,9 +29,16 @@ def as_use(argument: str, root: Path) -> str:
     A path on the command line is relative to the working directory, and a path in `use` to the repository's
     root.
     """
-    if argument in strategy.built_ins() or not os.path.lexists(argument):
+    if _names_a_built_in(argument) or not os.path.lexists(argument):
         return argument
     return f"./{Path(os.path.relpath(Path(argument).resolve(), root.resolve())).as_posix()}"
+
+
+def _names_a_built_in(argument: str) -> bool:
+    """Whether `argument` means a built-in, and not a folder of that name that holds a strategy or cases."""
+    if argument in strategy.RESERVED_NAMES:
+        return True
+    return argument in strategy.built_ins() and not any(Path(argument).glob("*.y*ml"))
 
 
 def floor_only(sources: Sources) -> list[Layer]:

@@ -15,6 +15,9 @@ FILE = "strategy.yml"
 INLINE = "inline"
 # A placeholder that lets a source without a ref be parsed and compared. No branch can have this name.
 _ANY_REF = "any..ref"
+# These names always mean the built-in. The list must not grow: a team may already have given any other name
+# to a strategy of its own, and a new built-in must not take that strategy over.
+RESERVED_NAMES = ("fix", "implement", "improve", "mend", "respond", "review", "triage")
 
 
 class Strategy(Frozen, frozen=True):
