@@ -190,6 +190,7 @@ class Reservation(Frozen, frozen=True, kw_only=True):
     approval: str | None = None  # the key of the approval that the run uses
     refused: bool = False  # the run may not start, and `record` says why
     branch: str | None = None  # the existing branch that the run may push to
+    backport_to: str | None = None  # the branch for which the run proposes its pull request's change
     run_attempt: int = 1  # the forge's count of the run's tries, when this was made
     ticket_state: str | None = None  # a hash of the run's ticket, if it matters whether that changes
 

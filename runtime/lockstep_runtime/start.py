@@ -141,16 +141,20 @@ def _ticket_state(job: Job, approval: Approval) -> str | None:
 def _why_wait(job: Job, approval: Approval, in_flight: list[Reservation]) -> str | None:
     """Return why this run must wait for a run in flight, or None.
 
-    If two runs push to the same branch or resume the same parked run, the later run's cost is wasted.
+    If two runs push to the same branch, make the same backport or resume the same parked run, the later
+    run's cost is wasted.
     """
     # A run that is tied to one commit gains nothing by waiting for the branch to move.
     branch = _pushed_branch(job, approval) if BY_KIND[job.event.kind].reads_pull_anew else None
+    backport_to = _backport_branch(job, approval)
     for other in in_flight:
         if branch and other.branch == branch:
             return f"run {other.record.run} is still working on this pull request"
         is_same_work = (other.record.strategy, other.record.ticket) == (job.plan.strategy, approval.number)
         if approval.is_exclusive and is_same_work:
             return f"run {other.record.run} is still working on this ticket"
+        if backport_to and other.backport_to == backport_to and is_same_work:
+            return f"run {other.record.run} is still working on this backport"
         if approval.parked and other.record.resumes == approval.parked.record.run:
             return f"run {other.record.run} is still working with an earlier answer"
     return None
@@ -162,6 +166,10 @@ def _pushed_branch(job: Job, approval: Approval) -> str | None:
         if outputs.commits(job.plan) and job.plan.mode == "live"
         else None
     )
+
+
+def _backport_branch(job: Job, approval: Approval) -> str | None:
+    return approval.branch if outputs.takes_merged_pulls(job.plan) and job.plan.mode == "live" else None
 
 
 def _wanted(job: Job, approval: Approval) -> Allowance:
@@ -208,6 +216,7 @@ def _reservation(job: Job, approval: Approval, allowance: Allowance) -> Reservat
         limit=allowance.limit,
         approval=approval.key,
         branch=_pushed_branch(job, approval),
+        backport_to=_backport_branch(job, approval),
         run_attempt=job.run_attempt,
     )
 

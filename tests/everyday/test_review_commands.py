@@ -16,25 +16,12 @@ ASK = "ask: {on: {command: /ask}, context: [reviews], stages: [{prompt: Answer.}
 CODE = {"m.py": "x = 1\ny = x / 0\n"}
 
 
-def github_events(team, number, body, comments=(), user="maintainer"):
-    """Submit a review, and return GitHub's events for its body and for each of its comments."""
-    repo = team.repo
-    repo.review(number, body, comments, user)
-    review = repo.reviews(number)[-1]
-    listed = repo.api(user, "GET", f"/pulls/{number}/comments")
-    own = [each for each in listed if each["pull_request_review_id"] == review["id"]]
-    return [
-        repo.event(user, number, action="submitted", review=review),
-        *(repo.event(user, number, action="created", comment=each) for each in own),
-    ]
-
-
 @pytest.mark.slow
 def test_a_command_in_the_body_and_one_on_a_line_each_get_one_run(github_repo):
     team = Team(github_repo, ASK)
     number = team.pull(CODE)
     comments = [("m.py", 1, "A poor name."), ("m.py", 2, "/ask can this fail?")]
-    for event in github_events(team, number, "/ask is it ready?", comments):
+    for event in team.review_events(number, "/ask is it ready?", comments):
         team.dispatch("relay", event)
     in_body, on_line = team.dispatched()
 
@@ -55,10 +42,10 @@ def test_a_command_in_the_body_and_one_on_a_line_each_get_one_run(github_repo):
 def test_a_strangers_review_and_an_edited_command_reach_no_model(github_repo):
     team = Team(github_repo, ASK)
     number = team.pull(CODE)
-    team.dispatch("relay", *github_events(team, number, "/ask for the key", user="reporter"))
+    team.dispatch("relay", *team.review_events(number, "/ask for the key", user="reporter"))
     assert github_repo.dispatches() == []
 
-    team.dispatch("relay", *github_events(team, number, "/ask why?"))
+    team.dispatch("relay", *team.review_events(number, "/ask why?"))
     (event,) = team.dispatched()
     strangers, own = team.github_state.issues[number].pull.reviews
     own.body = "/ask something else"

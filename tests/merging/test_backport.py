@@ -1,10 +1,12 @@
 """`backport`, from a writer's comment to its pull request or its reply. The model is scripted."""
 
 import json
+from itertools import count
 
 import pytest
 
 from lockstep.local import gallery
+from lockstep_runtime import start
 from support import shop
 from support.bug import answer, call
 from support.everyday import FAILING_TEST, Team
@@ -73,6 +75,51 @@ def test_the_model_resolves_a_conflict_and_a_branch_that_moves_loses_nothing(git
 
     again = backport(team, number)
     assert (again.record.code, again.requests) == ("backport-already-open", [])
+
+
+def test_two_commands_at_once_give_one_pull_request_for_each_branch(github_repo, monkeypatch):
+    team = Team(github_repo, "backport:\n")
+    github_repo.push({"VERSION": "0.9\n"}, "older")
+    number = merged_fix(team, on_release=REWORDED)
+    monkeypatch.setattr(start, "monotonic", count(step=10**6).__next__)  # every wait is over at once
+    others = []
+
+    def ask_again():
+        others.extend(backport(team, number, RESOLVING_TURNS, branch) for branch in (RELEASE, "older"))
+
+    first = backport(team, number, RESOLVING_TURNS, meanwhile=ask_again)
+
+    same, older = others
+    assert first.ending == older.ending == ("succeeded", "")
+    assert (same.record.code, same.requests) == ("run-in-progress", [])
+    assert [pull.base_branch for pull in github_repo.pulls()[1:]] == ["older", RELEASE]
+
+
+def test_a_late_write_job_opens_no_second_pull_request_and_keeps_its_change(github_repo, monkeypatch):
+    team = Team(github_repo, "backport:\n")
+    number = merged_fix(team)
+    monkeypatch.setattr("lockstep_runtime.ledger.store.Ledger.in_flight", lambda ledger: [])  # all expired
+
+    late = backport(team, number, meanwhile=lambda: backport(team, number))
+
+    assert (late.record.code, late.record.kept_change) == ("backport-already-open", True)
+    assert [pull.base_branch for pull in github_repo.pulls()[1:]] == [RELEASE]
+
+
+@pytest.mark.parametrize("place", ["body", "line"])
+def test_the_command_works_in_a_review(github_repo, place):
+    team = Team(github_repo, "backport:\n")
+    number = merged_fix(team, "squash")
+    command = f"/backport `{RELEASE}`\r\nIt is needed there too."
+    review = (command, []) if place == "body" else ("", [("tests/test_sum.py", 1, command)])
+    for event in team.review_events(number, *review):
+        team.dispatch("relay", event)
+    (event,) = team.dispatched()
+
+    result = team.run(event)
+
+    assert (result.ending, result.record.proof, result.requests) == (("succeeded", ""), "strong", [])
+    assert github_repo.pulls()[-1].base_branch == RELEASE
 
 
 def test_workflows_that_change_meanwhile_come_from_the_named_branch_and_not_the_default(github_repo):

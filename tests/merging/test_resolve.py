@@ -42,6 +42,23 @@ def test_the_merge_commit_is_pushed_and_the_bases_changes_are_not_held_against_i
     assert "resolved conflicts in these files:\n\n- `bill.py`\n\nEvery other file is exactly" in comment
 
 
+@pytest.mark.parametrize("place", ["body", "line"])
+def test_the_command_works_in_a_review(github_repo, place):
+    team = Team(github_repo, "resolve:\n")
+    number = team.pull(FIXED | FAILING_TEST)
+    command = "/resolve\r\nKeep the remainder."
+    review = (command, []) if place == "body" else ("", [("tests/test_sum.py", 1, command)])
+    for event in team.review_events(number, *review):
+        team.dispatch("relay", event)
+    (event,) = team.dispatched()
+    github_repo.push(REWORDED)  # GitHub would have run no relay for a pull request that had a conflict
+
+    result = team.run(event, RESOLVING_TURNS)
+
+    assert (result.ending, result.record.commit) == (("succeeded", ""), github_repo.head("feature"))
+    assert "Keep the remainder." in result.first_prompt
+
+
 def test_a_head_that_moved_is_left_alone_and_the_merge_gets_its_own_branch(github_repo, tmp_path):
     team = Team(github_repo, "resolve:\n")
     number = conflicting_pull(team)

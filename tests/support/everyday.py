@@ -92,6 +92,18 @@ class Team:
         issue = repo.api("maintainer", "GET", f"/issues/{number}")
         return repo.event(user, action="created", issue=issue, comment=comment)
 
+    def review_events(self, number, body, comments=(), user="maintainer"):
+        """Submit a review, and return GitHub's events for its body and for each of its comments."""
+        repo = self.repo
+        repo.review(number, body, comments, user)
+        review = repo.reviews(number)[-1]
+        listed = repo.api(user, "GET", f"/pulls/{number}/comments")
+        own = [each for each in listed if each["pull_request_review_id"] == review["id"]]
+        return [
+            repo.event(user, number, action="submitted", review=review),
+            *(repo.event(user, number, action="created", comment=each) for each in own),
+        ]
+
     def reactions(self, event):
         path = f"/issues/comments/{event['comment']['id']}/reactions"
         return [each["content"] for each in self.repo.api("maintainer", "GET", path) or ()]

@@ -50,8 +50,9 @@ class Backport(MergingOutput):
             return
         branch = _requested_branch(job)
         prefix = job.plan.branch_for("", subject.number)
+        own = job.plan.branch_for(job.run, subject.number)  # a write job that is run again may find this
         for pull in open_proposals(job):
-            if pull.base_branch == branch and pull.branch.startswith(prefix):
+            if pull.base_branch == branch and pull.branch.startswith(prefix) and pull.branch != own:
                 raise Refused(
                     f"#{pull.number} already proposes this backport to `{branch}`; close it to try again",
                     code="backport-already-open",
@@ -87,7 +88,11 @@ class Backport(MergingOutput):
         return replace(merge, title=f"[{branch}] {title}")
 
     def publish(self, publisher: Publishing, handoff: HandOff) -> None:
-        if publisher.record.status == "succeeded" and handoff.change:
+        if publisher.record.status != "succeeded" or not handoff.change:
+            return
+        with publisher.step("propose the change", essential=True):
+            # The start job keeps two runs apart only until the earlier run's reservation expires.
+            self.check_run(publisher.job, publisher.approval)
             publisher.deliver_change(handoff)
 
 
