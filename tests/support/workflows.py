@@ -67,6 +67,19 @@ SHAPES = {
         "sandbox": SandboxRules(container_ports=(ContainerPort("search", 9200, 9200, is_fixed=False),)),
         "jobs": Jobs(services={"search": {"image": f"search:1@sha256:{'3' * 64}", "ports": ["9200"]}}),
     },
+    "remote-mcp": {
+        "mcp": (McpServer("tracker", "", ("search",), url="https://example.com/mcp", secret="TRACKER_TOKEN"),)
+    },
+    "mirrors": {
+        "jobs": Jobs(
+            action_mirrors={
+                "actions/checkout": "acme/checkout",
+                "actions/download-artifact": "acme/download-artifact",
+                "actions/upload-artifact": "acme/upload-artifact",
+                "astral-sh/setup-uv": "acme/setup-uv",
+            }
+        )
+    },
     "after": {
         "after": (
             AfterJob("page", "ci/page.sh", when=("succeeded", "failed"), secrets=("PAGER_URL",)),
@@ -113,7 +126,7 @@ CASES = [
     (forge, shape)
     for forge in ("github", "forgejo")
     for shape in SHAPES
-    if (forge, shape) not in (("forgejo", "app"), ("forgejo", "mend"))
+    if (forge, shape) not in (("forgejo", "app"), ("forgejo", "mend"), ("forgejo", "mirrors"))
 ]
 
 

@@ -105,6 +105,7 @@ PROPOSES = {"contents": "write", "issues": "read", "pull-requests": "write"}
 PERMISSIONS = {
     **dict.fromkeys(("fix", "implement", "lowered", "compatible", "codex"), (READS, FIXES)),
     **dict.fromkeys(("app", "bot", "pinned-runtime", "surroundings", "services", "after"), (READS, FIXES)),
+    **dict.fromkeys(("remote-mcp", "mirrors"), (READS, FIXES)),
     **dict.fromkeys(("federation", "bedrock", "vertex"), (READS | {"id-token": "write"}, FIXES)),
     **dict.fromkeys(("improve", "review", "review-by-label"), (READS, PROPOSES)),
     "triage": ({"contents": "read", "issues": "read"}, {"contents": "write", "issues": "write"}),
@@ -118,6 +119,7 @@ SECRETS = dict.fromkeys(SHAPES, ([KEY], [])) | {
     **dict.fromkeys(("federation", "bedrock", "vertex"), ([], [])),
     "compatible": (["GATEWAY_KEY"], []),
     "codex": (["OPENAI_API_KEY"], []),
+    "remote-mcp": ([KEY, "TRACKER_TOKEN"], []),
     "app": ([KEY], ["APP_KEY"]),
     "bot": ([KEY], ["BOT_TOKEN"]),
     "surroundings": ([KEY, "NPM_TOKEN", "REGISTRY_TOKEN"], []),
