@@ -82,3 +82,22 @@ PATHS = ["web/src/a.ts", "web/src/b.ts", "main.go", "util.go", "Makefile"]
 )
 def test_only_findings_that_the_base_lacks_are_new(before, after, new):
     assert new_findings(before, after, PATHS, ["web/src/b.ts", "main.go"]) == new
+
+
+@pytest.mark.parametrize(
+    "path", ["pages/[id].tsx", "app/(shop)/[...slug].tsx", "routes/users.$id.tsx", "src/test/a.tsx"]
+)
+@pytest.mark.parametrize("form", ["{}(3,5): error TS2304", "check test: {}:3:5 error", "/w/{}\n  3:5  error"])
+def test_a_finding_is_seen_whatever_the_repositorys_files_are_called(path, form):
+    old = "old.ts:1:1 error"
+    paths = ["old.ts", "script/test", "script/check", path]
+    assert len(new_findings(old, f"{old}\n{form.format(path)}", paths, [])) == 1
+
+
+@pytest.mark.parametrize("form", ["{}:{}:1: F401 os is unused", "/w/{}\n  {}:1  error  os is unused"])
+@pytest.mark.parametrize("new", ["src/sums.py", "lib/calc.py"])
+def test_a_finding_that_moves_to_a_new_file_with_its_code_is_not_new(form, new):
+    old = "src/calc.py"
+    before, moved = form.format(old, 1), form.format(new, 4)
+    assert new_findings(before, moved, [old], [old, new]) == []
+    assert len(new_findings(before, f"{before}\n{moved}", [old], [old, new])) == 1

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from posixpath import basename
 
-_WORD = re.compile(r"[\w@+.\[\]-]*\w")
+_WORD = re.compile(r"[\w@+$.\[\]-]*\w")
 # What follows a file's name in `a.py:3`, `a.ts(3,5)`, `A.java:[3,5]` and `"a.py", line 3`.
 _LINE_NUMBER = re.compile(r':\[? ?\d|\(\d|"?,? line \d')
 # ESLint prints a file's name once, and then a row such as `  3:5  error …` for each finding.
@@ -25,11 +25,16 @@ _NUMBER = re.compile(r"\b\d[\d.,]*(?:[mµn]?s)?\b")
 @dataclass(frozen=True)
 class _Finding:
     text: str
-    is_on_changed_file: bool
+    file: str  # its name, without the folder
 
     @property
     def identity(self) -> str:
         return _NUMBER.sub("0", self.text)
+
+    @property
+    def message(self) -> str:
+        """The identity without the file's path. It is empty for a row in a formatter's list of files."""
+        return _NUMBER.sub("0", re.sub(rf"[^\s=]*{re.escape(self.file)}", "", self.text))
 
 
 def new_findings(before: str, after: str, paths: Collection[str], changed: Collection[str]) -> list[str]:
@@ -58,7 +63,19 @@ def new_findings(before: str, after: str, paths: Collection[str], changed: Colle
             unmatched[finding.identity] -= 1
         else:
             new.append(finding)
-    return [finding.text for finding in sorted(new, key=lambda finding: not finding.is_on_changed_file)]
+    # A renamed file takes its findings with it, and so does code that moves to a new file.
+    added_names = set(map(basename, set(changed).difference(paths)))
+    gone: Counter[str] = Counter()
+    for finding in set(old):
+        if finding.file in changed_names and finding.message:
+            gone[finding.message] += unmatched.pop(finding.identity, 0)
+    worse = []
+    for finding in new:
+        if finding.file in added_names and gone[finding.message] > 0:
+            gone[finding.message] -= 1
+        else:
+            worse.append(finding)
+    return [finding.text for finding in sorted(worse, key=lambda finding: finding.file not in changed_names)]
 
 
 def _findings(output: str, names: Collection[str], changed_names: Collection[str]) -> Iterator[_Finding]:
@@ -68,14 +85,27 @@ def _findings(output: str, names: Collection[str], changed_names: Collection[str
     lines = output.splitlines()
     for line, following in zip(lines, [*lines[1:], ""], strict=False):
         text = " ".join(line.split())
-        named = next((word for word in _WORD.finditer(line) if word[0].lstrip("[") in names), None)
         if file and _ROW_UNDER_FILE.match(line):
-            yield _Finding(f"{file} {text}", file in changed_names)
-        elif named and not _QUOTED_SOURCE.match(line):
-            file = named[0].lstrip("[")
+            yield _Finding(f"{file} {text}", file)
+        elif not _QUOTED_SOURCE.match(line) and (named := _file_in(line, names)):
+            file, has_line_number = named
             if _PLACE_UNDER_MESSAGE.match(line):
                 text = f"{previous} {text}"
             is_heading = _ROW_UNDER_FILE.match(following)
-            if _LINE_NUMBER.match(line, named.end()) or (file in changed_names and not is_heading):
-                yield _Finding(text, file in changed_names)
+            if has_line_number or (file in changed_names and not is_heading):
+                yield _Finding(text, file)
         previous = text
+
+
+def _file_in(line: str, names: Collection[str]) -> tuple[str, bool] | None:
+    """Return the name of the file that a line is about, and whether a line number follows it.
+
+    A folder or a plain word can have a file's name too, as `test` does beside `script/test`.
+    """
+    found = [
+        (name, bool(_LINE_NUMBER.match(line, word.end())))
+        for word in _WORD.finditer(line)
+        for name in (word[0], word[0].removeprefix("["))  # the bracket may be the name's own, or the tool's
+        if name in names and not line.startswith("/", word.end())
+    ]
+    return next((each for each in found if each[1]), found[0] if found else None)
