@@ -142,6 +142,22 @@ class Migration(migrations.Migration):
     dependencies = [("shop", "0001_prices")]
     operations = [migrations.RunSQL("update prices set cents = 30")]
 """
+MIGRATION_SIGNALS = """\
+from django.db import connection
+from django.db.models.signals import post_migrate, pre_migrate
+
+
+def prepare(**named):
+    connection.cursor().execute("create table prepared (once)")
+
+
+def announce(plan=(), **named):
+    print("applied", [migration.name for migration, _ in plan])
+
+
+pre_migrate.connect(prepare)
+post_migrate.connect(announce)
+"""
 PRICE_TEST = """\
 from django.db import connection
 from django.test import TransactionTestCase
@@ -156,6 +172,7 @@ SHOP = {
     "manage.py": DJANGO["manage.py"],
     "settings.py": DJANGO["settings.py"] + "INSTALLED_APPS = ['shop']\n",
     "shop/__init__.py": "",
+    "shop/models.py": MIGRATION_SIGNALS,
     "shop/prices.py": "PRICE = 1\n",
     "shop/tax.json": "0",
     "shop/migrations/__init__.py": "",
@@ -173,6 +190,7 @@ def test_a_selected_django_run_reuses_the_migrated_database_only_while_it_is_cur
 
         def migrated_and_found(tree, whole=False):
             output = (suite.run(tree) if whole else suite.run_selected(tree, tests)).output
+            assert "applied ['0001_prices'" in output  # the project's handlers cannot tell the difference
             return "migrating now" in output, re.search(r"found (.*)", output)[1]
 
         def base_with(path, text):

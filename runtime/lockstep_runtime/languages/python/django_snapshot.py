@@ -88,7 +88,8 @@ def _digest(file: str) -> str:
 def reusing_migrations(folder: Path, is_own_file: Callable[[str], object], may_load: bool) -> Iterator[None]:
     """While Django creates its test database, load the snapshot if `may_load` allows, or else save one.
 
-    Django's `migrate` still runs. It finds every migration applied, and sends its signals as usual.
+    The snapshot stands in only for the migrations themselves. Django's `migrate` still plans them on an empty
+    database, so the project's `pre_migrate` and `post_migrate` handlers see what they always do.
     """
     connections = import_module("django.db").connections.all()
     settings = sys.modules.get(os.environ.get("DJANGO_SETTINGS_MODULE", ""))
@@ -112,17 +113,20 @@ def reusing_migrations(folder: Path, is_own_file: Callable[[str], object], may_l
             snapshot.save(connection.connection)
         return state
 
-    def load_and_handle(*arguments: Any, **named: Any) -> Any:
+    def load_instead(running: Any, targets: Any, *arguments: Any, **named: Any) -> Any:
+        connection.ensure_connection()
+        snapshot.load(connection.connection)
+        running.loader.build_graph()  # This reads again which migrations are applied.
+        return migrate(running, targets, plan=[])
+
+    def handle_with_snapshot(*arguments: Any, **named: Any) -> Any:
         nonlocal is_first
         if not is_first:
             return handle(*arguments, **named)
         is_first = False
-        if may_load and snapshot.is_current():
-            connection.ensure_connection()
-            snapshot.load(connection.connection)
-            return handle(*arguments, **named)
-        with mock.patch.object(executor, "migrate", migrate_and_save):
+        replacement = load_instead if may_load and snapshot.is_current() else migrate_and_save
+        with mock.patch.object(executor, "migrate", replacement):
             return handle(*arguments, **named)
 
-    with mock.patch.object(command, "handle", load_and_handle):
+    with mock.patch.object(command, "handle", handle_with_snapshot):
         yield
