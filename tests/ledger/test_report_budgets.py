@@ -146,3 +146,10 @@ def test_org_report_counts_a_shared_budget_as_org_budget_does(github_site):
         (repos[0].name, "daily-usd", 4),
     ]
     assert found[1]["outlook"] == "used up"
+
+
+def test_a_clean_backport_is_not_counted_as_the_models_merge():
+    paid = Run(make_record("1", turns=9, cost_usd=2, branch="a", commit="a" * 40), "closed")
+    picked = Run(make_record("2", strategy="backport", branch="b", commit="b" * 40), "merged")
+    rates = {name: each.merge_rate for name, each in summarise([paid, picked]).live.models.items()}
+    assert rates == {"claude-sonnet-5-6": 0, "no model": 1}

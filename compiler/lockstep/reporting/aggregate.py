@@ -27,6 +27,8 @@ KINDS: dict[str, tuple[Status, ...]] = {
 }
 # Among the proof levels, the name for the runs that led to no proposal.
 NO_PROPOSAL = "no proposal"
+# Among the models, the name for the runs that made their change without one, as a clean backport does.
+NO_MODEL = "no model"
 
 
 class Run(Frozen, frozen=True):
@@ -220,12 +222,18 @@ def _section(rows: Sequence[_Row]) -> Section:
         strategies=totals_by(lambda run: run.record.strategy),
         weeks=totals_by(lambda run: week_of(day_of(run.record))),
         engines=totals_by(lambda run: run.record.engine),
-        models=totals_by(lambda run: run.record.model),
+        models=totals_by(lambda run: _model_of(run.record)),
         teams=most_expensive_first(lambda run: run.team),
         repositories=most_expensive_first(lambda run: run.repo),
         proofs={level: _totals(found) for level, found in by_proof.items() if found},
         causes=_causes([row.run for row in rows if row.run.record.status not in EXIT_ZERO]),
     )
+
+
+def _model_of(record: Record) -> str:
+    """A record names its plan's model even if that was never called, and such a merge is not the model's."""
+    is_without_model = record.commit and not record.turns and not record.most_usd
+    return NO_MODEL if is_without_model else record.model
 
 
 def _causes(runs: Sequence[Run]) -> list[Cause]:
