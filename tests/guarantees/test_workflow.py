@@ -9,17 +9,19 @@ from support.workflows import CASES, parsed, shaped, text_of
 
 @pytest.mark.parametrize(("forge", "shape"), CASES)
 def test_workflows_use_no_cache_persist_no_token_and_keep_the_hand_off_outside_the_checkout(forge, shape):
-    jobs = parsed(text_of(shaped(forge, shape)))["jobs"]
+    plan = shaped(forge, shape)
+    jobs = parsed(text_of(plan))["jobs"]
     actions = [step for job in jobs.values() for step in job["steps"] if "uses" in step]
     assert not any("cache" in step["uses"] for step in actions)
 
     def given(action, key):
         return [step["with"][key] for step in actions if action in step["uses"]]
 
-    assert given("/setup-uv@", "enable-cache") == [False] * len(jobs)
+    assert given("/setup-uv@", "enable-cache") == [False] * (len(jobs) - len(plan.after))
     assert given("/checkout@", "persist-credentials") == [False] * len(jobs)
     # An upload skips hidden folders, and a download into the checkout would mix with the project's files.
-    assert given("-artifact@", "path") == ["${{ runner.temp }}/handoff"] * 2
+    results = ["${{ runner.temp }}/result"] * (1 + len(plan.after)) if plan.after else []
+    assert given("-artifact@", "path") == ["${{ runner.temp }}/handoff"] * 2 + results
 
 
 def test_a_hand_off_inside_the_checkout_is_never_committed(open_jobs):
