@@ -13,7 +13,8 @@ after:
       import json, os, textwrap, urllib.request as http
       result = json.load(open(os.environ["LOCKSTEP_RESULT"], "rb"))
       answer, link = result["record"]["answer"], result["urls"]["ticket"] or "a local run"
-      # In a code block, the model's text can mention nobody and give the tracker no command.
-      issue = {"title": answer["title"][:200], "description": f"From {link}\n\n" + textwrap.indent(answer["report"], "    ")}
+      # The model's text must mention nobody and give the tracker no command, so the report is a code block.
+      title = " ".join(answer["title"].split())[:200].replace("@", "@\u200b")
+      issue = {"title": title, "description": f"From {link}\n\n" + textwrap.indent(answer["report"], "    ")}
       headers = {"Authorization": "Bearer " + os.environ["TRACKER_TOKEN"], "Content-Type": "application/json"}
       http.urlopen(http.Request(os.environ["TRACKER_URL"], json.dumps(issue).encode(), headers))
