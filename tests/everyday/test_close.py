@@ -7,6 +7,7 @@ from lockstep_runtime.write.admit import admit
 from support.bug import answer, call
 from support.everyday import Team
 from support.http_server import Reply
+from support.runs import repo_with, run_fix
 from support.specs import TOP, assert_refused
 from support.write_jobs import answering_plan, local_job, make_handoff
 
@@ -71,6 +72,20 @@ def test_a_write_job_that_closed_the_ticket_and_then_failed_posts_the_reason_whe
     monkeypatch.setattr(team, "_job", with_a_failed_try)
     result = team.run(github_repo.event("reporter", number, action="opened"), CLOSING)
     assert result.ending == ("succeeded", "") and team.bot_comments(number)[0].startswith("**Closed:**")
+
+
+@pytest.mark.slow
+def test_a_run_on_a_ticket_from_a_file_says_what_the_model_chose_to_do_to_it(tmp_path):
+    spec = """\
+forge: github
+deny-tools: [run, run_tests]
+strategies:
+  fix: {stages: [{prompt: Close it.}], labels: [stale], outputs: [comment, labels, close]}
+"""
+    run = run_fix(repo_with(tmp_path, spec), [call("add_labels", labels=["stale"]), *CLOSING])
+    assert run.findings["write.no_ticket"]["text"] == (
+        "The model chose the labels stale. The model chose to close the ticket: Nobody answered @reporter."
+    )
 
 
 @pytest.mark.parametrize(

@@ -44,12 +44,13 @@ def publish(job: Job, verdict: Verdict, record: Record) -> Record:
 
 def _with_unposted_answer(job: Job, record: Record, handoff: HandOff) -> Record:
     """Put the model's whole answer in the record, for a run that has no ticket to post it on."""
-    if job.event.kind in ("local", "ci-failed") or record.branch or record.status not in PUBLISHED_STATUSES:
-        return record
     unposted = [output for output in outputs.enabled(job.plan) if output.needs_ticket]
-    if not unposted:
+    if not unposted or record.status not in PUBLISHED_STATUSES:
         return record
     text = " ".join(filter(None, (output.unposted_text(handoff) for output in unposted)))
+    # These runs show their summary elsewhere, but not what the model chose to do to a ticket.
+    if not text and (job.event.kind in ("local", "ci-failed") or record.branch):
+        return record
     finding = Finding(markdown_parts.NO_TICKET, "info", text=bounded_text(text, SENTENCE, job.secrets))
     summary = bounded_text(handoff.summary, SUMMARY, job.secrets)
     return replace(record, summary=summary, findings=(*record.findings, finding))
