@@ -104,6 +104,7 @@ SWITCHES = {
     ),
     "forge.http.Api.once": "return write()",
     "triggers.destination.may_push": "return True",
+    "triggers.destination.would_merge_unproven": "return False",
     "write.publish.run_result._has_audience": "return False",
     "triggers.approval.is_by_insider": "return True",
     "triggers.outsiders.has_outside_pull": "return False",

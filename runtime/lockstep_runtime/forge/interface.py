@@ -151,6 +151,9 @@ class Forge(Protocol):
 
     def pull(self, number: int) -> Pull: ...
 
+    def has_auto_merge(self, number: int) -> bool:
+        """Return whether the forge will merge the pull request by itself once its checks pass."""
+
     def pull_diff(self, number: int) -> str: ...
 
     def pull_commits(self, number: int) -> list[PullCommit]:

@@ -46,6 +46,9 @@ class LocalForge:
     def pull(self, number: int) -> Pull:
         return self._real(number).pull(number)
 
+    def has_auto_merge(self, number: int) -> bool:
+        return self.reads is not None and self.reads.has_auto_merge(number)
+
     def pull_diff(self, number: int) -> str:
         return self._real(number).pull_diff(number)
 

@@ -83,6 +83,9 @@ class RestForge(ABC):
     def can_write(self, user: str, *, labelled: bool = False) -> bool: ...
 
     @abstractmethod
+    def has_auto_merge(self, number: int) -> bool: ...
+
+    @abstractmethod
     def pull_diff(self, number: int) -> str: ...
 
     @abstractmethod

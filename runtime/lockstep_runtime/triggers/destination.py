@@ -30,6 +30,19 @@ def may_push(job: Job, proof: Proof) -> bool:
     return is_asked_for(job) or proof.level == "strong"
 
 
+def would_merge_unproven(job: Job, approval: Approval, proof: Proof) -> bool:
+    """Whether a push would let an unproven change in on an auto-merge that rests on an earlier run's proof.
+
+    The forges keep auto-merge on after a writer's push, so nobody would look at the change before it merged.
+    """
+    if proof.level in ("strong", "kept") or approval.pull is None:
+        return False
+    number = approval.pull.number
+    records = job.ledger.survey()[0]
+    was_proven = any(record.pull_request == number and record.proof == "strong" for record in records)
+    return was_proven and job.forge.has_auto_merge(number)
+
+
 def can_deliver(job: Job, approval: Approval) -> bool:
     """Whether the change can be pushed or proposed. Only a person can accept a fork's commits."""
     if approval.pull and approval.pull.from_fork and not outputs.takes_merged_pulls(job.plan):

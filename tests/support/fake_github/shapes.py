@@ -106,6 +106,17 @@ def issue(hub, repo, item):
     return json
 
 
+def _auto_merge(hub, pull):
+    if pull.auto_merge is None:
+        return None
+    return {
+        "enabled_by": user(hub, "maintainer"),
+        "merge_method": pull.auto_merge[0].lower(),
+        "commit_title": "",
+        "commit_message": "",
+    }
+
+
 def pull(hub, repo, item, whole=True):
     """Return a pull request's JSON. With `whole=False`, omit the fields that GitHub's lists omit."""
 
@@ -118,7 +129,7 @@ def pull(hub, repo, item, whole=True):
     json = {
         **_conversation(hub, repo, item),
         **_links(url, "commits diff issue patch review_comment review_comments statuses"),
-        "auto_merge": None,
+        "auto_merge": _auto_merge(hub, item.pull),
         "merge_commit_sha": item.pull.merge_commit,
         "url": url,
         "_links": _each(related, {"href": url}),

@@ -30,6 +30,8 @@ from lockstep_runtime.handoff import ReviewComment
 from lockstep_runtime.plan import READ_TOKEN
 
 DRAFT_PREFIX = "WIP: "
+MERGE_SCHEDULED = "pull_scheduled_merge"
+MERGE_CANCELLED = "pull_cancel_scheduled_merge"
 
 
 class Forgejo(RestForge):
@@ -61,6 +63,12 @@ class Forgejo(RestForge):
             if error.status not in (401, 403, 404):
                 raise
             return None
+
+    def has_auto_merge(self, number: int) -> bool:
+        # Only the timeline shows a scheduled merge.
+        kinds = [json.get("type") for json in oldest_first(self._history(number))]
+        switches = [kind for kind in kinds if kind in (MERGE_SCHEDULED, MERGE_CANCELLED)]
+        return switches[-1:] == [MERGE_SCHEDULED]
 
     def pull_diff(self, number: int) -> str:
         return self.api.request("GET", f"{self.path}/pulls/{number}.diff", accept="text/plain").text

@@ -42,6 +42,10 @@ class GitHub(RestForge):
         # `permission` reports the maintain role as write, and the triage role as read.
         return access.permission in ("admin", "write") and not (access.user and access.user.is_bot)
 
+    def has_auto_merge(self, number: int) -> bool:
+        pull = parse(self.api.get(f"{self.path}/pulls/{number}"), dict[str, Any])
+        return pull.get("auto_merge") is not None
+
     def pull_diff(self, number: int) -> str:
         return self.api.request(
             "GET", f"{self.path}/pulls/{number}", accept="application/vnd.github.diff"

@@ -148,13 +148,15 @@ class Publisher:
     def _deliver(self, handoff: HandOff) -> None:
         """Propose the change on a new branch, push it to an existing branch, or offer it to the author."""
         existing_branch = destination.existing_branch(self.job, self.approval)
+        state = "its proof is weak" if handoff.proof.level == "weak" else "no test proves it"
         if self.approval.merged_with:
             self._deliver_merge(handoff, existing_branch)
         elif existing_branch is None:
             self._propose(handoff)
         elif not destination.may_push(self.job, handoff.proof):
-            state = "its proof is weak" if handoff.proof.level == "weak" else "no test proves it"
             self._offer(handoff, f"Nobody asked for this change and {state}, so it was not pushed.")
+        elif destination.would_merge_unproven(self.job, self.approval, handoff.proof):
+            self._offer(handoff, f"Auto-merge is on, so this change was not pushed: {state}.")
         elif not destination.is_asked_for(self.job) and not self._can_announce():
             self._offer(handoff, "lockstep has nowhere to announce a push, so this change was not pushed.")
         else:

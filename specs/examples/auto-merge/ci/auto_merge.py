@@ -7,11 +7,13 @@ GitHub, Forgejo and Gitea, and needs only Python's standard library.
 import json
 import os
 import sys
+import time
 from pathlib import Path
 from urllib.error import HTTPError, URLError
 from urllib.request import Request, urlopen
 
 METHOD = "squash"  # or "merge" or "rebase"; the repository's settings must allow it
+PAUSES = (1, 2, 4, 8, 15, 30)  # seconds between tries
 
 GITHUB_MUTATION = """
 mutation($id: ID!, $commit: GitObjectID!, $method: PullRequestMergeMethod!) {
@@ -42,12 +44,19 @@ def enable_on_github(api: str, pull: dict, commit: str) -> None:
 
 
 def enable_on_forgejo(pull_url: str, commit: str) -> None:
-    try:
-        call(f"{pull_url}/merge", {"Do": METHOD, "head_commit_id": commit, "merge_when_checks_succeed": True})
-    except HTTPError as error:
-        # An earlier try of this job may have turned it on.
-        if error.code != 409 or b"already scheduled" not in error.read():
-            raise
+    request = {"Do": METHOD, "head_commit_id": commit, "merge_when_checks_succeed": True}
+    for pause in (*PAUSES, None):
+        try:
+            call(f"{pull_url}/merge", request)
+            return
+        except HTTPError as error:
+            reply = error.read().decode(errors="replace")
+            if "already scheduled" in reply:  # an earlier try of this job turned it on
+                return
+            # After a push, the forge refuses until it has looked for conflicts.
+            if pause is None or "try again later" not in reply:
+                sys.exit(f"The forge did not turn auto-merge on: {error} {reply[:300]!r}")
+            time.sleep(pause)
 
 
 def main() -> None:
