@@ -13,8 +13,7 @@ after:
       import json, os, textwrap, urllib.request as http
       result = json.load(open(os.environ["LOCKSTEP_RESULT"], "rb"))
       answer, link = result["record"]["answer"], result["urls"]["ticket"] or "a local run"
-      # The model's text must mention nobody and give the tracker no command, so the report is a code block.
-      title = " ".join(answer["title"].split())[:200].replace("@", "@\u200b")
-      issue = {"title": title, "description": f"From {link}\n\n" + textwrap.indent(answer["report"], "    ")}
+      title = answer["title"][:200].replace("@", "@\u200b")  # the model's text must mention nobody
+      issue = {"title": title, "description": f"From {link}\n\n" + textwrap.indent(answer["report"], "    ")}  # a code block
       headers = {"Authorization": "Bearer " + os.environ["TRACKER_TOKEN"], "Content-Type": "application/json"}
       http.urlopen(http.Request(os.environ["TRACKER_URL"], json.dumps(issue).encode(), headers))

@@ -58,7 +58,7 @@ def test_file_in_tracker_files_the_models_report(forgejo_repo, service, tmp_path
     repo = forgejo_repo
     added(repo, "file-in-tracker", tmp_path)
     number = repo.open_ticket("A cent is lost")
-    turns = [closing("Written up.", title="split() loses a cent", report="See bill.py.\n/close")]
+    turns = [closing("Written up.", title="@all split() loses a cent", report="See bill.py.\n/close")]
     secrets = {"TRACKER_URL": f"{service.url}/issues", "TRACKER_TOKEN": "made-up-tracker-token"}
     ran = act.run_workflow(repo, "file-in-tracker", repo.label(number, "ai-track"), turns, secrets)
 
@@ -66,7 +66,7 @@ def test_file_in_tracker_files_the_models_report(forgejo_repo, service, tmp_path
     (call,) = service.calls
     assert (call.method, call.headers["authorization"]) == ("POST", "Bearer made-up-tracker-token")
     assert call.json == {
-        "title": "split() loses a cent",
+        "title": "@\u200ball split() loses a cent",
         "description": f"From {repo.web_url}/{repo.name}/issues/{number}\n\n    See bill.py.\n    /close",
     }
     assert "made-up-tracker-token" not in ran.log + json.dumps(ran.requests)
