@@ -192,6 +192,11 @@ def test_a_repository_with_only_docs_gets_the_strategies_that_need_no_tests(home
     (note,) = run_org(home, *STATUS, "--check")["repositories"][0]["notes"]
     assert "goes without `fix`" in note
 
+    # A repository of code cannot drop `fix` by passing for one of docs.
+    write_files(docs, {"go.mod": "module a\n"})
+    assert lockstep(docs, "compile").exit_code == 2
+    (docs / "go.mod").unlink()
+
     # A spec that describes code cannot drop `fix` by leaving out its test command.
     write_files(docs, {"lockstep.yml": (docs / "lockstep.yml").read_text() + "setup: make\n"})
     assert lockstep(docs, "compile").exit_code == 2

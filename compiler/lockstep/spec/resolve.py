@@ -70,7 +70,7 @@ def requests_of(layers: Sequence[Layer], sources: Sources) -> list[Request]:
             continue  # The value that could not be read may have been its `use` or `stages`.
         elif found := strategy.load(use.value if use else name, use.place if use else entry.key, sources):
             requests.append(request_of(name, entry, found, layers, log, entries))
-    return [request for request in requests if not untested.goes_without(request)]
+    return [request for request in requests if not untested.goes_without(request, sources)]
 
 
 def _check_refines(name: str, origin: str, given: Node, entry: Node, log: Log) -> None:

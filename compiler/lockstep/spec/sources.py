@@ -199,6 +199,13 @@ class Sources:
         self._is_named = True
         return self._name
 
+    def has_file(self, path: str) -> bool:
+        """Return whether the repository has this file, even as a symlink or one that cannot be read."""
+        try:
+            return self._files.read(path) is not None
+        except Fault:
+            return True
+
     def load(self, kind: grammar.Kind, address: SourceAddress, asked_at: Place) -> Node | None:
         """Read and validate a YAML file. Log the problem and return None if it cannot be used."""
         with self.log.at(asked_at):

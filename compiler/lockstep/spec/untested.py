@@ -11,28 +11,33 @@ from lockstep.spec.policy import Layer
 from lockstep.spec.request import Request
 from lockstep.spec.sources import Sources
 from lockstep.spec.yaml_reader import Node
+from lockstep_runtime.languages import STARTERS
 from lockstep_runtime.proof.goals import GOALS
 
 # A spec with one of these keys describes code, so a missing `test` there is a mistake.
 _PROJECT_KEYS = ("test", "setup", "build", "projects")
 
 
-def has_no_tests(layers: Sequence[Layer]) -> bool:
+def has_no_tests(layers: Sequence[Layer], sources: Sources) -> bool:
     """Return whether nothing says that the repository has code to test. The last layer is the spec."""
     spec = layers[-1].node
     entries = found.value.values() if (found := spec.get("strategies")) else ()
     if any(table.get(key) for table in (spec, *entries) for key in _PROJECT_KEYS):
         return False
     defaults = filter(None, (layer.node.get("defaults") for layer in layers))
-    return not any(table.get(key) for table in defaults for key in ("test", "projects"))
+    if any(table.get(key) for table in defaults for key in ("test", "projects")):
+        return False
+    # Otherwise any repository could shed what its policy requires, by deleting those keys from its spec.
+    manifests = (mark for starter in STARTERS for mark in starter.marks if "*" not in mark)
+    return not any(map(sources.has_file, manifests))
 
 
-def goes_without(request: Request) -> bool:
+def goes_without(request: Request, sources: Sources) -> bool:
     """Return whether an entry that only a policy gives must be left out, and note it if so."""
     own = request.layers[-1].node.get("strategies")
     if (own and own.get(request.name)) or request.node.get("test") or request.node.get("projects"):
         return False
-    if not (_needs_tests(request.node) and has_no_tests(request.layers)):
+    if not (_needs_tests(request.node) and has_no_tests(request.layers, sources)):
         return False
     _note(request.log, request.entry.key, request.name)
     return True
@@ -40,7 +45,7 @@ def goes_without(request: Request) -> bool:
 
 def excuses(source: str, layers: Sequence[Layer], sources: Sources) -> bool:
     """Return whether the repository need not have the required strategy `source`, and note it if so."""
-    if not has_no_tests(layers):
+    if not has_no_tests(layers, sources):
         return False
     for item in (item for layer in layers for item in layer.node.each("require")):
         # A remote strategy with no ref cannot be read, so it stays required.
