@@ -11,6 +11,7 @@ from lockstep.backtest.past_plans import PastPlans
 from lockstep.backtest.past_spec import Drafts, adapted, changed_keys
 from lockstep.build import plan_for
 from lockstep_runtime.errors import Refused
+from lockstep_runtime.formats import encode
 from lockstep_runtime.git.repository import Git
 from support import parts
 from support.fix_history import backtest
@@ -66,7 +67,7 @@ def workflow(*commands):
 def moved_to_ruff(tmp_path):
     """Return a repository with `init`'s spec, and its fixes from before and after a change of linter."""
     start = {"pyproject.toml": "[project]\nname = 'calc'\n", "calc.py": "", "tests/test_calc.py": ""}
-    make_repo(tmp_path, start | workflow("pip install pytest flake8", "flake8", "pytest"))
+    make_repo(tmp_path, start | workflow("pip install -e .", "pip install pytest flake8", "flake8", "pytest"))
     old = commit(tmp_path, {"calc.py": "A = 1\n", "tests/test_calc.py": "A = 1\n"})
     commit(tmp_path, workflow("pip install pytest ruff", "ruff check", "pytest"))
     new = commit(tmp_path, {"calc.py": "A = 2\n", "tests/test_calc.py": "A = 2\n"})
@@ -92,6 +93,9 @@ def test_only_a_commit_from_before_the_change_gets_other_commands(moved_to_ruff)
     spec.write_bytes(b"\xef\xbb\xbf" + spec.read_bytes().replace(b"\n", b"\r\n"))
     (old_case, old_checks), (new_case, new_checks) = try_commit(repo, old), try_commit(repo, new)
     assert (old_checks, old_case.past_keys.keys()) == (["flake8"], {"setup", "checks"})
+    assert (
+        json.loads(encode(old_case))["past_keys"]["setup"] == "pip install -e .\npip install pytest flake8\n"
+    )
     assert (new_checks, new_case.past_keys) == (["ruff check"], {})
 
 

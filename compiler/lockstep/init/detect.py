@@ -72,7 +72,9 @@ def draft(
 
 def spec_keys(root: Checkout, here: str, forge: str) -> dict[str, Any]:
     """Return the keys that `init` drafts for the projects in `root`, when it is run in the folder `here`."""
-    return _ordered(_best_spec(root, here, FORGES[forge], None)[1])
+    text = _as_yaml(_best_spec(root, here, FORGES[forge], None)[1])
+    # Reading the text back gives plain values, without the types that only tell the writer how to quote them.
+    return dict(YAML(typ="safe", pure=True).load(text))
 
 
 def _best_spec(
