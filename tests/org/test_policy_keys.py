@@ -135,6 +135,14 @@ def test_the_monthly_budget_counts_only_this_month(tmp_path):
     ]
 
 
+def test_a_local_run_that_was_blocked_before_any_step_shows_none(tmp_path):
+    repo = repo_with(tmp_path, NO_COMMANDS)
+    blocked = lockstep(repo, "run", "fix", "--ticket-file", "calc.py", env={"ANTHROPIC_API_KEY": ""})
+    assert "blocked[model-key-missing]" in blocked.output
+    result = lockstep(repo, "history", "--explain", "fix", "--steps")
+    assert (result.exit_code, result.stdout.endswith("Steps\n  none\n")) == (0, True), result.output
+
+
 def test_a_runs_steps_can_be_shown_and_are_not_in_the_ledger(tmp_path):
     repo = repo_with(tmp_path, NO_COMMANDS)
     turns = [
@@ -153,5 +161,6 @@ def test_a_runs_steps_can_be_shown_and_are_not_in_the_ledger(tmp_path):
     with zipfile.ZipFile(tmp_path / "handoff.zip", "w") as artifact:
         artifact.write(kept, "steps.jsonl")
     kept.unlink()
-    assert "--steps FILE" in lockstep(repo, "history", "--explain", "fix", "--steps").stderr
+    advice = lockstep(repo, "history", "--explain", "fix", "--steps").stderr
+    assert "--steps FILE" in advice and "LOCKSTEP_TOKEN" not in advice
     assert lockstep(repo, "history", "--explain", "fix", "--steps", tmp_path / "handoff.zip").stdout == shown

@@ -42,9 +42,18 @@ def steps_of(git: Git, record: Record, given: str, env: Mapping[str, str]) -> li
 
 
 def _downloaded(git: Git, record: Record, env: Mapping[str, str]) -> bytes:
-    forge = forge_of(git, env) if record.run.isdecimal() else None
+    is_from_ci = record.run.isdecimal()
+    forge = forge_of(git, env) if is_from_ci else None
     if forge and (content := actions.artifact(forge, int(record.run), "handoff", MAX_BYTES)):
         return content
+    if not record.turns and (not is_from_ci or record.status == "blocked"):
+        return b""  # The run ended before its first step, so there is no log to look for.
+    if not is_from_ci:
+        raise LockstepError(
+            "that was a local run, and only the clone where it ran keeps its steps. "
+            "Repeat this command there, or give a copy of the steps as --steps FILE",
+            code="steps-unavailable",
+        )
     raise LockstepError(
         "neither this clone nor the forge has that run's steps. Set LOCKSTEP_TOKEN to ask the forge, "
         "or download the run's artifact `handoff`, and give it as --steps FILE",
