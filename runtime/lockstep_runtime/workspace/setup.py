@@ -23,7 +23,11 @@ from lockstep_runtime.sandbox.process import Result, run_process
 from lockstep_runtime.text.truncate import join_names, tail
 from lockstep_runtime.workspace import folders
 
-_NO_DATABASE = re.compile(r"(?=.*\b(5432|3306|6379)\b).*refused|Can't connect to .*server", re.IGNORECASE)
+_NO_DATABASE = re.compile(
+    r"(?=.*\b(5432|3306|6379)\b).*(refused|(can't|cannot|could not|failed to|unable to) .*(connect|reach))"
+    r"|Can't connect to .*server",
+    re.IGNORECASE,
+)
 _CREDENTIAL_NAME = re.compile(
     r"token|passw|secret|auth|credential|_key($|_)|http_basic|username", re.IGNORECASE
 )
