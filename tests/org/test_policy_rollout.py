@@ -231,7 +231,18 @@ def test_org_doctor_gives_the_same_advice_once(tmp_path):
     assert lockstep(app, "compile").exit_code == 0
     shown = lockstep(tmp_path, "org", "doctor", "--dirs", ".").stdout
     (advice,) = (line for line in shown.splitlines() if "LOCKSTEP_TOKEN" in line)
-    assert advice.startswith("actions, secrets, labels")
+    assert advice.startswith("To do[") and f"{advice}\n  This concerns: actions, secrets, labels" in shown
+
+
+def test_a_sync_reports_the_warnings_that_the_new_policy_causes(tmp_path):
+    entry = "{on: manual, stages: [{prompt: Migrate., write: [migrations/]}], outputs: [pull-request]}"
+    app = make_repo(tmp_path / "app", {"lockstep.yml": f"forge: github\nstrategies:\n  migrate: {entry}\n"})
+    assert lockstep(app, "compile").exit_code == 0
+    sync = ("org", "sync", "--dirs", ".", "--policy", "policy.yml", "--init")
+    (tmp_path / "policy.yml").write_text("name: acme\nprotect: [migrations/]\n")
+    assert "warning[path-protected]: `migrations/` is protected" in lockstep(tmp_path, *sync).stdout
+    (tmp_path / "policy.yml").write_text("name: acme\nprotect: [migrations/, secrets/]\n")
+    assert "warning" not in lockstep(tmp_path, *sync).stdout
 
 
 def test_status_and_removal_say_whose_settings_and_files_they_mean(tmp_path):

@@ -266,14 +266,14 @@ def sync(
             return Row(
                 member.name, "absent", "no tests were found, and the policy has no strategy that needs none"
             )
-        changes = tuple(update.differences)
+        changes, notes = tuple(update.differences), tuple(update.warnings)
         if proposal:
             proposal.policy = renewal.standard.name if renewal.standard else ""
             action, detail = proposal.keep(update_proposal(update), allowance, dry_run, allow_downgrade)
-            return Row(member.name, action, detail, proposal.url, changes)
+            return Row(member.name, action, detail, proposal.url, changes, notes)
         if isinstance(member, Checkout) and not dry_run:
             generated.apply(member.path, update.edits)
-        return Row(member.name, "updated" if update.edits else "unchanged", changes=changes)
+        return Row(member.name, "updated" if update.edits else "unchanged", changes=changes, notes=notes)
 
 
 def _was_removed(member: Member, files: Files, proposal: SyncPull | None) -> bool:

@@ -30,7 +30,7 @@ from lockstep.spec.sources import (
     Sources,
 )
 from lockstep.workflow import archive
-from lockstep_runtime.errors import BadInput, LockstepError
+from lockstep_runtime.errors import BadInput, LockstepError, with_code
 from lockstep_runtime.formats import digest, encode
 
 
@@ -47,6 +47,7 @@ class Update:
     policies: Sequence[str] = ()
     first: Resolution | None = None  # Set only if these are the repository's first workflows.
     effect: str = ""  # A digest of the update, apart from the policy's text that does not concern it.
+    warnings: Sequence[str] = ()  # What `compile` warns of after the update, and did not before.
 
 
 def update_for(
@@ -101,7 +102,14 @@ def update_for(
         [layer.name for layer in resolution.layers],
         None if before.plans or before.unreadable else resolution,
         _effect(files, edits, resolution),
+        _new_warnings(held, resolution),
     )
+
+
+def _new_warnings(held: Resolution | SpecError | None, resolution: Resolution) -> list[str]:
+    known = {each.cause for each in held.diagnostics} if isinstance(held, Resolution) else set()
+    new = (each for each in resolution.diagnostics if each.severity == "warning" and each.cause not in known)
+    return list(dict.fromkeys(f"{with_code('warning', each.code)}: {each.cause}" for each in new))
 
 
 def _effect(files: Files, edits: Sequence[Edit], resolution: Resolution) -> str:

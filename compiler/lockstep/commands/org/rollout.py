@@ -112,7 +112,8 @@ def doctor(scope: Scope, fix: bool, as_json: bool) -> None:
             checks = dict.fromkeys(
                 each.check for each in findings if (each.code, each.mend) == (code, advice)
             )
-            say(sanitize_line(f"{with_code(', '.join(checks), code)}: {advice}"))
+            say("\n" + sanitize_line(f"{with_code('To do', code)}: {advice}"))
+            say(f"  This concerns: {sanitize_line(', '.join(checks))}")
     sys.exit(int(not ok))
 
 
