@@ -273,9 +273,9 @@ def test_add_writes_nothing_that_would_not_compile(tmp_path, more, name, expecte
 def test_add_prints_only_the_notes_that_the_new_entry_causes(tmp_path):
     spec = f"{shop.TOP}limits: {{turns: 15}}\nstrategies:\n  fix:\n"
     (tmp_path / "lockstep.yml").write_text(spec)
-    assert "fix asks for limits.turns" in lockstep(tmp_path, "ls", "--json").stdout
+    assert "fix has limits.turns" in lockstep(tmp_path, "ls", "--json").stdout
     notes = lockstep(tmp_path, "add", "comment-bot").stderr
-    assert "comment-bot asks for limits.turns 20" in notes and "fix asks" not in notes
+    assert "comment-bot asks for limits.turns 20" in notes and "fix has" not in notes
 
 
 def test_add_writes_an_entrys_script_and_never_replaces_another_file(tmp_path):

@@ -198,8 +198,10 @@ def test_strict_also_fails_when_a_policy_lowers_a_default_value(tmp_path):
     write_files(tmp_path, {"app/lockstep.yml": FIX + "policy: ../policy.yml\n", "policy.yml": policy})
     result = lockstep(app, "compile", "--strict")
     assert result.exit_code == 2
-    assert "error[lowered-by-policy]: fix asks for limits.turns 60; acme lowers it to 12" in result.stderr
-    assert "error[lowered-by-policy]: fix asks for limits.daily-usd 50; acme lowers it to 10" in result.stderr
+    assert "[lowered-by-policy]: fix has limits.turns 60 by default; acme lowers it to 12" in result.stderr
+    assert (
+        "[lowered-by-policy]: fix has limits.daily-usd 50 by default; acme lowers it to 10" in result.stderr
+    )
     replace(app / "lockstep.yml", "policy:", "    limits: {turns: 12, daily-usd: 10}\npolicy:")
     assert lockstep(app, "compile", "--strict").exit_code == 0
     (tmp_path / "policy.yml").unlink()

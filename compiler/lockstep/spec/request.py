@@ -182,7 +182,9 @@ def apply_ceilings(request: Request) -> tuple[dict[str, Any], dict[str, str], di
             values[key], origins[key] = asked, request.origin(node)
         if is_asked and values[key] != asked:
             lowered[key] = asked
-            cause = f"{request.name} asks for {key} {format_setting(asked)}; {ceiling.origin} "
+            setting = f"{key} {format_setting(asked)}"
+            wish = f"asks for {setting}" if request.is_user_written(node) else f"has {setting} by default"
+            cause = f"{request.name} {wish}; {ceiling.origin} "
             verb = "tightens" if key in policy.SCALES else "lowers"
             request.note(
                 node, f"{cause}{verb} it to {format_setting(ceiling.value)}", code="lowered-by-policy"

@@ -261,4 +261,5 @@ def _check_protected(request: Request, node: Node) -> None:
         path = re.sub(r"[*?]+", "x", item.value).strip("/").casefold()
         if not path.startswith("!") and (matches(protected, path) or matches(protected, f"{path}/x")):
             cause = f"{quoted(item.value)} is protected by policy, so no change may touch it"
-            request.log.warning(request.place(item), cause, "remove it", code="path-protected")
+            fix = "remove it from `write`, or ask the policy's owner to remove it from `protect`"
+            request.log.warning(request.place(item), cause, fix, code="path-protected")
