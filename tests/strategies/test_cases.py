@@ -247,3 +247,41 @@ def test_only_an_mcp_tools_arguments_are_typed():
         {"a": "1.10", "b": "2", "c": ("true",)},
         {"a": 1.1, "b": "2", "c": [True]},
     ]
+
+
+def test_a_script_that_ran_out_has_a_code_of_its_own(tmp_path):
+    write_files(tmp_path, carrying("turns: [{tool: list_files}]\n" + EXPECT))
+    (found,) = replayed(tmp_path, "s", exit_code=1)["cases"]
+    assert found["record"]["code"] == "script-ran-out"
+    assert "provider" not in found["record"]["reason"]
+
+
+def app_with_a_case_of_its_own_files(folder, top, stage):
+    spec = f"forge: github\n{top}\nstrategies:\n  own: {{on: manual, stages: [{stage}], outputs: []}}\n"
+    case = f"strategy: own\nfiles: {{a: x}}\n{CASE}"
+    return make_repo(folder, {"lockstep.yml": spec, "lockstep-cases/a.yml": case})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("top", "check"),
+    [
+        ("build: python migrate.py\nservices: {db: {use: postgres}}", "test -f a"),
+        ("build: cp a built", "test -f built"),
+    ],
+)
+def test_a_case_with_its_own_files_keeps_the_build_unless_the_spec_has_services(tmp_path, top, check):
+    app = app_with_a_case_of_its_own_files(tmp_path, top, f"{{prompt: Look., checks: [{check}]}}")
+    assert replayed(app)["ok"]
+
+
+@pytest.mark.slow
+def test_a_blocked_case_with_its_own_files_says_what_a_commit_would_give_it(tmp_path):
+    top, stage = "build: cat missing\ntest: 'true'", "{prompt: Look., write: [a], until: tests-pass}"
+    (found,) = replayed(app_with_a_case_of_its_own_files(tmp_path, top, stage), exit_code=1)["cases"]
+    assert found["problems"][-1].startswith("without `commit`, a case gets none of your files")
+
+
+def test_a_command_that_writes_nothing_does_not_speak_of_changed_files(tmp_path):
+    write_files(tmp_path, carrying("tiket: {}\n" + CASE))
+    assert refusal(tmp_path, "s").endswith("\n1 error.\n")

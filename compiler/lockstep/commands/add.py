@@ -22,7 +22,7 @@ def command(name: str | None, as_json: bool) -> None:
         else:
             say("\n".join(f"{each:<17}{about}" for each, about in listed.items()))
         return
-    with spec_errors(as_json):
+    with spec_errors(as_json, writes=True):
         added = gallery.add(find_root(Path.cwd()), name)
     if as_json:
         about = {"entry": added.entry, "files": added.files, "secrets": added.secrets}

@@ -40,7 +40,7 @@ def command(check: bool, strict: bool, allow_downgrade: bool, as_json: bool) -> 
     """Write the plans and workflows, or check them for drift."""
     files = Folder(find_root(Path.cwd()))
     annotate = check and any(os.environ.get(f"{name.upper()}_ACTIONS") for name in FORGES)
-    with spec_errors(as_json, annotate):
+    with spec_errors(as_json, annotate, writes=True):
         if not allow_downgrade:
             _refuse_downgrade(files, check)
         resolution = build.resolve(files)
@@ -88,8 +88,11 @@ def _refuse_downgrade(files: Folder, check: bool) -> None:
 
 
 @contextlib.contextmanager
-def spec_errors(as_json: bool, annotate: bool = False) -> Iterator[None]:
-    """End the command with every error shown, if the spec does not compile."""
+def spec_errors(as_json: bool, annotate: bool = False, *, writes: bool = False) -> Iterator[None]:
+    """End the command with every error shown, if the spec does not compile.
+
+    `writes` says that the command would have changed files.
+    """
     try:
         yield
     except SpecError as error:
@@ -97,7 +100,7 @@ def spec_errors(as_json: bool, annotate: bool = False) -> Iterator[None]:
             say_json({"ok": False, "diagnostics": [as_data(found) for found in error.diagnostics]})
         show_diagnostics(error.diagnostics, annotate)
         count = sum(found.severity == "error" for found in error.diagnostics)
-        say(f"{pluralize(count, 'error')}; no file was changed.", err=True)
+        say(pluralize(count, "error") + ("; no file was changed." if writes else "."), err=True)
         sys.exit(error.exit_code)
 
 

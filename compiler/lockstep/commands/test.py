@@ -10,7 +10,7 @@ from lockstep.commands.common.running import no_sandbox_option, show_note, show_
 from lockstep.commands.compile import spec_errors
 from lockstep.files import find_root
 from lockstep.scripted.case_finder import CaseFinder
-from lockstep.scripted.case_runner import NO_MORE_TURNS, CaseResult, run_case
+from lockstep.scripted.case_runner import CaseResult, run_case
 from lockstep_runtime.errors import BadInput, with_code
 from lockstep_runtime.text.log import sanitize_line
 
@@ -54,8 +54,8 @@ def _show(verdict: CaseResult) -> None:
     mark = click.style("ok  ", fg="green") if verdict.ok else click.style("FAIL", fg="red", bold=True)
     say(f"{mark} {sanitize_line(verdict.case)}")
     record = verdict.record
-    # A script that runs out ends the run as a provider's refusal, which says nothing about the cause.
-    has_reason = record.reason and NO_MORE_TURNS not in record.reason
+    # The problems already say that a script ran out, and why.
+    has_reason = record.reason and record.code != "script-ran-out"
     reason = [f"the run is {with_code(record.status, record.code)}: {record.reason}"] if has_reason else []
     if not verdict.ok:
         for line in [*verdict.problems, *reason]:

@@ -26,7 +26,7 @@ def command(sources: tuple[str, ...], allow_downgrade: bool, as_json: bool) -> N
     With a SOURCE, such as `acme/standards`, only pins whose URL@ref holds that text move.
     """
     files = Folder(find_root(Path.cwd()))
-    with spec_errors(as_json):
+    with spec_errors(as_json, writes=True):
         if not allow_downgrade:
             refuse_downgrade(files)
         resolution = build.resolve(files, update=lambda pin: any(part in pin for part in sources or ("",)))

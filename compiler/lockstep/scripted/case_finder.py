@@ -235,10 +235,14 @@ def _restricted(plan: Plan) -> Plan:
     """Return the plan restricted for files that a case supplies.
 
     It has no `setup`, which would run outside the sandbox, and no extra access from inside the sandbox.
-    It has no services either, since they belong to the repository's own files.
+    It has no services either, since they belong to the repository's own files. Where there are services,
+    `build` is what fills them, so it is left out with them.
     """
     top, *named = (
-        msgspec.structs.replace(each, setup=None, setup_secrets=(), env={}) for each in plan.all_projects
+        msgspec.structs.replace(
+            each, setup=None, setup_secrets=(), env={}, build=None if plan.services else each.build
+        )
+        for each in plan.all_projects
     )
     network = "loopback" if plan.sandbox.network == "host" else plan.sandbox.network
     return msgspec.structs.replace(

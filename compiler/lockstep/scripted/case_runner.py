@@ -30,7 +30,7 @@ from lockstep_runtime.temporary import temporary_folder
 from lockstep_runtime.work.state import Progress
 from lockstep_runtime.workspace.export import copy_objects
 
-NO_MORE_TURNS = "the script has no more turns"
+_NO_MORE_TURNS = "the script has no more turns"
 _SHOWN_LINES = 5
 _NUMBER = 1
 _BRANCH = "proposal"
@@ -83,7 +83,7 @@ def run_case(
 
     def run_out(request: Json) -> Json:
         overruns.append(request)
-        return {"status": 400, "error": {"message": NO_MORE_TURNS}}
+        return {"status": 400, "error": {"message": _NO_MORE_TURNS}}
 
     def watch(progress: Progress) -> None:
         if progress.code and progress.turn == len(turns):
@@ -95,6 +95,9 @@ def run_case(
         record = replay(
             job, [*turns, run_out], watch, no_sandbox, transcript, our_python=not trial.case.get("commit")
         )
+    if overruns and record.code == "provider-refused":
+        # The scripted model can stop a run only by refusing a call, but no provider is at fault.
+        record = replace(record, code="script-ran-out", reason=_NO_MORE_TURNS)
     problems = list(_unmet_expectations(trial.case.of("expect"), trial.plan, record, transcript))
     for name, wanted in cases.answer_in(trial.case.value["expect"]).items():
         got = record.answer.get(name)
@@ -113,6 +116,9 @@ def run_case(
         problems.append(
             f"the script is not used up: the run took {len(transcript.replies)} of {len(turns)} turns"
         )
+    lacks_repository = trial.case.get("strategy") and not trial.case.get("commit")
+    if problems and lacks_repository and record.status == "blocked":
+        problems.append("without `commit`, a case gets none of your files, and no `setup`, `env` or services")
     return CaseResult(trial.name, not problems, tuple(problems), record)
 
 
