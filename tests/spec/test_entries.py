@@ -304,6 +304,7 @@ identity: {{app-id: Iv1.abc, key-secret: APP_KEY}}
         Identity(app_id="Iv1.abc", key_secret="APP_KEY"),
         None,
         False,
+        {},
     )
 
 
