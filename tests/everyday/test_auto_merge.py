@@ -82,3 +82,24 @@ def test_the_script_waits_while_gitea_looks_for_conflicts_after_the_push(tmp_pat
     with Server(lambda call: replies.pop(0)) as gitea:
         done = run_script(tmp_path, f"{gitea.url}/api/v1", "acme/app", "made-up", 1, "proven")
     assert (done.returncode, replies) == (0, []) and "Auto-merge is on" in done.stdout
+
+
+@pytest.mark.slow
+def test_a_weak_revision_of_a_proven_proposal_is_offered_under_an_auto_merge(github_repo):
+    stage = "{prompt: Fix it., write: any, until: tests-pass}"
+    entry = f"go: {{on: {{label: go}}, stages: [{stage}], outputs: [pull-request, comment]}}"
+    team = Team(github_repo, entry)
+    adding = call("write_file", path="tests/test_sum.py", content=FAILING_TEST["tests/test_sum.py"])
+    event = github_repo.label(github_repo.open_ticket(), "go")
+    proven = team.run(event, [adding, FIX_EDIT, answer("Share the remainder")]).record
+    assert proven.proof == "strong"
+
+    number = proven.pull_request
+    team.github_state.issues[number].pull.auto_merge = ("SQUASH", proven.commit)
+    github_repo.review(number, "Simplify it.", [])
+    github_repo.tick()
+    revised = team.run(github_repo.label(number, "go"), RELAXING_TURNS).record
+    assert (revised.status, revised.proof) == ("succeeded", "weak")
+    assert github_repo.head(proven.branch) == proven.commit
+    assert github_repo.is_draft(revised.pull_request)
+    assert f"#{revised.pull_request}" in team.bot_comments(number)[-1]
