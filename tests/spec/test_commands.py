@@ -251,6 +251,13 @@ def test_ls_shows_each_value_its_layer_and_what_was_asked(app):
     assert re.search(r"^  limits.turns +12 +acme \(asked for 40\)$", lockstep(app, "ls").stdout, re.MULTILINE)
 
 
+def test_ls_does_not_say_that_a_default_was_asked_for(app):
+    write_files(app, {"policy.yml": "name: acme\nlimits: {budget-usd: 2, daily-usd: 20}\n"})
+    shown = lockstep(app, "ls").stdout
+    assert re.search(r"^  limits.budget-usd +2 +acme \(the default is 5\)$", shown, re.MULTILINE)
+    assert re.search(r"^  limits.daily-usd +20 +acme \(the default is 50\)$", shown, re.MULTILINE)
+
+
 def test_plan_for_is_the_compiled_plan(app):
     assert encode(build.plan_for(app, "fix")) == (app / PLAN).read_bytes()
     assert generated.drift(Folder(app), build.generate(Folder(app))) == []

@@ -14,7 +14,7 @@ from lockstep.commands.compile import show_diagnostics, spec_errors
 from lockstep.diagnostics.excerpts import as_data, spaced_line
 from lockstep.files import Folder, find_root
 from lockstep.spec.policy import ALLOW_LISTS, Rules
-from lockstep.spec.request import format_setting
+from lockstep.spec.request import Request, format_setting
 from lockstep_runtime.answers import condition_in_words
 from lockstep_runtime.plan import McpServer, Plan, Proposals
 from lockstep_runtime.triggers import enabled_triggers
@@ -54,9 +54,10 @@ def command(as_json: bool) -> None:
     # Notes are left out, because the table shows the same facts.
     show_diagnostics([found for found in resolution.diagnostics if found.severity != "note"])
     _show("layers", " → ".join(layers), [*_policy_rows(rules), *map(_exception_row, exceptions)])
+    requests = {request.name: request for request in resolution.requests}
     for name, plan in resolution.plans.items():
         say()
-        _show(name, resolution.descriptions[name], list(_plan_rows(plan.on_day(today))))
+        _show(name, resolution.descriptions[name], list(_plan_rows(plan.on_day(today), requests[name])))
 
 
 def _plain(value: object) -> object:
@@ -124,7 +125,7 @@ def _after_values(plan: Plan) -> dict[str, str]:
     return values
 
 
-def _plan_rows(plan: Plan) -> Iterator[_Row]:
+def _plan_rows(plan: Plan, request: Request) -> Iterator[_Row]:
     on = enabled_triggers(plan.on)
     triggers = [
         f"{trigger.key} {trigger.describe(each)}"
@@ -180,9 +181,16 @@ def _plan_rows(plan: Plan) -> Iterator[_Row]:
         "protect": f"{len(plan.protect)} globs (see --json)",
     }
     for key, value in values.items():
-        asked = f" (asked for {format_setting(plan.asked[key])})" if key in plan.asked else ""
         if value:
-            yield key, str(value), plan.origins.get(key, "") + asked
+            yield key, str(value), plan.origins.get(key, "") + _overruled_value(plan, request, key)
+
+
+def _overruled_value(plan: Plan, request: Request, key: str) -> str:
+    """Name the value that a ceiling replaced, and say whether someone asked for it or it is a default."""
+    if key not in plan.asked:
+        return ""
+    source = "asked for" if request.is_user_written(request.setting(key)) else "the default is"
+    return f" ({source} {format_setting(plan.asked[key])})"
 
 
 def _server_row(server: McpServer) -> str:

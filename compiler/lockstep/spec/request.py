@@ -66,6 +66,10 @@ class Request(Frozen, frozen=True):
         built_in = self.strategy and self.strategy.address.built_in and str(self.strategy.address)
         return node is not None and node.place.file != built_in
 
+    def setting(self, key: str) -> Node | None:
+        """Return the value that is set for a key with a ceiling, such as "limits.turns", if there is one."""
+        return policy.ceiling_at(self.node, "sandbox.network" if key == "network" else key)
+
     def place(self, node: Node | None) -> Place:
         """Return the location to report for `node`, which is the entry's key if the user did not write it."""
         return node.place if node and self.is_user_written(node) else self.entry.key
@@ -172,7 +176,7 @@ def apply_ceilings(request: Request) -> tuple[dict[str, Any], dict[str, str], di
     origins = {}
     lowered = {}
     for key in policy.CEILINGS:
-        node = policy.ceiling_at(request.node, "sandbox.network" if key == "network" else key)
+        node = request.setting(key)
         asked = node.value if node else _UNSET[key]
         ceiling = request.rules[key]
         is_asked = node is not None or key in _ALWAYS_ASKED
