@@ -14,7 +14,7 @@ concurrency:
 
 env:
   LOCKSTEP_WHEEL: "./.lockstep/lockstep_ci-0.2.0-py3-none-any.whl"
-  LOCKSTEP_WHEEL_SHA256: "0cde193c1c1f07502852c6e371545d4fc60243572996052bbfbb6918a458e884"
+  LOCKSTEP_WHEEL_SHA256: "624c8615a706917076905ce93cf5f674cce94bf0a19655f3f877425178448ecb"
 
 jobs:
   check:
