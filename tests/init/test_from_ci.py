@@ -148,6 +148,13 @@ def test_each_of_several_test_commands_runs_even_if_one_fails(tmp_path):
     assert found.spec["test"] == 'pytest a || failed=1\npytest b || failed=1\nexit "${failed:-0}"\n'
 
 
+def test_a_script_that_pipx_runs_keeps_pipx_for_its_dependencies(tmp_path):
+    found = drafted(
+        tmp_path, PYTHON | {"tests/make_keys.py": ""}, job("pipx run tests/make_keys.py", "pytest")
+    )
+    assert found.spec["setup"].splitlines()[-1] == "pipx run tests/make_keys.py"
+
+
 def test_pre_commit_hooks_and_lint_actions_become_plain_commands(tmp_path):
     config = """
     repos:

@@ -23,7 +23,7 @@ _IGNORED_FAILURE = re.compile(r" *\|\| *(true|:|exit 0|echo .*)$")
 _REPORTED_FAILURE = re.compile(r" *\|\| *(exit [1-9$].*|\w+=(\$\?|1)|[({].*exit [1-9].*)$", re.DOTALL)
 _EXCLUSION = re.compile(r"(?i)(ignore|exclude|deselect|skip)[\w-]*[= ]\S+|\bnot \S+|!\S+")
 _MEASURES = re.compile(r" (--?(test\.)?(fuzz|bench)|--benchmark-only|--codspeed)(=| |$)|^vitest bench\b")
-_STARTS_SCRIPT = re.compile(r"(?:\w+=\S* )*(?:(?:python[\d.]*|node|bash|sh) )?(\S+)")
+_STARTS_SCRIPT = re.compile(r"(?:\w+=\S* )*(?:(?:python[\d.]*|node|bash|sh|pipx run) )?(\S+)")
 _ALWAYS_SET = {"PWD", "HOME", "PATH"}
 SHELL_LOGIC = "part of an `if`, a loop or a pipeline"
 

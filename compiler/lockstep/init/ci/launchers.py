@@ -89,6 +89,8 @@ def _unwrap_one(launch: Launch) -> bool:
                 words[0], "npx"
             )
             _take_options(rest)
+        case ["pipx", "run", script, *_] if script.endswith(".py"):
+            return False  # It is no package, and pipx installs the dependencies that the script declares.
         case ["uvx", *rest] | ["uv", "tool", "run", *rest] | ["pipx", "run", *rest]:
             rest = _run_tool(launch, rest)
         case ["uv", "run", *rest]:
