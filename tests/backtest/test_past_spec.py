@@ -106,6 +106,12 @@ def test_a_spec_whose_entry_has_commands_of_its_own_stays_as_it_is(moved_to_ruff
     assert try_commit(repo, old)[1] == ["ruff check"]
 
 
+def test_the_reason_is_shown_when_the_past_commands_do_not_work(moved_to_ruff, capsys):
+    repo, old, _ = moved_to_ruff
+    try_commit(repo, old, lambda plan: refuse(plan) if "flake8" in plan.project.checks else {})
+    assert "those commands do not work here: setup failed" in capsys.readouterr().out
+
+
 def refuse(plan):
     raise Refused("setup failed", code="setup-failed")
 

@@ -10,7 +10,7 @@ import msgspec
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from lockstep.backtest import past_spec
+from lockstep.backtest import past_spec, text
 from lockstep.backtest.cases import Case
 from lockstep.backtest.history import Fix
 from lockstep.backtest.jobs import BacktestContext
@@ -64,17 +64,17 @@ class PastPlans:
     setting: BacktestContext
     adjust: Callable[[Plan], Plan]  # what the backtest did to today's plan after compiling it
 
-    def attempt(self, attempt: Attempt, announce: Callable[[dict[str, Any]], None], fix: Fix) -> Case:
+    def attempt(self, attempt: Attempt, announce: Callable[[list[str]], None], fix: Fix) -> Case:
         """Try `fix` with its parent's commands, or with today's if those are the same or do not work."""
         assert fix.parent
         if not (past := self.at(fix.parent)):
             return attempt(self.setting, fix)
-        announce(past.keys)
-        case = _unless_commands_fail(attempt, replace(self.setting, plan=past.plan), fix)
-        if case:
-            return msgspec.structs.replace(case, past_keys=past.keys)
+        announce(text.past_commands(past.keys))
+        result = _result_or_obstacle(attempt, replace(self.setting, plan=past.plan), fix)
+        if isinstance(result, Case):
+            return msgspec.structs.replace(result, past_keys=past.keys)
         # `init` can misread an old CI file, and today's commands may well work there.
-        announce({})
+        announce(text.past_commands_failed(result))
         return attempt(self.setting, fix)
 
     def at(self, commit: str) -> PastPlan | None:
@@ -123,13 +123,13 @@ class PastPlans:
         return None
 
 
-def _unless_commands_fail(attempt: Attempt, setting: BacktestContext, fix: Fix) -> Case | None:
-    """Return the commit's result, or None if the plan's commands do not work on it and nothing was spent."""
+def _result_or_obstacle(attempt: Attempt, setting: BacktestContext, fix: Fix) -> Case | str:
+    """Return the commit's result, or why the plan's commands do not work on it, if nothing was spent."""
     try:
         case = attempt(setting, fix)
     except (LockstepError, Ended) as error:
         if error.code in _COMMANDS_DO_NOT_WORK:
-            return None
+            return str(error)
         raise
     is_free = not (case.cost_usd or case.unmeasured_usd)
-    return None if case.code in _COMMANDS_DO_NOT_WORK and is_free else case
+    return case.reason if case.code in _COMMANDS_DO_NOT_WORK and is_free else case

@@ -29,15 +29,21 @@ def outcome(case: Case) -> str:
     return f"{with_code(_status(case), case.code)}: {clipped(case.reason.partition(chr(10))[0], 200)}"
 
 
-def spec_in_use(past_keys: Mapping[str, Any]) -> list[str]:
+def past_commands(past_keys: Mapping[str, Any]) -> list[str]:
     """Return the lines that say which commands a commit is about to be tried with."""
-    if not past_keys:
-        return ["those commands do not work here, so this commit is tried with today's"]
     values = (
         f"  {key}: {'none' if value is None else json.dumps(value, ensure_ascii=False, default=str)}"
         for key, value in past_keys.items()
     )
     return ["the repository had other commands then, which replace today's:", *map(sanitize_line, values)]
+
+
+def past_commands_failed(reason: str) -> list[str]:
+    """Return the lines that say why a commit is tried again with today's commands."""
+    cause, _, detail = reason.partition("\n")
+    output = (f"  | {line}" for line in detail.strip().splitlines()[-OUTPUT_LINES:])
+    lines = [f"those commands do not work here: {cause}", *output, "trying today's commands"]
+    return [sanitize_line(line) for line in lines]
 
 
 def format_report(cases: list[Case], summary: Summary, live: bool) -> str:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import click
 from msgspec.structs import replace
@@ -116,7 +115,7 @@ def command(
             plan,
             partial(attempt, setting)
             if todays_spec
-            else partial(PastPlans(setting, adjust).attempt, attempt, _show_spec_in_use),
+            else partial(PastPlans(setting, adjust).attempt, attempt, _show_lines),
             lambda n, fix: say(f"[{n}/{len(fixes)}] {text.heading(fix.commit, fix.subject)}", err=True),
             lambda case: say(f"  {text.outcome(case)}", err=True),
         )
@@ -177,8 +176,8 @@ def _prepare_live(
     return attempt
 
 
-def _show_spec_in_use(past_keys: dict[str, Any]) -> None:
-    for line in text.spec_in_use(past_keys):
+def _show_lines(lines: list[str]) -> None:
+    for line in lines:
         say(f"  {line}", err=True)
 
 
