@@ -121,7 +121,7 @@ def test_forgejos_auto_merge_entry_starts_on_a_command(forgejo_repo, tmp_path):
     require_ci(repo)
     event = team.command_event(number, "/fix-and-merge")
     ran = act.run_workflow(repo, "auto-merge", event, FIXING_TURNS, {"MERGE_TOKEN": repo.tokens["bot"]})
-    assert set(ran.results.values()) == {"success"}, ran.log
+    assert (ran.results.pop("relay"), set(ran.results.values())) == ("skipped", {"success"}), ran.log
     assert merges_once_ci_passes(repo, number, repo.head("bump"))
 
 
