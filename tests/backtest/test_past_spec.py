@@ -9,6 +9,7 @@ from lockstep.backtest.history import named
 from lockstep.backtest.jobs import BacktestContext
 from lockstep.backtest.past_plans import PastPlans
 from lockstep.backtest.past_spec import Drafts, adapted, changed_keys
+from lockstep.backtest.real_tests import SkipCommit
 from lockstep.build import plan_for
 from lockstep_runtime.errors import Refused
 from lockstep_runtime.formats import encode
@@ -55,6 +56,14 @@ def test_the_projects_are_those_of_the_time_unless_the_user_edited_them():
     edited = {"projects": {"api": TODAY, "web": TODAY | OWN_SETUP}}
     assert adapted(today | {"model": "own"}, Drafts(today, PAST)) == PAST | {"model": "own"}
     assert adapted(edited, Drafts(today, PAST)) == edited
+
+
+@pytest.mark.parametrize(
+    ("edits", "stay"), [({}, False), ({"test": "pytest db"}, True), ({"env": {"DB": "postgres"}}, True)]
+)
+def test_todays_services_stay_with_a_test_or_an_env_that_the_user_wrote(edits, stay):
+    today = TODAY | {"services": {"db": {"use": "postgres"}}}
+    assert ("services" in adapted(today | edits, Drafts(today, PAST))) == stay
 
 
 def workflow(*commands):
@@ -110,6 +119,59 @@ def test_the_reason_is_shown_when_the_past_commands_do_not_work(moved_to_ruff, c
     repo, old, _ = moved_to_ruff
     try_commit(repo, old, lambda plan: refuse(plan) if "flake8" in plan.project.checks else {})
     assert "those commands do not work here: setup failed" in capsys.readouterr().out
+
+
+def past_plan(repo, revision):
+    git, plan = Git.around(repo), plan_for(repo, "fix")
+    return PastPlans(BacktestContext(git, plan, print), lambda plan: plan).at(f"{revision}^")
+
+
+def test_the_users_values_reach_the_past_plan_as_they_were_typed(moved_to_ruff):
+    repo, old, _ = moved_to_ruff
+    with (repo / "lockstep.yml").open("a") as spec:
+        spec.write("env: {VERSION: 3.10, MODE: 010, DEBUG: True, SIZE: 1_000, LIST: 'a, b'}\n")
+        spec.write("test-files: [tests/, 'a, b/']\n")
+    today, past = plan_for(repo, "fix").project, past_plan(repo, old).plan.project
+    assert (past.checks, past.env, past.test_files) == (("flake8",), today.env, today.test_files)
+    assert past.env["VERSION"] == "3.10"
+
+
+def test_a_past_key_that_the_policy_denies_is_not_used(tmp_path):
+    start = {"pyproject.toml": "[project]\nname = 'calc'\n", "calc.py": "", "tests/test_calc.py": ""}
+    make_repo(tmp_path, start | workflow("sudo apt-get install -y jq", "pip install pytest", "pytest"))
+    old = commit(tmp_path, {"calc.py": "A = 1\n", "tests/test_calc.py": "A = 1\n"})
+    commit(tmp_path, workflow("pip install pytest", "pytest"))
+    assert lockstep(tmp_path, "init").exit_code == 0
+    assert "before" in past_plan(tmp_path, old).keys
+    (tmp_path / "policy.yml").write_text("name: acme\ndeny-keys: [before.run]\n")
+    with (tmp_path / "lockstep.yml").open("a") as spec:
+        spec.write("policy: ./policy.yml\n")
+    assert past_plan(tmp_path, old) is None
+
+
+@pytest.mark.parametrize(
+    "error", [SkipCommit("it passes", code="commit-not-a-fix"), Refused("no", code="build-fails-on-base")]
+)
+def test_a_skipped_or_blocked_commit_names_the_replaced_keys_too(moved_to_ruff, error):
+    def end(plan):
+        raise error
+
+    repo, old, _ = moved_to_ruff
+    case, _ = try_commit(repo, old, end)
+    assert (case.code, case.past_keys["checks"]) == (error.code, ["flake8"])
+
+
+def test_todays_failed_setup_does_not_hide_why_the_past_commands_failed(moved_to_ruff):
+    def outcome(plan):
+        return (
+            {"status": "blocked", "code": "suite-cannot-run"}
+            if "flake8" in plan.project.checks
+            else refuse(plan)
+        )
+
+    repo, old, _ = moved_to_ruff
+    case, tried = try_commit(repo, old, outcome)
+    assert (case.code, bool(case.past_keys), tried) == ("suite-cannot-run", True, ["flake8", "ruff check"])
 
 
 def refuse(plan):

@@ -2,33 +2,32 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from lockstep.backtest import past_spec, text
 from lockstep.backtest.cases import Case
 from lockstep.backtest.history import Fix
 from lockstep.backtest.jobs import BacktestContext
+from lockstep.backtest.series import Stop, try_commit
 from lockstep.build import resolve
+from lockstep.diagnostics.log import Log
 from lockstep.files import SPEC, Folder
 from lockstep.init import detect
 from lockstep.init.checkout import Checkout, as_table
-from lockstep_runtime.deadline import Ended
-from lockstep_runtime.errors import BadInput, LockstepError
+from lockstep.spec import yaml_reader
+from lockstep_runtime.errors import BadInput
 from lockstep_runtime.plan import Plan
 
 Attempt = Callable[[BacktestContext, Fix], Case]
 
 # With these codes, the commands never got as far as judging the commit.
-_COMMANDS_DO_NOT_WORK = (
-    *("setup-failed", "project-dir-missing", "suite-cannot-run"),
-    *("commit-tests-cannot-run", "commit-tests-not-run"),
-)
+_CANNOT_SET_UP = ("setup-failed", "project-dir-missing")
+_CANNOT_TEST = ("suite-cannot-run", "commit-tests-cannot-run", "commit-tests-not-run")
 
 
 @dataclass(frozen=True)
@@ -70,12 +69,23 @@ class PastPlans:
         if not (past := self.at(fix.parent)):
             return attempt(self.setting, fix)
         announce(text.past_commands(past.keys))
-        result = _result_or_obstacle(attempt, replace(self.setting, plan=past.plan), fix)
-        if isinstance(result, Case):
-            return msgspec.structs.replace(result, past_keys=past.keys)
+        case = self._attempt_with(past, attempt, fix)
+        if case.code not in (*_CANNOT_SET_UP, *_CANNOT_TEST) or case.cost_usd or case.unmeasured_usd:
+            return case
         # `init` can misread an old CI file, and today's commands may well work there.
-        announce(text.past_commands_failed(result))
-        return attempt(self.setting, fix)
+        announce(text.past_commands_failed(case.reason))
+        todays = try_commit(fix, self.setting.plan, partial(attempt, self.setting))
+        # Today's `setup` is expected to fail on an old commit, and that must not hide the first cause.
+        return case if todays.code in _CANNOT_SET_UP else todays
+
+    def _attempt_with(self, past: PastPlan, attempt: Attempt, fix: Fix) -> Case:
+        """Return the commit's result under `past`. However the attempt ends, it names the replaced keys."""
+        try:
+            case = try_commit(fix, past.plan, partial(attempt, replace(self.setting, plan=past.plan)))
+        except Stop as stop:
+            stop.case = msgspec.structs.replace(stop.case, past_keys=past.keys)
+            raise
+        return msgspec.structs.replace(case, past_keys=past.keys)
 
     def at(self, commit: str) -> PastPlan | None:
         """Return the plan for `commit`, or None if today's plan is the one to use."""
@@ -99,11 +109,11 @@ class PastPlans:
 
     @cached_property
     def _spec(self) -> dict[str, Any]:
-        """The user's spec, or no keys if a plain YAML reader cannot make sense of it."""
-        try:
-            return as_table(YAML(typ="safe", pure=True).load(Checkout(self.setting.git.path, ()).text(SPEC)))
-        except (YAMLError, ValueError):
-            return {}
+        """The user's spec, read as the compiler reads it, so that a version 3.10 does not become 3.1."""
+        log = Log()
+        source = yaml_reader.decode(SPEC, Folder(self.setting.git.path).read(SPEC) or b"", log)
+        document = yaml_reader.parse(SPEC, source or "", log)
+        return as_table(_as_written(document)) if document else {}
 
     @cached_property
     def _todays_draft(self) -> tuple[str, dict[str, Any]] | None:
@@ -123,13 +133,10 @@ class PastPlans:
         return None
 
 
-def _result_or_obstacle(attempt: Attempt, setting: BacktestContext, fix: Fix) -> Case | str:
-    """Return the commit's result, or why the plan's commands do not work on it, if nothing was spent."""
-    try:
-        case = attempt(setting, fix)
-    except (LockstepError, Ended) as error:
-        if error.code in _COMMANDS_DO_NOT_WORK:
-            return str(error)
-        raise
-    is_free = not (case.cost_usd or case.unmeasured_usd)
-    return case.reason if case.code in _COMMANDS_DO_NOT_WORK and is_free else case
+def _as_written(node: yaml_reader.Node) -> Any:
+    """Return a node's data, with text that keeps its quotes when it is written out again."""
+    if isinstance(node.value, dict):
+        return {key: _as_written(item) for key, item in node.value.items()}
+    if isinstance(node.value, list):
+        return [_as_written(item) for item in node.value]
+    return node.value if node.plain or node.value is None else DoubleQuotedScalarString(node.value)

@@ -6,6 +6,7 @@ would have written then. Whatever the user wrote stays.
 """
 
 import copy
+import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -46,14 +47,18 @@ def adapted(spec: Spec, drafts: Drafts) -> dict[str, Any]:
     else:
         for name, project in _projects(result).items():
             _adapt_project(project, drafts.of_project(name))
-    _take(result, drafts, tuple(key for key in _SURROUNDING_KEYS if _agree(spec, drafts.today, key)))
+    untouched = {key for key in _SURROUNDING_KEYS if _agree(spec, drafts.today, key)}
+    if spec.get("services") and not _tests_as_in(result, drafts.past):
+        untouched.discard("services")  # A `test` or an `env` that stayed may need today's servers.
+    _take(result, drafts, tuple(sorted(untouched)))
     return result
 
 
 def changed_keys(spec: Spec, past: Spec) -> dict[str, Any]:
     """Return the keys in which `past` differs from `spec`, by their dotted names. None means no value."""
     before, after = dict(_flattened(spec)), dict(_flattened(past))
-    return {name: after.get(name) for name in before | after if not _agree(before, after, name)}
+    changed = {name: after.get(name) for name in before | after if not _agree(before, after, name)}
+    return dict(json.loads(json.dumps(changed)))  # Reports cannot hold the types that keep YAML's quotes.
 
 
 def _adapt_project(project: dict[str, Any], drafts: Drafts) -> None:
@@ -70,6 +75,12 @@ def _adapt_project(project: dict[str, Any], drafts: Drafts) -> None:
         project["setup"] = setup
     kept = {*edited, *(_SERVE_TEST if "test" in edited else ())}
     _take(project, drafts, tuple(key for key in _PROJECT_KEYS if key not in kept))
+
+
+def _tests_as_in(spec: Spec, draft: Spec) -> bool:
+    """Return whether every project has the `test` and the `env` that it has in `draft`."""
+    named = ((own, as_table(_projects(draft).get(name))) for name, own in _projects(spec).items())
+    return all(_agree(own, other, key) for own, other in ((spec, draft), *named) for key in ("test", "env"))
 
 
 def _with_past_lines(setup: str, drafts: Drafts) -> str | None:
@@ -109,4 +120,6 @@ def _comparable(value: object) -> object:
     if isinstance(value, list):
         items = [_comparable(item) for item in value]
         return items[0] if len(items) == 1 else items or None
+    if isinstance(value, bool):
+        return str(value).lower()
     return None if value is None else str(value).strip()

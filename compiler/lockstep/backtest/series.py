@@ -45,7 +45,7 @@ def try_each(
                 started = time.monotonic()
                 stopped = None
                 try:
-                    case = _try_commit(fix, plan, attempt)
+                    case = try_commit(fix, plan, attempt)
                 except Stop as stop:
                     case, stopped = stop.case, str(stop)
                 cases.append(replace(case, seconds=round(time.monotonic() - started, 1)))
@@ -57,7 +57,7 @@ def try_each(
     return cases, None
 
 
-def _try_commit(fix: Fix, plan: Plan, attempt: Callable[[Fix], Case]) -> Case:
+def try_commit(fix: Fix, plan: Plan, attempt: Callable[[Fix], Case]) -> Case:
     """Try one commit, turn expected errors into a result, and add a hint if the spec caused the failure."""
     try:
         if why := skip_reason(fix, plan):
