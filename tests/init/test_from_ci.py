@@ -171,6 +171,39 @@ def test_pre_commit_hooks_and_lint_actions_become_plain_commands(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("hook", "check", "install"),
+    [
+        (
+            "language: node, entry: prettier --write, types_or: [ts, yaml], "
+            "additional_dependencies: [prettier@3]",
+            "prettier '**/*.{ts,yml,yaml}' --check",
+            ["npm install --global prettier@3"],
+        ),
+        (
+            "language: node, entry: ./node_modules/eslint/bin/eslint.js --fix, files: ^src/",
+            "./node_modules/eslint/bin/eslint.js src",
+            [],
+        ),
+        ("language: node, entry: npx tsc --noEmit, pass_filenames: false", "npx tsc --noEmit", []),
+    ],
+)
+def test_a_local_hook_in_node_becomes_a_check_with_its_packages(tmp_path, hook, check, install):
+    config = f"repos: [{{repo: local, hooks: [{{id: lint, {hook}}}]}}]"
+    files = package(test="jest") | {".pre-commit-config.yaml": config}
+    found = drafted(tmp_path, files, job("npm install", "npm test"), job("pre-commit run -a", name="lint"))
+    assert (found.spec["checks"], found.spec["setup"].splitlines()[1:]) == ([check], install)
+
+
+def test_a_local_hook_in_python_becomes_a_check_with_its_packages(tmp_path):
+    hook = "{id: types, language: python, entry: mypy, files: ^app/, additional_dependencies: [mypy==1.9]}"
+    config = f"repos: [{{repo: local, hooks: [{hook}]}}]"
+    found = drafted(
+        tmp_path, PYTHON | {".pre-commit-config.yaml": config}, job("pre-commit run", name="lint")
+    )
+    assert (found.spec["checks"], "pip install mypy==1.9" in found.spec["setup"]) == (["mypy app"], True)
+
+
+@pytest.mark.parametrize(
     "command", ["prek run -a --skip black", "prek run --skip=black", "SKIP=mypy,black pre-commit run -a"]
 )
 def test_a_hook_that_ci_skips_is_no_check_and_the_others_are(tmp_path, command):

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator
+from typing import Any
 
 from lockstep.init.checkout import Checkout, as_list, as_table, as_text, as_texts
 from lockstep.init.ci import shell
@@ -21,6 +22,16 @@ _HOOKS = {
     "black": ("black", "black"),
     "isort": ("isort", "isort"),
     "flake8": ("flake8", "flake8"),
+}
+# For each language of a local hook: what installs its `additional_dependencies`.
+_HOOK_INSTALLERS = {"node": "npm install --global", "python": "pip install"}
+# The endings of the files that pre-commit gives these types. Any other type is taken for an ending itself.
+_ENDINGS_OF_TYPE = {
+    "javascript": "js,cjs,mjs",
+    "yaml": "yml,yaml",
+    "markdown": "md",
+    "file": "",
+    "text": "",
 }
 _FIX_OPTION = re.compile(
     r"--(fix|write|unsafe|unsafe-fixes|apply|apply-unsafe|show-fixes|exit-non-zero-on-(fix|format))|-w"
@@ -110,6 +121,8 @@ def hooks(root: Checkout, arguments: list[str]) -> Iterator[tuple[str, str | Non
                 r"(npm|pnpm|yarn|bun) ", entry
             )
             yield name, f"{entry}{options} {target}" if takes_files else f"{entry}{options}"
+        elif repository.get("repo") == "local" and as_text(hook.get("language")) in _HOOK_INSTALLERS:
+            yield name, _hook_with_packages(hook, f"{entry}{options}", target)
         elif name in _HOOKS:
             command, package = _HOOKS[name]
             packages = [
@@ -119,6 +132,20 @@ def hooks(root: Checkout, arguments: list[str]) -> Iterator[tuple[str, str | Non
             yield name, f"pip install {shlex.join(packages)}\n{command}{options} {target}"
         else:
             yield name, None
+
+
+def _hook_with_packages(hook: dict[str, Any], command: str, folder: str) -> str:
+    """Return a script that installs what a local hook needs, and then runs it on its files in `folder`."""
+    packages = as_texts(hook.get("additional_dependencies"))
+    install = f"{_HOOK_INSTALLERS[hook['language']]} {shlex.join(packages)}\n" if packages else ""
+    if hook.get("pass_filenames") == "false" or re.match(r"(npm|pnpm|yarn|bun) ", command):
+        return f"{install}{command}"
+    # Node's linters read many kinds of file, so a folder would give them more than the hook does.
+    types = as_texts(hook.get("types_or")) or as_texts(hook.get("types"))
+    endings = ",".join(filter(None, (_ENDINGS_OF_TYPE.get(each, each) for each in types)))
+    if hook["language"] == "node" and endings:
+        folder = f"{folder}/**/*.{{{endings}}}" if "," in endings else f"{folder}/**/*.{endings}"
+    return f"{install}{command} {shlex.quote(folder.removeprefix('./'))}"
 
 
 def _release(revision: str, root: Checkout) -> str:

@@ -179,6 +179,7 @@ _CHECK_NAME = re.compile(
 def identify(command: str) -> Tool:
     """Return what a plain command is for. It must not start with a launcher such as `npx` or `uv run`."""
     command = re.sub(r"^python[\d.]* (-[WX] ?\S+ |-[abd-ln-zA-Z]+ )*(-[a-zA-Z]*m )?(?=[^-])", "", command)
+    command = re.sub(r"^\S*node_modules/[\w-]+/bin/([\w-]+)\.[cm]?js\b", r"\1", command)
     for pattern, role, language in _PATTERNS:
         if re.match(pattern, command):
             return Tool(role, language)
