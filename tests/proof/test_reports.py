@@ -279,3 +279,9 @@ def test_a_wide_glob_leaves_other_xml_files_alone(tmp_path):
         tmp_path, {"pom.xml": "<project/>"}, project={"test": test, "reports": ("*.xml",)}
     ) as harness:
         assert harness.prover.try_tests(harness.workspace.base_tree).startswith("0 failed, 1 passed")
+
+
+def test_nodes_twice_escaped_quotation_marks_are_read_as_written():
+    quoted = "&amp;quot;x&amp;quot;"
+    report = junit(suite(case(name=quoted, classname="test"), case(name=quoted), name=f"in {quoted}"))
+    assert [test.id for test in report.tests] == ['in "x"::"x"', "C::&quot;x&quot;"]

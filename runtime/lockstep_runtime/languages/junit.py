@@ -86,7 +86,11 @@ def _as_xml(document: bytes) -> bytes:
 
 def _cases(element: Element, suites: tuple[str, ...]) -> Iterator[tuple[Element, tuple[str, ...]]]:
     """Yield each `testcase` element with the names of the suites around it."""
-    if element.tag == "testcase":
+    if element.tag == "testcase" and element.get("classname") == "test":
+        # Node escapes a quotation mark in a name twice.
+        element.set("name", element.get("name", "").replace("&quot;", '"'))
+        yield element, tuple(suite.replace("&quot;", '"') for suite in suites)
+    elif element.tag == "testcase":
         yield element, suites
     elif element.tag in ("testsuites", "testsuite"):
         own = (element.get("name", ""),) if element.tag == "testsuite" else ()
