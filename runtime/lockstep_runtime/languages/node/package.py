@@ -21,7 +21,7 @@ _NO_REPORT = (
 )
 _COREPACK = "npm install --global corepack && corepack enable"
 _PNPM_FOR_LOCK = {"5": 7, "6": 8, "9": 10}
-_KNOWN_RUNNER = r"\b(jest|vitest|mocha|ava|tape?|react-scripts|bun test)\b|\s--test\b"
+_KNOWN_RUNNER = r"\b(jest|vitest|mocha|jasmine|ava|tape?|react-scripts|bun test)\b|\s--test\b"
 _TASK_RUNNER = r"\b(turbo|nx)\s"
 _NODE_TEST = r"\b(node|tsx)\b[^&;|]*\s--test(\s|$)"
 _CALL = r"(?:npm|pnpm|yarn|bun(?= run))(?: -\S+)*(?: run(?:-script)?)?(?: -\S+)* ([\w:.-]+)"

@@ -13,7 +13,7 @@ from lockstep_runtime.languages.language import Installation
 from lockstep_runtime.languages.selection import shim_text
 
 _REPORTER = "reporter.cjs"
-_SELECTOR = "selector.cjs"
+_LOADED_BY_REPORTER = ("selector.cjs", "jasmine.cjs")
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class PrivatePrefix:
         return False
 
     def finish(self, tracked: list[str]) -> None:
-        for name in (_REPORTER, _SELECTOR):
+        for name in (_REPORTER, *_LOADED_BY_REPORTER):
             (self.folder / name).write_bytes((resources.files(__package__) / name).read_bytes())
         # Bun loads no script for lockstep, so a shim stands in for it.
         if bun := shutil.which("bun", path=self.env(self.job_path)["PATH"]):

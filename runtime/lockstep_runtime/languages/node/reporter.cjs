@@ -1,6 +1,6 @@
-// Loaded by every Node process in the sandbox. In Jest, Vitest, Mocha or Node's own runner, however that was
-// started, it appends the results to a file as one line of Jest's JSON. It runs under the project's Node,
-// which may be old.
+// Loaded by every Node process in the sandbox. In Jest, Vitest, Mocha, Jasmine or Node's own runner, however
+// that was started, it appends the results to a file as one line of Jest's JSON. It runs under the project's
+// Node, which may be old.
 "use strict";
 const fs = require("fs");
 
@@ -214,9 +214,13 @@ function listenToJestInNx() {
 
 function attach(program) {
   const mocha = /^(.*\/mocha)\/(bin\/_?mocha(\.js)?|lib\/cli\/cli\.js)$/.exec(program);
+  const jasmine = /^(.*\/jasmine)\/bin\/jasmine\.js$/.exec(program);
   if (mocha) {
     narrow("narrowMocha", "packages", require(mocha[1]));
     listenToMocha(require(mocha[1]));
+  } else if (jasmine) {
+    const Jasmine = require(`${jasmine[1]}/lib/jasmine.js`);
+    writeAtExit(require("./jasmine.cjs").listen(Jasmine, narrow("testFilter", "packages")));
   } else if (/\/(jest(-cli)?\/bin\/jest|react-scripts\/scripts\/test)\.js$/.test(program)) {
     narrow("narrowJest", "packages", `${report}.${process.pid}.filter.cjs`);
     askForJson((file) => ["--json", `--outputFile=${file}`]);

@@ -16,7 +16,7 @@ from lockstep_runtime.languages.selection import Narrowing, Selection
 RESULTS = "node.jsonl"
 SELECTION = "node-selection.json"
 TEST_FILES = "node-test-files.jsonl"
-_FROM_PACKAGES = ("node", JAVASCRIPT_JUNIT)  # the reports of Jest, Vitest and Mocha
+_FROM_PACKAGES = ("node", JAVASCRIPT_JUNIT)  # the reports of Jest, Vitest, Mocha and Jasmine
 _FROM_NODE_TEST = ("node-test", "tap", NODE_TEST_JUNIT)
 SUFFIXES = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
 

@@ -1,4 +1,4 @@
-// Makes Jest, Vitest, Mocha and Node's own runner run only the tests that lockstep selected.
+// Makes Jest, Vitest, Mocha, Jasmine and Node's own runner run only the tests that lockstep selected.
 // `reporter.cjs` loads it. It runs under the project's Node, which may be old.
 //
 // A selection has `tests`, each with its `titles` from the outermost suite inwards and its `files` if they are
@@ -108,15 +108,26 @@ function narrowVitest(selection) {
   process.argv = process.argv.slice(0, 2).concat(words);
 }
 
-function narrowMocha(selection, Mocha) {
+// Returns a function that says whether the test of this file, with these titles, has to run.
+function testFilter(selection) {
   exitUnlessNeeded(selection);
-  process.argv.push("--no-parallel"); // in parallel mode, only the workers see the tests
   const files = filesOf(selection);
+  if (!files && selection.broad) return () => true;
   const whole = new Set(selection.broad ? files || [] : selection.files);
   const wanted = new Set();
   for (const test of selection.tests) {
     for (const file of test.files.length ? test.files : [""]) wanted.add(`${file}\n${test.titles.join(" ")}`);
   }
+  return (file, titles) => {
+    const title = titles.filter(Boolean).join(" ");
+    return whole.has(file) || wanted.has(`${file}\n${title}`) || wanted.has(`\n${title}`);
+  };
+}
+
+function narrowMocha(selection, Mocha) {
+  const isSelected = testFilter(selection);
+  process.argv.push("--no-parallel"); // in parallel mode, only the workers see the tests
+  const files = filesOf(selection);
 
   // Mocha also loads its setup files as test files, and those must stay.
   function isNeeded(file) {
@@ -126,10 +137,7 @@ function narrowMocha(selection, Mocha) {
   }
 
   function prune(suite) {
-    suite.tests = suite.tests.filter((test) => {
-      const title = test.titlePath().filter(Boolean).join(" ");
-      return whole.has(test.file) || wanted.has(`${test.file}\n${title}`) || wanted.has(`\n${title}`);
-    });
+    suite.tests = suite.tests.filter((test) => isSelected(test.file, test.titlePath()));
     suite.suites.forEach(prune);
   }
 
@@ -178,4 +186,12 @@ function nodeTestFilter(selection, file) {
     around.has(keys.join("\n")) || keys.some((_, at) => selected.has(keys.slice(0, at + 1).join("\n")));
 }
 
-module.exports = { narrowJest, jestOptions, narrowVitest, narrowMocha, narrowNodeTestFiles, nodeTestFilter };
+module.exports = {
+  narrowJest,
+  jestOptions,
+  narrowVitest,
+  narrowMocha,
+  narrowNodeTestFiles,
+  nodeTestFilter,
+  testFilter,
+};
