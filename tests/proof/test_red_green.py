@@ -397,3 +397,70 @@ def test_a_row_that_the_test_stage_replaces_is_a_doubt_and_no_refusal_under_juni
         assert harness.finish(1, FIX) is None
         proof = harness.prover.proof()
     assert (proof.level, proof.doubt_codes) == ("weak", ("test-dropped",))
+
+
+JUNIT = {"test": tiny.JUNIT_COMMAND, "reports": ("junit.xml",)}
+MOVED_IMPORT = {"tests/test_calc.py": "import sums\n" + OLD_TESTS}
+MOVED_MODULE = {"sums.py": "from calc import add\n"}
+
+
+@pytest.mark.parametrize(("files", "project"), [(CALC, {}), (TINY_CALC, JUNIT)], ids=["pytest", "junit"])
+def test_old_tests_that_only_load_again_give_a_weak_proof(tmp_path, files, project):
+    with open_harness(tmp_path, files, project=project) as harness:
+        harness.prover.baseline()
+        proof = harness.prove(MOVED_IMPORT, MOVED_MODULE)
+    assert (proof.level, proof.red_to_green) == ("weak", ())
+    assert "no-reproducer" in proof.doubt_codes
+
+
+def test_old_tests_that_load_again_do_not_sink_a_real_reproducer(tmp_path):
+    with open_harness(tmp_path, CALC) as harness:
+        harness.prover.baseline()
+        proof = harness.prove(MOVED_IMPORT | REPRODUCER, MOVED_MODULE | FIX)
+    assert proof.red_to_green == (RED,)
+
+
+@pytest.mark.parametrize(
+    "tests",
+    [
+        {"tests/test_new.py": "import sums\n"},
+        {
+            "tests/test_calc.py": MOVED_IMPORT["tests/test_calc.py"]
+            + "\nimport pytest\n@pytest.mark.skip\ndef test_new():\n    assert False\n"
+        },
+    ],
+    ids=["no test", "skipped test"],
+)
+def test_a_file_that_loads_again_is_refused_if_what_was_written_does_not_run(tmp_path, tests):
+    with open_harness(tmp_path, CALC) as harness:
+        harness.prover.baseline()
+        assert harness.finish(0, tests) is None
+        assert harness.finish(1, MOVED_MODULE).code == "reproducer-still-fails"
+
+
+def test_a_failing_row_that_vanishes_with_the_fix_is_refused_under_junit(tmp_path):
+    rows = table_of_sums((1, 2, 3), (-1, 2, 1))["tests/test_table.py"]
+    vanishing = rows.replace(
+        "    globals()", "    if a > 0 or not hasattr(calc, 'FIXED'):\n        globals()"
+    )
+    with open_harness(tmp_path, TINY_CALC | table_of_sums((1, 2, 3), (2, 2, 4)), project=JUNIT) as harness:
+        harness.prover.baseline()
+        assert harness.finish(0, {"tests/test_table.py": vanishing}) is None
+        failure = harness.finish(1, {"calc.py": TINY_CALC["calc.py"] + "FIXED = True\n"})
+    assert failure.code == "test-no-longer-runs"
+
+
+@pytest.mark.parametrize("project", [{}, JUNIT], ids=["own report", "junit"])
+def test_a_second_test_stage_that_drops_the_first_reproducer_gives_a_weak_proof(tmp_path, project):
+    def table(**rows):
+        lines = (f"globals()['test_' + {name!r}] = lambda: check({claim})\n" for name, claim in rows.items())
+        return {"tests/test_table.py": "import calc\ndef check(claim):\n    assert claim\n" + "".join(lines)}
+
+    old, first, second = "calc.add(1, 2) == 3", "calc.add(-1, 2) == 1", "calc.add(-2, 2) == 2"
+    with open_harness(tmp_path, TINY_CALC | table(old=old), project=project) as harness:
+        harness.prover.baseline()
+        harness.prove(table(old=old, first=first), FIX)
+        undone = {"calc.py": CALC["calc.py"].replace("abs(a) + b", "0 if a == -1 else max(a, 0) + b")}
+        proof = harness.prove(table(old=old, second=second), undone)
+    assert (proof.level, proof.red_to_green) == ("weak", ("tests/test_table.py::test_second",))
+    assert "reproducer-weakened" in proof.doubt_codes

@@ -120,6 +120,10 @@ class ProofRunner:
         self.receipts["check", tree, command.name] = _command_receipt("check", tree, command, result)
         return result
 
+    def is_check(self, name: str) -> bool:
+        """Return whether `name` is that of a check that has run, as opposed to the id of a test."""
+        return name in self._checks
+
     def fresh_command(self, check: Check, tree: str, name: str) -> bool:
         """Run the check with this name again on `tree`, and return whether it passed."""
         command = self._checks[name]

@@ -109,17 +109,19 @@ class RedGreenChecker:
         # A project that gives only an exit code has no test to show. That is a doubt, and not a failure.
         silent = [suite_name(name) for name, part in after.by_project.items() if part.report is None]
         unloadable = [unit for unit in state.unloadable if unit not in silent]
-        if unloadable and not loaded:
+        if unloadable and not (loaded or self._only_old_tests_load_again(state, after)):
             reason = f"{join_names(unloadable)} now loads, but none of its new tests passes"
             return CheckFailure(reason, format_failures(after, []), code="reproducer-still-fails")
 
         source = edit_analysis.source_side(edits, self.runner.project)
         turned_green = [test.id for test in self._turned_green(state, after)]
         flaky = [test.id for test in after.tests.values() if test.flaky]
+        # A second test stage may have removed or skipped a reproducer that an earlier stage made pass.
+        earlier = [e for e in state.red_to_green if after.outcome(e) == "passed" or self.runner.is_check(e)]
         return ProofState(
             after,
             passing(after),
-            red_to_green=(*state.red_to_green, *turned_green, *(test.id for test in loaded)),
+            red_to_green=(*earlier, *turned_green, *(test.id for test in loaded)),
             seen_failing=(*state.seen_failing, *(turned_green if state.owes_green else ())),
             has_own_red=state.has_own_red or state.owes_green,
             flaky_on_base=state.flaky_on_base,
@@ -128,6 +130,7 @@ class RedGreenChecker:
             flaky=(*state.flaky, *(each for each in flaky if each in self.base.tests)),
             doubts=(
                 *state.doubts,
+                *doubts.weakened_reproducers([each for each in state.red_to_green if each not in earlier]),
                 *doubts.made_flaky([test.id for test in diagnosis.suspicious]),
                 *(doubts.reproducer_flaky(each) for each in flaky if each not in self.base.tests),
                 *doubts.failing_command(after),
@@ -267,6 +270,20 @@ class RedGreenChecker:
             if test.id not in state.results.tests and test.function not in unstable
             if test.id not in self.base.tests or test.id in changed
         ]
+
+    def _only_old_tests_load_again(self, state: ProofState, after: Results) -> bool:
+        """Return whether the test stage kept old tests from loading, as with a new import, and they now pass.
+
+        They passed on the base, so they are no reproducers and cannot make the proof strong.
+        """
+        edits = [edit for edit in self.runner.edits(self.base.tree, state.results.tree) if edit.old]
+        if not edits or verdicts.tests_newly("skipped", self.base, after):
+            return False
+        old = [test for test in passing(after).values() if test.id in self.base.tests]
+        # A run of selected tests assumes that the others passed, if its report does not name their files.
+        return any(test.id not in state.results.tests for test in old) or any(
+            edited_tests.defined_in(edit.path, edit.new, old) for edit in edits
+        )
 
 
 def _dropped(missing: list[Test], before: Results, after: Results, rewritten: set[str]) -> list[str]:
