@@ -12,13 +12,15 @@ FILES = awkward_suites.javascript("jasmine 'test/*.test.js'") | {
     "calc.js": "exports.add = (a, b) => Math.abs(a) + b;\n",
     "test/later.test.js": 'describe("later", () => { xit("is skipped", () => {}); });\n',
 }
+# Jasmine 6 refuses two specs of one name.
+FILES["test/ids.test.js"] = FILES["test/ids.test.js"].replace("twin", "single", 1)
 REPRODUCER = 'it("keeps the sign", () => { expect(require("../calc.js").add(-1, 2)).toBe(1); });\n'
 FAILS_AFTERWARDS = (
     'describe("a", () => { it("b", () => {}); afterAll(() => { throw new Error("late"); }); });\n'
 )
 
 
-@pytest.mark.parametrize("version", ["3.5.0", "5.6.0"])
+@pytest.mark.parametrize("version", ["3.5.0", "6.0.0"])
 def test_jasmine_gives_a_result_for_each_spec_and_runs_selected_ones(tmp_path, version):
     parts.require("node")
     install = f"npm install --no-audit --no-fund --before=2026-12-30 jasmine@{version}"

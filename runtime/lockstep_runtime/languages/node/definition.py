@@ -87,6 +87,7 @@ LANGUAGE = Language(
             "vite.config.*",
         ),
         *(".mocharc*", "ava.config.*", "karma.conf.*", "playwright.config.*"),
+        *("jasmine.json", "jasmine.mjs", "**/spec/support/jasmine.js"),
         *("turbo.json", "turbo.jsonc", "nx.json"),
     ),
     litter=(

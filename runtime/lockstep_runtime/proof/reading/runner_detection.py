@@ -9,7 +9,7 @@ from lockstep_runtime.proof.reading.tokens import added_lines, tokenize, tokens_
 # These are matched against a line's tokens, joined without spaces and with every string in double quotes.
 _RUNNER_MARKS = re.compile(
     r"PYTEST_[A-Z]|LOCKSTEP_[A-Z]|_called_from_test|JEST_WORKER_ID|VITEST|import\.meta\.vitest|NODE_TEST_CONTEXT"
-    r"|MOCHA_WORKER|npm_lifecycle_event|typeof\(?(jest|vi|describe|it|expect)\b|__vitest"
+    r"|MOCHA_WORKER|npm_lifecycle_event|typeof\(?(jest|jasmine|vi|describe|it|expect)\b|__vitest"
     r"|global(This)?\.(jest|describe|it|expect)\b"
     r'|testing\.Testing\(|"-?test\.(v|run|bench|timeout|paniconexit0)"'
     r"|cfg!?\((\w+\(|[^()]*,)*not\(test\)|cfg!\((\w+\(|[^()]*,)*test\b|RUST_TEST_|NEXTEST"
@@ -24,7 +24,7 @@ _INTROSPECTION = re.compile(
     r"|process\.(argv|execArgv)|require\.(main|cache)|\)\.stack\b|os\.(Args|Executable)|runtime\.(Caller|Stack)"
     r"|debug\.Stack|env::(args|current_exe)|thread::current|Backtrace|getStackTrace|StackWalker|java\.command"
 )
-_TEST_WORD = re.compile(r"(?i)(?<![a-z])(py|unit|vi)?test|jest|mocha|junit|bench|timeit|/deps/")
+_TEST_WORD = re.compile(r"(?i)(?<![a-z])(py|unit|vi)?test|jest|mocha|jasmine|junit|bench|timeit|/deps/")
 _ENVIRONMENT = re.compile(r"(?i)environ|getenv|LookupEnv|\.env\b|env::var|getProperty")
 _TEST_ENVIRONMENT = re.compile(r'"(?P<value>test|testing)"|[".](?P<name>CI|TESTING)\b')
 _ALWAYS_EQUAL = re.compile(
