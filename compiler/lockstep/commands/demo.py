@@ -88,7 +88,8 @@ def _compile(folder: Path, section: Section) -> Git:
     edits = generated.edits(files, build.files_of(resolution))
     generated.apply(files.root, edits)
     lines = [f"{with_code(found.severity, found.code)}: {found.cause}" for found in resolution.diagnostics]
-    section("3. lockstep compile", "\n".join([*lines, *(f"created {edit.path}" for edit in edits)]))
+    lines += (f"created {edit.path}" for edit in edits)
+    section("3. lockstep compile", _wrapped("\n".join(lines)))
     return commit_all(files.root, "Open the shop")
 
 
