@@ -6,6 +6,7 @@ import re
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from operator import attrgetter
 
 import pytest
 
@@ -192,5 +193,6 @@ def test_sixteen_write_jobs_at_once_leave_sixteen_records(ci, monkeypatch):
         records = list(pool.map(write, jobs, artifacts))
 
     assert [record.status for record in records] == ["succeeded"] * 16
-    assert set(ci.ledger().records()) == set(records)
+    by_run = attrgetter("run")
+    assert sorted(ci.ledger().records(), key=by_run) == sorted(records, key=by_run)
     assert len(ci.repo.pulls()) == 16
