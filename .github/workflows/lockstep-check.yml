@@ -14,7 +14,7 @@ concurrency:
 
 env:
   LOCKSTEP_WHEEL: "./.lockstep/lockstep_ci-0.2.0-py3-none-any.whl"
-  LOCKSTEP_WHEEL_SHA256: "624c8615a706917076905ce93cf5f674cce94bf0a19655f3f877425178448ecb"
+  LOCKSTEP_WHEEL_SHA256: "09393eec17ce2b2b585b31e7c805c7314593bfe3d9a5a2befcc3981a8ace294d"
 
 jobs:
   check:
