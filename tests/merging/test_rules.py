@@ -63,9 +63,9 @@ def test_diff_calls_the_new_output_looser_than_its_nearest_relative(old, new):
     [
         "resolve: {on: {label: resolve}}",
         "resolve: {outputs: [merge-commit, push]}",
-        "backport: {stages: [{prompt: Go., write: any}]}",
-        "resolve: {stages: [{prompt: Go., write: any, until: tests-mended}]}",
-        "resolve: {stages: [{prompt: Go., write: any, until: tests-pass, change: optional}]}",
+        "backport: {use: backport, stages: [{prompt: Go., write: any}]}",
+        "resolve: {use: resolve, stages: [{prompt: Go., write: any, until: tests-mended}]}",
+        "resolve: {use: resolve, stages: [{prompt: Go., write: any, until: tests-pass, change: optional}]}",
     ],
 )
 def test_an_entry_that_could_not_use_the_output_does_not_compile(entry):
