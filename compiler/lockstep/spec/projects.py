@@ -1,6 +1,5 @@
 """Resolve the keys that say how a repository is built, tested and checked: at the top, and in `projects`."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +10,7 @@ from lockstep.spec.yaml_reader import Node
 from lockstep_runtime.languages import TEST_FILES
 from lockstep_runtime.outputs import OUTPUTS
 from lockstep_runtime.plan import Project
+from lockstep_runtime.text.globs import escape_glob
 
 _SHARED_KEYS = ("setup", "build", "test", "dir", "test-files", "reports")
 MAX_COMMANDS = 80  # a run's record has to hold a few receipts for each suite and each check
@@ -61,7 +61,7 @@ def _keys_for(request: Request) -> tuple[str, ...]:
 
 def _test_globs(project: Project) -> Iterator[str]:
     """Yield the project's `test-files`, confined to its folder. They may start there or at the root."""
-    folder = re.sub(r"([*?\[\]\\])", r"\\\1", project.dir)
+    folder = escape_glob(project.dir)
     for glob in project.test_files:
         negation, pattern = ("!", glob[1:]) if glob.startswith("!") else ("", glob)
         if folder == "." or pattern.lstrip("/").startswith(f"{folder}/"):

@@ -1,6 +1,5 @@
 """Resolve a spec and its policy layers into one plan for each entry."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -45,6 +44,7 @@ from lockstep_runtime.plan import (
     SandboxRules,
     Skill,
 )
+from lockstep_runtime.text.globs import escape_glob
 
 _TRACED = ("on", "model", "fallback", "context", "outputs", "provider", "engine")
 
@@ -159,7 +159,7 @@ def _exact_glob(address: SourceAddress, suffix: str = "") -> str:
     """Return a glob that matches exactly this path, or "" if the path is not in the repository."""
     if address.url or address.built_in or is_outside(address.path):
         return ""
-    return "**" if address.path == "." else "/" + re.sub(r"([*?\[\]\\])", r"\\\1", address.path) + suffix
+    return "**" if address.path == "." else "/" + escape_glob(address.path) + suffix
 
 
 def named_forge(layers: Sequence[Layer], log: Log) -> str:

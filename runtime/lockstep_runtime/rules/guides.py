@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from lockstep_runtime.git.repository import LINK, SUBMODULE, Git
 from lockstep_runtime.plan import Plan
 from lockstep_runtime.text.decoding import decode_text
+from lockstep_runtime.text.globs import escape_glob
 
 # In each folder, the model is shown the first of these groups that has any text.
 GROUPS = (("AGENTS.md",), ("CLAUDE.md", ".claude/CLAUDE.md"))
@@ -57,7 +58,7 @@ def protecting_guides(plan: Plan, git: Git, *commits: str) -> Plan:
         for names in GROUPS
         for file in _with_imports(git, commit, folder, names)
     }
-    globs = ("/" + re.sub(r"[*?\[\]\\]", r"\\\g<0>", path) for path in sorted(paths))
+    globs = ("/" + escape_glob(path) for path in sorted(paths))
     return replace(plan, protect=(*plan.protect, *globs))
 
 
