@@ -190,6 +190,10 @@ class Triggers(_Part, frozen=True):
     inputs: dict[str, Input] = msgspec.field(default_factory=dict)
     REFINING: ClassVar = ("authors", "inputs")  # these keys configure triggers, and start no run
 
+    def allows_author(self, login: str) -> bool:
+        """Whether `authors` lists this user, in any letter case, or lists nobody."""
+        return not self.authors or login.casefold() in map(str.casefold, self.authors)
+
 
 class Stage(_Part, frozen=True):
     name: str

@@ -49,7 +49,7 @@ def mismatch(plan: Plan, ticket: Ticket, now: datetime) -> str | None:
         return "it is not an open issue"
     if selection.label and not has_label(ticket.labels, selection.label):
         return f"it does not have the label {selection.label}"
-    if plan.on.authors and ticket.author.casefold() not in map(str.casefold, plan.on.authors):
+    if not plan.on.allows_author(ticket.author):
         return "its author is not among the `authors`"
     idle_time = now - (ticket.updated or now)
     if selection.idle_days and idle_time / timedelta(days=1) < selection.idle_days:

@@ -52,9 +52,8 @@ def _has_begun_writing(job: Job, approval: Approval) -> bool:
 
 def _check_authors(job: Job, approval: Approval) -> None:
     """Raise Ignored if the plan lists `authors` and the run is for none of them."""
-    allowed = {name.casefold() for name in job.plan.on.authors}
     names = approval.authors or tuple(filter(None, [approval.how.partition(":")[2]]))
-    if allowed and names and job.event.kind != "local" and allowed.isdisjoint(map(str.casefold, names)):
+    if names and job.event.kind != "local" and not any(map(job.plan.on.allows_author, names)):
         raise Ignored(f"{names[0]} is not among {job.plan.strategy}'s `authors`", code="author-not-allowed")
 
 

@@ -100,8 +100,7 @@ def _relay(job: Job) -> str:
     ]
     if not (requests and event.ticket and event.ticket.number):
         return f"the review does not give {job.plan.strategy}'s command"
-    authors = job.plan.on.authors
-    if authors and event.sender.casefold() not in map(str.casefold, authors):
+    if not job.plan.on.allows_author(event.sender):
         return f"{event.sender} is not among {job.plan.strategy}'s `authors`"
     # Where this job cannot tell who may write, the run finds out, or replies with what to configure.
     if (objection := next(not_a_writer(job, event.sender), None)) and objection.code == "not-a-writer":
