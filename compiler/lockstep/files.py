@@ -188,6 +188,14 @@ class RepositoryOnlyFiles:
         return [] if is_outside(folder) else self.files.under(folder)
 
 
+def exists(files: Files, path: str) -> bool:
+    """Return whether there is a file at `path`, even a symlink or a file that cannot be read."""
+    try:
+        return files.read(path) is not None
+    except Fault:
+        return True
+
+
 def within(paths: Iterable[str], folder: str) -> list[str]:
     """Return the sorted paths that are inside `folder`."""
     return sorted(path for path in paths if folder == "." or path.startswith(f"{folder}/"))

@@ -5,13 +5,12 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Literal
 
-from lockstep.files import SPEC, Files
-from lockstep.org.clone import BRANCH as SYNC_BRANCH
+from lockstep.files import SPEC, Files, exists
 from lockstep.removal.installation import Installation
 from lockstep.scripted.case_finder import REPO_CASES_FOLDER
 from lockstep.spec.remote import LOCK
 from lockstep.workflow import access
-from lockstep_runtime.errors import BadInput, LockstepError
+from lockstep_runtime.errors import LockstepError
 from lockstep_runtime.forge import activity
 from lockstep_runtime.forge.labels import is_control_label
 from lockstep_runtime.forge.payloads import parse
@@ -19,6 +18,7 @@ from lockstep_runtime.forge.registry import FORGES
 from lockstep_runtime.forge.rest import RestForge
 from lockstep_runtime.formats import Frozen
 from lockstep_runtime.git.repository import Git, Remote
+from lockstep_runtime.job.sync import SYNC_BRANCH
 from lockstep_runtime.ledger import halt, store
 from lockstep_runtime.plan import READ_TOKEN, Proposals
 
@@ -104,7 +104,7 @@ def grouped(found: Iterable[Found]) -> list[Leftover]:
 def in_files(files: Files, installation: Installation, deleted: Collection[str]) -> Iterator[Found]:
     """Yield the files that stay, and the secrets and access that the deleted workflows used."""
     staying = [*files.under(".lockstep"), *installation.sources]
-    staying += [path for path in (SPEC, LOCK) if _exists(files, path)]
+    staying += [path for path in (SPEC, LOCK) if exists(files, path)]
     staying += [f"{REPO_CASES_FOLDER}/"] if files.under(REPO_CASES_FOLDER) else []
     for workflow in (each for each in installation.workflows if not each.is_generated):
         if posixpath.basename(workflow.path).startswith("lockstep-"):
@@ -124,13 +124,6 @@ def in_files(files: Files, installation: Installation, deleted: Collection[str])
         yield from (("access", name) for name in trusts if name)
         if plan.jobs.identity and plan.jobs.identity.app_id:
             yield "access", f"the app {plan.jobs.identity.app_id}"
-
-
-def _exists(files: Files, path: str) -> bool:
-    try:
-        return files.read(path) is not None
-    except BadInput:  # It is there, but is a symlink or cannot be read.
-        return True
 
 
 def in_clone(git: Git, installation: Installation) -> Iterator[Found]:

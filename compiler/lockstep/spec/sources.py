@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from lockstep.bundled import DATA
 from lockstep.diagnostics import Fault, Log, Place, closest, quoted
-from lockstep.files import SPEC, Files, Folder, is_outside, with_lf
+from lockstep.files import SPEC, Files, Folder, exists, is_outside, with_lf
 from lockstep.spec import grammar
 from lockstep.spec.remote import LOCK, Fetch, Lock, Pin, Snapshot, read_pins
 from lockstep.spec.yaml_reader import Node
@@ -201,10 +201,7 @@ class Sources:
 
     def has_file(self, path: str) -> bool:
         """Return whether the repository has this file, even as a symlink or one that cannot be read."""
-        try:
-            return self._files.read(path) is not None
-        except Fault:
-            return True
+        return exists(self._files, path)
 
     def load(self, kind: grammar.Kind, address: SourceAddress, asked_at: Place) -> Node | None:
         """Read and validate a YAML file. Log the problem and return None if it cannot be used."""
