@@ -6,7 +6,7 @@ they have the same file and the same words. Numbers are ignored, because an edit
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from posixpath import basename
 
@@ -47,11 +47,24 @@ def new_findings(before: str, after: str, paths: Collection[str], changed: Colle
     changed_names = set(map(basename, changed))
     names = changed_names.union(map(basename, paths))
     old = list(_findings(before, names, changed_names))
+    new, unmatched = _compare(old, _findings(after, names, changed_names))
+    # A renamed file takes its findings with it, and so does code that moves to a new file.
+    gone: Counter[str] = Counter()
+    for finding in set(old):
+        if finding.file in changed_names and finding.message:
+            gone[finding.message] += unmatched.pop(finding.identity, 0)
+    added_names = set(map(basename, set(changed).difference(paths)))
+    worse = list(_without_moved(new, gone, added_names))
+    return [finding.text for finding in sorted(worse, key=lambda finding: finding.file not in changed_names)]
+
+
+def _compare(old: list[_Finding], current: Iterable[_Finding]) -> tuple[list[_Finding], Counter[str]]:
+    """Return the `current` findings that match no old one, and the identities of the unmatched old ones."""
     unmoved = Counter(finding.text for finding in old)
     unmatched = Counter(finding.identity for finding in old)
     # Findings that have not moved are matched first, so that the one that is named is the one that is new.
     others = []
-    for finding in _findings(after, names, changed_names):
+    for finding in current:
         if unmoved[finding.text]:
             unmoved[finding.text] -= 1
             unmatched[finding.identity] -= 1
@@ -63,19 +76,16 @@ def new_findings(before: str, after: str, paths: Collection[str], changed: Colle
             unmatched[finding.identity] -= 1
         else:
             new.append(finding)
-    # A renamed file takes its findings with it, and so does code that moves to a new file.
-    added_names = set(map(basename, set(changed).difference(paths)))
-    gone: Counter[str] = Counter()
-    for finding in set(old):
-        if finding.file in changed_names and finding.message:
-            gone[finding.message] += unmatched.pop(finding.identity, 0)
-    worse = []
+    return new, unmatched
+
+
+def _without_moved(new: list[_Finding], gone: Counter[str], added_names: set[str]) -> Iterator[_Finding]:
+    """Yield the `new` findings, apart from those in an added file whose message is `gone` from another."""
     for finding in new:
         if finding.file in added_names and gone[finding.message] > 0:
             gone[finding.message] -= 1
         else:
-            worse.append(finding)
-    return [finding.text for finding in sorted(worse, key=lambda finding: finding.file not in changed_names)]
+            yield finding
 
 
 def _findings(output: str, names: Collection[str], changed_names: Collection[str]) -> Iterator[_Finding]:
