@@ -14,7 +14,7 @@ concurrency:
 
 env:
   LOCKSTEP_WHEEL: "./.lockstep/lockstep_ci-0.2.0-py3-none-any.whl"
-  LOCKSTEP_WHEEL_SHA256: "09393eec17ce2b2b585b31e7c805c7314593bfe3d9a5a2befcc3981a8ace294d"
+  LOCKSTEP_WHEEL_SHA256: "4ddea26f79a0a701cc2d375831573380ad24a7567bfbf89d4a35e897096c2a15"
 
 jobs:
   check:
